@@ -1,0 +1,18 @@
+"""What a model asks of a back end."""
+
+from typing import Protocol
+
+from capsserve.tensors import Floats, Outputs
+
+
+class Backend(Protocol):
+    """Safe to call from several threads. Results are new arrays and do not depend on batch-mates."""
+
+    name: str
+    device: str  # Where it really runs: "cpu" or "cuda:N".
+
+    def infer(self, batch: Floats) -> Outputs:
+        """Run a checked, contiguous [N, C, H, W] batch of any N >= 1."""
+
+    def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
+        """Draw [N, C, H, W] images from poses [N, K, D], each of the class that its one-hot mask [N, K] picks."""

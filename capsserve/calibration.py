@@ -1,0 +1,21 @@
+"""The fitted numbers that turn scores into an answer and a confidence."""
+
+from pydantic import Field
+
+from .schema import Schema
+
+
+class Odds(Schema):
+    """The log-odds that an answer is right, as a linear function of the two scores on either side of the cut."""
+
+    bias: float = 0.0
+    weakest_kept: float = 6.0
+    strongest_dropped: float = -6.0
+
+
+class Calibration(Schema):
+    first_threshold: float = Field(0.5, ge=0, le=1)  # A best score below this means no digit.
+    second_threshold: float = Field(0.5, ge=0, le=1)  # A runner-up at or above this is a second digit.
+    auto: dict[int, Odds] = {}  # By the number of digits answered, when the model chose that number.
+    given: dict[int, Odds] = {}  # The same, when the caller chose it.
+    fitted_on: str | None = None  # None while the values are the defaults.

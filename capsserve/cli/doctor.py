@@ -1,0 +1,5 @@
+"""`capsserve doctor`."""
+
+
+def doctor() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`capsserve evaluate`."""
+
+
+def evaluate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`capsserve explain`."""
+
+
+def explain() -> None:
+    raise NotImplementedError

@@ -1,0 +1,23 @@
+"""Flags and exit codes that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+EXIT_FAILED = 1
+EXIT_USAGE = 2
+EXIT_SOME_INPUTS_FAILED = 3
+
+_MODEL_HELP = "A shipped model's name or a bundle's folder."
+
+ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
+ModelFlag = Annotated[str, typer.Option("--model", "-m", help=_MODEL_HELP)]
+BackendFlag = Annotated[str, typer.Option("--backend", help="auto, onnxruntime, tensorrt or torch.")]
+DeviceFlag = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
+ThreadsFlag = Annotated[int | None, typer.Option("--threads", min=1, help="CPU threads. Default: the usable cores.")]
+DigitsFlag = Annotated[str, typer.Option("--digits", help="How many digits a picture holds: auto, 1 or 2.")]
+RawFlag = Annotated[bool, typer.Option("--raw", help="Skip normalisation: the pixels are the model's input.")]
+MinConfidenceFlag = Annotated[
+    float | None, typer.Option("--min-confidence", help="Add a low_confidence warning to answers below this.")
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]

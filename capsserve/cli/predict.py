@@ -1,0 +1,63 @@
+"""`capsserve predict`."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import flags
+from .terminal import printable
+
+if TYPE_CHECKING:
+    from capsserve.prediction import Prediction
+
+_BATCH = 64
+
+
+def predict(
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files; - reads standard input.")],
+    model: flags.ModelFlag = "digits",
+    digits: flags.DigitsFlag = "auto",
+    raw: flags.RawFlag = False,
+    min_confidence: flags.MinConfidenceFlag = None,
+    poses: Annotated[bool, typer.Option("--poses", help="Add each class's pose to the JSON.")] = False,
+    reconstructions: Annotated[bool, typer.Option("--reconstructions", help="Add each digit, redrawn.")] = False,
+    crop: Annotated[bool, typer.Option("--crop", help="Add what the model saw to the JSON.")] = False,
+    backend: flags.BackendFlag = "auto",
+    device: flags.DeviceFlag = "auto",
+    threads: flags.ThreadsFlag = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")] = False,
+) -> None:
+    """Read the digits in pictures."""
+    from capsserve.model import Model, prepare_picture
+    from capsserve.options import ReadOptions, parse_digits
+
+    options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop)
+    loaded = Model(model, backend, device, threads)
+    options.check(loaded.manifest)
+    as_json = as_json or poses or reconstructions or crop
+    failed = False
+    for start in range(0, len(images), _BATCH):
+        prepared = [
+            prepare_picture(
+                sys.stdin.buffer.read(options.limits.max_bytes + 1) if name == "-" else name, loaded.manifest, options
+            )
+            for name in images[start : start + _BATCH]
+        ]
+        for prediction in loaded.read(prepared, options):
+            failed |= prediction.error is not None
+            if as_json:
+                print(json.dumps(prediction.to_dict()))
+            elif prediction.error:
+                print(f"error: {printable(prediction.error.message)}", file=sys.stderr)
+            else:
+                print(printable(_describe(prediction)))
+    if failed:
+        raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)
+
+
+def _describe(prediction: "Prediction") -> str:
+    answer = " ".join(prediction.labels) or "no digit"
+    notes = [f"confidence {prediction.confidence:.3f}", *(warning.message for warning in prediction.warnings)]
+    return f"{prediction.source or '-'}: {answer} ({'; '.join(notes)})"

@@ -1,0 +1,5 @@
+"""`capsserve score`."""
+
+
+def score() -> None:
+    raise NotImplementedError

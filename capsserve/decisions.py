@@ -1,0 +1,59 @@
+"""From class scores to how many digits there are, which, and how sure that is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .calibration import Calibration, Odds
+from .options import Digits
+from .tensors import Floats, Integers
+
+MAX_DIGITS = 2
+NO_DIGIT = -1
+
+
+@dataclass(frozen=True)
+class Decisions:
+    digits: Integers  # [N, MAX_DIGITS], best first, filled up with NO_DIGIT.
+    confidence: Floats  # [N]
+
+
+def decide(scores: Floats, digits: Digits, digit_counts: Sequence[int], calibration: Calibration) -> Decisions:
+    ranked = ranked_scores(scores)
+    if digits == "auto":
+        counts, odds = count_digits(ranked, digit_counts, calibration), calibration.auto
+    else:
+        counts, odds = np.full(len(scores), digits), calibration.given
+
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :MAX_DIGITS]
+    chosen = np.full((len(scores), MAX_DIGITS), NO_DIGIT, np.int32)
+    chosen[:, : best.shape[1]] = best
+    chosen[np.arange(MAX_DIGITS) >= counts[:, None]] = NO_DIGIT
+
+    lines = [odds.get(count) or Odds() for count in range(MAX_DIGITS + 1)]
+    weights = np.array([(line.bias, line.weakest_kept, line.strongest_dropped) for line in lines], np.float32)
+    log_odds = (weights[counts] * cut_features(ranked, counts)).sum(axis=1)
+    return Decisions(chosen, 0.5 + 0.5 * np.tanh(log_odds / 2))
+
+
+def ranked_scores(scores: Floats) -> Floats:
+    """Scores in falling order between a 1 and zeros, so that a cut after k digits lies between columns k and k + 1."""
+    ranked = np.zeros((len(scores), scores.shape[1] + 1 + MAX_DIGITS), np.float32)
+    ranked[:, 0] = 1
+    ranked[:, 1:-MAX_DIGITS] = np.sort(scores, axis=1)[:, ::-1]
+    return ranked
+
+
+def count_digits(ranked: Floats, digit_counts: Sequence[int], calibration: Calibration) -> NDArray[np.int64]:
+    counts = np.where(
+        ranked[:, 1] >= calibration.first_threshold, 1 + (ranked[:, 2] >= calibration.second_threshold), 0
+    )
+    return np.minimum(np.maximum(counts, min(digit_counts)), max(digit_counts))
+
+
+def cut_features(ranked: Floats, counts: NDArray[np.int64]) -> Floats:
+    """What `Odds` weighs, for each image: 1, the weakest score kept and the strongest dropped."""
+    rows = np.arange(len(ranked))
+    return np.stack([ranked[:, 0], ranked[rows, counts], ranked[rows, counts + 1]], axis=1)

@@ -1,0 +1,133 @@
+"""From a path, bytes, a PIL image or an array to upright 8-bit pixels, no larger than they are needed."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from .files import check_pixels, decoder_errors, open_image, read_file
+from .notices import Notice, PictureError
+from .pixels import Pixels, channels_last, drop_alpha, to_eight_bits
+from .settings import Limits
+
+Picture = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
+
+_ORIENTATION_TAG = 0x0112
+# EXIF orientation to: swap the axes, then reverse the rows, then reverse the columns.
+_TURNS = {
+    2: (False, False, True),
+    3: (False, True, True),
+    4: (False, True, False),
+    5: (True, False, False),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (True, True, False),
+}
+_DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+_STRIP_PIXELS = 2**21
+
+
+class Decoded:
+    """A picture that can be seen at several sizes. A JPEG is decoded only as finely as each view needs."""
+
+    def __init__(self, picture: Picture, limits: Limits) -> None:
+        self._limits = limits
+        self._content: bytes | None = None
+        self._array: Pixels | None = None
+        self._orientation = 1
+        self.warnings: list[Notice] = []
+        if isinstance(picture, str | os.PathLike):
+            picture = read_file(picture, limits)
+        if isinstance(picture, bytes | bytearray | memoryview):
+            self._content = bytes(picture)
+            picture = open_image(self._content, limits)
+        if isinstance(picture, Image.Image):
+            self._take_image(picture)
+        else:
+            self._take_array(picture)
+
+    def view(self, side: int) -> Pixels:
+        """The upright picture, shrunk by the largest whole factor that keeps its longer side at least `side`."""
+        factor = max(1, max(self.size) // side)
+        if self._array is not None and factor == 1:
+            pixels = self._array
+        else:
+            with decoder_errors(self._limits):
+                image = Image.fromarray(self._array) if self._array is not None else self._drafted(factor)
+                pixels = _shrink(image, max(1, max(image.size) // side))
+        if pixels.ndim == 3 and pixels.shape[2] == 4:
+            pixels = drop_alpha(pixels)
+        if self._orientation in _TURNS:
+            swap, reverse_rows, reverse_columns = _TURNS[self._orientation]
+            pixels = pixels.swapaxes(0, 1) if swap else pixels
+            pixels = pixels[:: -1 if reverse_rows else 1, :: -1 if reverse_columns else 1]
+        return np.ascontiguousarray(pixels)
+
+    def _take_array(self, picture: object) -> None:
+        if not (hasattr(picture, "__array__") or isinstance(picture, list | tuple)):
+            raise PictureError("not_an_image", f"is a {type(picture).__name__}, not a path, bytes, image or array")
+        try:
+            array = np.asarray(picture)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise PictureError("bad_array", f"cannot be read as an array: {error}") from error
+        array = channels_last(array)
+        self.size = array.shape[1], array.shape[0]
+        check_pixels(*self.size, self._limits)
+        self._array = to_eight_bits(array)
+
+    def _take_image(self, image: Image.Image) -> None:
+        check_pixels(*image.size, self._limits)
+        if 0 in image.size:
+            raise PictureError("empty_file", "has no pixels")
+        with decoder_errors(self._limits):
+            # A phone's JPEG may carry a preview or a depth map as further frames; those are not pages.
+            if image.format not in ("JPEG", "MPO") and getattr(image, "is_animated", False):
+                self.warnings.append(Notice("multiple_pages", "the file has several pages: only the first was read"))
+            if image.format != "JPEG" and image.format != "MPO":
+                image.load()  # Pillow turns a TIFF upright here, and drops the tag.
+        self._image = image
+        self._orientation = _orientation(image)
+        self.size = image.size[::-1] if self._orientation >= 5 else image.size
+
+    def _drafted(self, factor: int) -> Image.Image:
+        if self._content is None or factor == 1 or self._image.format not in ("JPEG", "MPO"):
+            return self._image
+        image = open_image(self._content, self._limits)
+        image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
+        return image
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "PNG" and not image.info:
+        return 1
+    try:
+        value = image.getexif().get(_ORIENTATION_TAG)
+    except Exception:  # Damaged metadata does not spoil the pixels.
+        return 1
+    return value if isinstance(value, int) and value in _TURNS else 1
+
+
+def _shrink(image: Image.Image, factor: int) -> Pixels:
+    """Convert and average a strip at a time, so that no second copy of a large picture is made."""
+    if factor == 1:
+        return _finish(_convert(image), image)
+    rows = factor * math.ceil(_STRIP_PIXELS / (image.width * factor))
+    boxes = [(0, top, image.width, min(top + rows, image.height)) for top in range(0, image.height, rows)]
+    return _finish(np.concatenate([np.asarray(_convert(image.crop(box)).reduce(factor)) for box in boxes]), image)
+
+
+def _convert(image: Image.Image) -> Image.Image:
+    if image.mode in _DEEP_MODES:
+        return Image.fromarray(np.asarray(image).astype(np.float32))
+    if image.mode == "La":
+        image = image.convert("LA")
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _finish(pixels: Image.Image | NDArray[Any], original: Image.Image) -> Pixels:
+    array = np.asarray(pixels)
+    return to_eight_bits(array.round().astype(np.int64) if original.mode.startswith("I") else array)

@@ -1,0 +1,123 @@
+"""Open image files: told by content, from a list of formats, within the limits."""
+
+import functools
+import io
+import os
+import stat
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import Image, UnidentifiedImageError
+
+from .notices import PictureError
+from .settings import Limits
+
+HEADER_BYTES = 16
+
+_SIGNATURES = {
+    "PNG": (b"\x89PNG\r\n\x1a\n",),
+    "JPEG": (b"\xff\xd8\xff",),
+    "GIF": (b"GIF87a", b"GIF89a"),
+    "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+}
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_BMP_HEADER_SIZES = (12, 40, 52, 56, 64, 108, 124)
+_FORMAT_NAMES = "PNG, JPEG, HEIC, WebP, TIFF, BMP, GIF or PGM"
+
+# Our own limit is checked first and is higher than the one at which Pillow starts to warn.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def image_format(header: bytes) -> str | None:
+    """Pillow's name for the format that a file's first `HEADER_BYTES` announce, if it is one that we read."""
+    for name, signatures in _SIGNATURES.items():
+        if header.startswith(signatures):
+            return name
+    if header[:4] == b"RIFF" and header[8:12] == b"WEBP":
+        return "WEBP"
+    if header[4:8] == b"ftyp" and header[8:12] in _HEIF_BRANDS:
+        return "HEIF"
+    if header[:2] == b"BM" and len(header) > 14 and header[14] in _BMP_HEADER_SIZES:
+        return "BMP"
+    if header[:2] in (b"P1", b"P2", b"P3", b"P4", b"P5", b"P6") and header[2:3].isspace():
+        return "PPM"
+    return None
+
+
+def read_file(path: str | os.PathLike[str], limits: Limits) -> bytes:
+    try:
+        # Without O_NONBLOCK, opening a named pipe that nobody writes to would hang.
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+        try:
+            status = os.fstat(descriptor)
+            if stat.S_ISDIR(status.st_mode):
+                raise PictureError("unreadable_file", "is a folder, not an image file")
+            _check_bytes(status.st_size, limits)
+            regular = stat.S_ISREG(status.st_mode)
+            if not regular:
+                os.set_blocking(descriptor, True)
+            with open(descriptor, "rb", closefd=False) as file:
+                return file.read() if regular else file.read(limits.max_bytes + 1)
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        raise PictureError("file_not_found", "does not exist") from None
+    except (OSError, ValueError) as error:
+        raise PictureError("unreadable_file", f"cannot be read: {getattr(error, 'strerror', error)}") from error
+
+
+def open_image(content: bytes, limits: Limits) -> Image.Image:
+    """Read the header only, so that the size is known before any memory goes to pixels."""
+    _check_bytes(len(content), limits)
+    if not content:
+        raise PictureError("empty_file", "is empty")
+    name = image_format(content[:HEADER_BYTES])
+    if name is None:
+        raise PictureError("not_an_image", f"is not an image in a supported format ({_FORMAT_NAMES})")
+    if name == "HEIF":
+        _register_heif()
+    with decoder_errors(limits):
+        image = Image.open(io.BytesIO(content), formats=[name])
+    check_pixels(*image.size, limits)
+    return image
+
+
+def check_pixels(width: int, height: int, limits: Limits) -> None:
+    if width * height > limits.max_pixels:
+        raise _too_many_pixels(f"is {width}x{height} pixels,", limits)
+
+
+@contextmanager
+def decoder_errors(limits: Limits) -> Iterator[None]:
+    """Decoders raise nearly any exception type on a damaged file."""
+    try:
+        yield
+    except PictureError:
+        raise
+    except Image.DecompressionBombError:
+        raise _too_many_pixels("is", limits) from None
+    except MemoryError:
+        raise PictureError("too_many_pixels", "needs more memory than is free: scale it down") from None
+    except Exception as error:
+        cause = "its header cannot be read" if isinstance(error, UnidentifiedImageError) else str(error).strip()
+        raise PictureError("damaged_image", f"is cut short or damaged: {' '.join(cause.split())}") from error
+
+
+def _too_many_pixels(size: str, limits: Limits) -> PictureError:
+    limit = min(limits.max_pixels, 2 * (Image.MAX_IMAGE_PIXELS or limits.max_pixels))
+    return PictureError("too_many_pixels", f"{size} over the limit of {limit / 1e6:g} megapixels: scale it down")
+
+
+def _check_bytes(size: int, limits: Limits) -> None:
+    if size > limits.max_bytes:
+        raise PictureError("file_too_large", f"is over the limit of {limits.max_bytes / 2**20:g} MiB for one file")
+
+
+@functools.cache
+def _register_heif() -> None:
+    try:
+        import pi_heif
+    except ImportError:  # Only in an edge bundle: capsserve itself depends on it.
+        raise PictureError("not_an_image", "is HEIC, which needs the pi-heif package") from None
+    pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)

@@ -1,0 +1,1 @@
+"""The PyTorch reference: written to be read. The exporter makes it fast."""

@@ -1,0 +1,84 @@
+"""The layers of a vector-capsule network."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from capsserve.architecture import Convolution, Primary, Routing
+
+from .routing import build_router
+from .squash import length, squash
+
+
+class StemLayer(nn.Module):
+    def __init__(self, in_channels: int, layer: Convolution) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(
+            in_channels, layer.channels, layer.kernel, layer.stride, layer.padding, bias=not layer.batch_norm
+        )
+        self.norm = nn.BatchNorm2d(layer.channels) if layer.batch_norm else nn.Identity()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.relu_(self.norm(self.conv(features)))
+
+
+def build_stem(in_channels: int, layers: Sequence[Convolution]) -> tuple[nn.Sequential, int]:
+    """The stem and the number of channels that it puts out."""
+    stem = nn.Sequential()
+    for layer in layers:
+        stem.append(StemLayer(in_channels, layer))
+        in_channels = layer.channels
+    return stem, in_channels
+
+
+class PrimaryCapsules(nn.Module):
+    def __init__(self, in_channels: int, primary: Primary) -> None:
+        super().__init__()
+        self.dimensions = primary.dimensions
+        self.conv = nn.Conv2d(in_channels, primary.types * primary.dimensions, primary.kernel, primary.stride)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Features [N, C, H, W] to capsules [N, I, dimensions], ordered by row, column and type."""
+        # Channels go last first: a direct reshape would build capsules from neighbouring pixels.
+        grid = self.conv(features).permute(0, 2, 3, 1)
+        return squash(_at_least_float32(grid.reshape(features.shape[0], -1, self.dimensions)))
+
+
+class ClassCapsules(nn.Module):
+    def __init__(self, children: int, child_dimensions: int, classes: int, dimensions: int, routing: Routing) -> None:
+        super().__init__()
+        # At this scale the first poses are long enough to learn from, whatever the number of children.
+        scale = 1.7 / math.sqrt(children)
+        self.transforms = nn.Parameter(torch.randn(children, classes, dimensions, child_dimensions) * scale)
+        self.router = build_router(routing, children, classes, dimensions)
+
+    def forward(self, capsules: Tensor) -> tuple[Tensor, Tensor]:
+        """Capsules [N, I, child dimensions] to poses [N, classes, dimensions] and scores [N, classes]."""
+        votes = _at_least_float32(torch.einsum("ijdk,nik->nijd", self.transforms, capsules))
+        poses, scores = self.router(votes, length(capsules))
+        return poses, scores
+
+
+class Decoder(nn.Module):
+    """Draws one class's digit from its pose alone."""
+
+    def __init__(self, pose_entries: int, hidden: Sequence[int], image_size: tuple[int, int, int]) -> None:
+        super().__init__()
+        widths = [pose_entries, *hidden]
+        self.image_size = image_size
+        self.hidden = nn.ModuleList(map(nn.Linear, widths, hidden))
+        self.output = nn.Linear(widths[-1], math.prod(image_size))
+
+    def forward(self, poses: Tensor, mask: Tensor) -> Tensor:
+        """Poses [N, classes, D] and a one-hot mask [N, classes] to images [N, C, H, W] in 0..1."""
+        features = (poses * mask.unsqueeze(-1)).flatten(1)
+        for layer in self.hidden:
+            features = torch.relu(layer(features))
+        return torch.sigmoid(self.output(features)).reshape(-1, *self.image_size)
+
+
+def _at_least_float32(tensor: Tensor) -> Tensor:
+    """Squared norms overflow 16-bit floats, so mixed precision ends here."""
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))

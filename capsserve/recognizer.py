@@ -1,0 +1,95 @@
+"""The Python interface."""
+
+import os
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from .errors import UsageError
+from .images.decode import Picture
+from .model import Model, prepare_picture
+from .options import Digits, ReadOptions, parse_digits
+from .prediction import Prediction
+from .tensors import Outputs
+
+# Pictures are prepared this many at a time, so a long iterable needs little memory.
+_BATCH = 256
+
+_Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
+
+
+class Recognizer:
+    """A loaded model. Get one from `capsserve.load`; it is safe to share between threads."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.name = model.manifest.name
+        self.labels = model.manifest.labels
+        self.input_size = model.manifest.input_size
+        self.backend = model.backend.name
+        self.device = model.backend.device
+
+    def __repr__(self) -> str:
+        return f"Recognizer({self.name!r}, backend={self.backend!r}, device={self.device!r})"
+
+    @overload
+    def predict(self, pictures: _Encoded, digits: Digits = ..., **options: Any) -> Prediction: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(self, pictures: NDArray[Any], digits: Digits = ..., **options: Any) -> Any: ...
+    @overload
+    def predict(self, pictures: Iterable[Picture], digits: Digits = ..., **options: Any) -> list[Prediction]: ...
+    def predict(  # type: ignore[misc]
+        self,
+        pictures: Picture | Iterable[Picture],
+        digits: Digits = "auto",
+        *,
+        raw: bool = False,
+        min_confidence: float | None = None,
+        poses: bool = False,
+        reconstructions: bool = False,
+        crop: bool = False,
+    ) -> Prediction | list[Prediction]:
+        """Read paths, file contents, PIL images or arrays: a list for an iterable, one `Prediction` for one picture.
+
+        A picture that cannot be read gets an `error` and does not disturb the others. `raw` skips normalisation;
+        `min_confidence` adds a warning to doubtful answers; the last three options fill the fields of their names.
+        """
+        options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop)
+        options.check(self._model.manifest)
+        if isinstance(pictures, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
+            return self._read([pictures], options)[0]
+        if hasattr(pictures, "__array__") and getattr(pictures, "ndim", 1) > 1:
+            pictures = np.asarray(pictures)
+            if pictures.ndim == 2 or (pictures.ndim == 3 and pictures.shape[-1] in (1, 3, 4)):
+                return self._read([pictures], options)[0]
+        if hasattr(pictures, "read") or not isinstance(pictures, Iterable):
+            raise UsageError(
+                f"cannot read a {type(pictures).__name__}: give a path, bytes, a PIL image, an array or a list of them"
+            )
+        return self._read(pictures, options)
+
+    def infer(self, batch: ArrayLike) -> Outputs:
+        """Float32 [N, C, H, W] in 0..1 to `scores` [N, K] and `poses` [N, K, D]. A smaller image is zero-padded."""
+        return self._model.infer(batch)
+
+    def _read(self, pictures: Iterable[Picture], options: ReadOptions) -> list[Prediction]:
+        prepared = (prepare_picture(picture, self._model.manifest, options) for picture in pictures)
+        predictions: list[Prediction] = []
+        while batch := list(islice(prepared, _BATCH)):
+            predictions += self._model.read(batch, options)
+        return predictions
+
+
+def load(
+    model: str | os.PathLike[str] = "digits", backend: str = "auto", device: str = "auto", threads: int | None = None
+) -> Recognizer:
+    """Load a shipped model by name, or a bundle by path.
+
+    `backend` is auto, onnxruntime, tensorrt or torch; `device` is auto, cpu, cuda or cuda:N.
+    `threads` bounds the CPU threads of one inference; by default it is the number of usable cores.
+    """
+    return Recognizer(Model(model, backend, device, threads))
