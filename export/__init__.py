@@ -1,0 +1,1 @@
+"""From a bundle's weights to checked ONNX graphs, TensorRT engines and edge bundles."""

@@ -1,0 +1,39 @@
+"""How many cores this process may really use."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def usable_cores() -> int:
+    """The cores in the affinity mask, or fewer under a container's CPU quota.
+
+    A quota is rounded down: a thread too many gets every thread throttled in the middle of a request.
+    """
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, math.floor(min([allowed, *_quotas()])))
+
+
+def _quotas() -> Iterator[float]:
+    """In cores, for our control group and each one above it."""
+    for line in _read(_MEMBERSHIP).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        path = PurePosixPath(group.lstrip("/"))
+        for folder in (_CGROUPS / controllers / level for level in (path, *path.parents)):
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]  # Version 1, or 2.
+            fields = " ".join(_read(folder / name) for name in files).split()
+            if len(fields) == 2 and all(field.isdigit() for field in fields):
+                yield int(fields[0]) / int(fields[1])
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""

@@ -1,0 +1,172 @@
+"""The one step of export that needs PyTorch: trace a network, and run it for comparison."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import onnx_ir
+import onnxscript.optimizer
+import torch
+from onnx import ModelProto
+from torch import Tensor, nn
+
+from capsserve.bundle import Bundle
+from capsserve.nn.layers import ClassCapsules, PrimaryCapsules
+from capsserve.nn.networks import CapsNet, Network
+from capsserve.nn.routing.dynamic import DynamicRouter
+from capsserve.nn.squash import EPSILON
+from capsserve.nn.weights import load_network
+from capsserve.tensors import Floats, Outputs
+
+from .errors import ExportError
+from .routing import ROUTING_DOMAIN, ROUTING_NODE
+from .weights import link_weights
+
+# The oldest set whose Q/DQ nodes take float16. TensorRT 10.0 parses up to 20.
+OPSET = 19
+_IR_VERSION = 9
+_EXAMPLE_BATCH = 3  # A size of 0 or 1 would be taken for a constant.
+_CHUNK = 16
+
+
+class Reference:
+    """A bundle's PyTorch network. Its traces point into the bundle's weights file."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._network = load_network(bundle).requires_grad_(False)
+
+    def infer(self, batch: Floats) -> Outputs:
+        scores, poses = zip(*map(self._network, torch.tensor(batch).split(_CHUNK)), strict=True)
+        return {"scores": torch.cat(scores).numpy(), "poses": torch.cat(poses).numpy()}
+
+    def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
+        assert self._network.decoder is not None
+        drawn: Floats = self._network.decoder(torch.tensor(poses), torch.tensor(mask)).numpy()
+        return drawn
+
+    def trace_encoder(self) -> ModelProto:
+        """Dynamic routing comes out as a single node, for `routing.expand_routing` to write."""
+        traced = _trace(_mark_routing(self._network), {"image": self._example()}, ["scores", "poses"])
+        return link_weights(traced, self._bundle.weights_path)
+
+    def trace_decoder(self) -> ModelProto | None:
+        if self._network.decoder is None:
+            return None
+        scores, poses = self._network(self._example())
+        traced = _trace(self._network.decoder, {"poses": poses, "mask": scores}, ["reconstruction"])
+        return link_weights(traced, self._bundle.weights_path, prefix="decoder.")
+
+    def export_stock(self, path: Path) -> None:
+        """What `torch.onnx.export` writes with its defaults: the yardstick for speed."""
+        with _quietly():
+            torch.onnx.export(
+                self._network,
+                (self._example(),),
+                path,
+                input_names=["image"],
+                output_names=["scores", "poses"],
+                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                external_data=False,
+                verbose=False,
+            )
+
+    def _example(self) -> Tensor:
+        return torch.zeros(_EXAMPLE_BATCH, *self._bundle.manifest.input_size)
+
+
+class _UnsquashedCapsules(nn.Module):
+    def __init__(self, layer: PrimaryCapsules) -> None:
+        super().__init__()
+        self.conv = layer.conv
+
+    def forward(self, features: Tensor) -> Tensor:
+        grid: Tensor = self.conv(features)
+        return grid
+
+
+class _RoutingNode(nn.Module):
+    def __init__(self, layer: ClassCapsules) -> None:
+        super().__init__()
+        self.transforms = layer.transforms
+        self.iterations = layer.router.iterations
+
+    def forward(self, grid: Tensor) -> Sequence[Tensor]:
+        batch, (_, classes, dimensions, _) = grid.shape[0], self.transforms.shape
+        return torch.onnx.ops.symbolic_multi_out(
+            f"{ROUTING_DOMAIN}::{ROUTING_NODE}",
+            (grid, self.transforms),
+            {"iterations": self.iterations, "epsilon": EPSILON},
+            dtypes=(grid.dtype, grid.dtype),
+            shapes=((batch, classes, dimensions), (batch, classes)),
+            version=1,
+        )
+
+
+def _mark_routing(network: Network) -> nn.Module:
+    if not (isinstance(network, CapsNet) and type(network.classes.router) is DynamicRouter):
+        return network
+    marked = copy.deepcopy(network)
+    marked.add_module("primary", _UnsquashedCapsules(marked.primary))
+    marked.add_module("classes", _RoutingNode(marked.classes))
+    return marked.eval()
+
+
+def _trace(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> ModelProto:
+    shapes = tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs)
+    einsum = torch.ops.aten.einsum.default
+    try:
+        with _quietly():
+            program = torch.export.export(module, tuple(inputs.values()), dynamic_shapes=shapes)
+            if any(node.target is einsum for node in program.graph.nodes):
+                program = program.run_decompositions({einsum: einsum.decompose})
+            exported = torch.onnx.export(
+                program,
+                input_names=list(inputs),
+                output_names=outputs,
+                opset_version=OPSET,
+                optimize=False,
+                verbose=False,
+            )
+    except RuntimeError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise ExportError(f"PyTorch cannot trace this network for any batch size: {cause}") from error
+    assert exported is not None
+    return _simplify(exported.model, set(module.state_dict()))
+
+
+def _simplify(model: onnx_ir.Model, stored: set[str]) -> ModelProto:
+    """Fold the tracer's clutter. Stored tensors stay graph inputs, so that no copy of them is folded in."""
+    graph = model.graph
+    for value in (*graph.inputs, *graph.outputs):
+        assert value.shape is not None
+        value.shape = onnx_ir.Shape(["batch", *value.shape[1:]])
+    for name in [name for name in graph.initializers if name in stored]:
+        value = graph.initializers.pop(name)
+        value.const_value = None
+        graph.inputs.append(value)
+    with _quietly():
+        onnxscript.optimizer.optimize_ir(model)
+    proto: ModelProto = onnx_ir.to_proto(model)
+    proto.ir_version = _IR_VERSION
+    # The tracer's notes hold stack traces, with the paths of the machine that exported.
+    body = proto.graph
+    for part in (proto, body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    return proto
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns about its own internals and about torchvision; a user can act on none of it."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(previous)
