@@ -1,0 +1,68 @@
+"""Read MNIST and data sets in its format."""
+
+import gzip
+import math
+import zlib
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capsserve.errors import CapsserveError
+
+Split = Literal["train", "test"]
+
+_PREFIXES = {"train": "train", "test": "t10k"}
+_UNSIGNED_BYTES = b"\0\0\x08"
+_GZIP = b"\x1f\x8b"
+# Where each data set may lie under --data: by its own name, in torchvision's layout, or directly.
+_SUBFOLDERS = {
+    "mnist": ("mnist", "MNIST", "MNIST/raw", "data/mnist", "raw", "."),
+    "fashion-mnist": ("fashion-mnist", "FashionMNIST", "FashionMNIST/raw", "data/fashion-mnist", "raw", "."),
+}
+
+
+class DataError(CapsserveError):
+    """A data set is missing, damaged or does not suit the model."""
+
+
+def find_idx_folder(folder: Path, dataset: str = "mnist") -> Path | None:
+    candidates = (folder / name for name in _SUBFOLDERS[dataset])
+    return next((path for path in candidates if has_split(path, "train") or has_split(path, "test")), None)
+
+
+def has_split(folder: Path, split: Split) -> bool:
+    return _find_file(folder, split, "images", 3) is not None
+
+
+def read_idx_set(folder: Path, split: Split) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """Images [N, H, W] and labels [N] from IDX files, zipped or not, in `folder` or in its MNIST subfolder."""
+    folder = folder if has_split(folder, split) else find_idx_folder(folder) or folder
+    images, labels = _read_idx(folder, split, "images", 3), _read_idx(folder, split, "labels", 1)
+    if len(images) != len(labels) or not images.size:
+        raise DataError(f"{folder} has {len(images):,} {split} images and {len(labels):,} labels: copy it again")
+    return images, labels.astype(np.int64)
+
+
+def _find_file(folder: Path, split: Split, kind: str, rank: int) -> Path | None:
+    names = (f"{_PREFIXES[split]}-{kind}{mark}idx{rank}-ubyte{suffix}" for mark in "-." for suffix in ("", ".gz"))
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def _read_idx(folder: Path, split: Split, kind: str, rank: int) -> NDArray[np.uint8]:
+    path = _find_file(folder, split, kind, rank)
+    if path is None:
+        raise DataError(f"{folder} has no {_PREFIXES[split]}-{kind}-idx{rank}-ubyte(.gz): give the folder that does")
+    content = path.read_bytes()
+    try:
+        content = gzip.decompress(content) if content.startswith(_GZIP) else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"{path} is damaged ({error}): copy it again") from error
+    header = 4 + 4 * rank
+    if len(content) < header or content[:4] != _UNSIGNED_BYTES + bytes([rank]):
+        raise DataError(f"{path} is not an IDX file of 8-bit {kind}: copy it again")
+    shape = np.frombuffer(content, ">u4", rank, offset=4).tolist()
+    if len(content) - header != math.prod(shape):
+        raise DataError(f"{path} is damaged (its length does not match its header): copy it again")
+    return np.frombuffer(content, np.uint8, offset=header).reshape(shape).copy()

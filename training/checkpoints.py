@@ -1,0 +1,72 @@
+"""A run's whole state in one safetensors file, replaced atomically."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from capsserve.atomic import write_atomically
+from capsserve.errors import CapsserveError
+from capsserve.manifest import Manifest
+from capsserve.schema import Schema, first_problem
+
+from .recipe import Recipe
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+FORMAT_VERSION = 1
+
+
+class Metrics(Schema):
+    """One line of the metrics file. Losses are means since the line before; validation is of the averaged weights."""
+
+    step: int
+    seconds: float
+    rate: float
+    classification_loss: float
+    reconstruction_loss: float
+    validation_loss: float
+    validation_error: float
+
+
+class Record(Schema):
+    """What a checkpoint holds beside tensors."""
+
+    format_version: int = FORMAT_VERSION
+    recipe: Recipe
+    overrides: tuple[str, ...]
+    data: str | None
+    data_checksum: str | None
+    base: Manifest | None  # The model that is being fine-tuned.
+    threads: int
+    step: int = 0
+    seconds: float = 0.0
+    history: tuple[Metrics, ...] = ()
+
+    @property
+    def best(self) -> Metrics:
+        return min(self.history, key=lambda line: (line.validation_error, line.validation_loss))
+
+
+def write_checkpoint(path: Path, record: Record, tensors: Mapping[str, Tensor]) -> None:
+    stored = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    write_atomically(path, save(stored, {"record": record.model_dump_json()}))
+
+
+def parse_checkpoint(content: bytes, path: Path) -> tuple[Record, dict[str, Tensor]]:
+    try:
+        tensors = load(content)
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        document = json.loads(header["__metadata__"]["record"])
+        if document["format_version"] > FORMAT_VERSION:
+            raise CapsserveError(
+                f"checkpoint {path} has format version {document['format_version']}, newer than this release's "
+                f"{FORMAT_VERSION}: upgrade capsserve"
+            )
+        return Record.model_validate(document), tensors
+    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+        cause = first_problem(error) if isinstance(error, ValidationError) else error
+        raise CapsserveError(f"checkpoint {path} is damaged ({cause}): restore it or train in a new folder") from error

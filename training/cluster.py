@@ -1,0 +1,81 @@
+"""Where this process trains: its device and, under `torchrun`, its place among the others."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, distributed
+
+from capsserve.errors import BackendError, UsageError
+
+
+@dataclass(frozen=True)
+class Cluster:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only the leading process reads and writes the output folder."""
+        return self.rank == 0
+
+    @property
+    def hardware(self) -> str:
+        if self.device.type == "cuda":
+            return f"{self.size} x {torch.cuda.get_device_name(self.device)}"
+        return f"CPU ({torch.backends.cpu.get_cpu_capability()}), {self.size * torch.get_num_threads()} thread(s)"
+
+    def mean(self, tensor: Tensor) -> Tensor:
+        if self.size == 1:
+            return tensor
+        total = tensor.clone()
+        distributed.all_reduce(total)
+        return total / self.size
+
+    def share(self, content: bytes) -> bytes:
+        """The leader's bytes, on every process; machines need no common file system."""
+        if self.size == 1:
+            return content
+        length = torch.tensor([len(content)], device=self.device)
+        distributed.broadcast(length, 0)
+        if not length.item():
+            return b""
+        buffer = bytearray(content if self.leads else int(length.item()))
+        tensor = torch.frombuffer(buffer, dtype=torch.uint8).to(self.device)
+        distributed.broadcast(tensor, 0)
+        return tensor.cpu().numpy().tobytes()
+
+
+@contextmanager
+def join_cluster(device: str) -> Iterator[Cluster]:
+    size = int(os.environ.get("WORLD_SIZE", "1"))
+    chosen = _choose_device(device, int(os.environ.get("LOCAL_RANK", "0")))
+    if chosen.type == "cuda":
+        torch.cuda.set_device(chosen)
+        torch.backends.cudnn.benchmark = True
+    if size == 1:
+        yield Cluster(chosen)
+        return
+    distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+    try:
+        yield Cluster(chosen, distributed.get_rank(), size)
+    finally:
+        distributed.destroy_process_group()
+
+
+def _choose_device(device: str, local_rank: int) -> torch.device:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
+        raise UsageError(f"unknown device {device!r}: choose from auto, cpu, cuda or cuda:N")
+    if device == "cpu" or (device == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(device.partition(":")[2] or local_rank)
+    if index >= torch.cuda.device_count():
+        raise BackendError(
+            f"cannot train on cuda:{index}: PyTorch {torch.__version__} sees {torch.cuda.device_count()} GPU(s); "
+            "install a CUDA build of it or use --device cpu"
+        )
+    return torch.device("cuda", index)

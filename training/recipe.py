@@ -1,0 +1,65 @@
+"""The typed settings of a training run."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from capsserve.architecture import Architecture
+from capsserve.images.settings import Preparation
+from capsserve.schema import Schema
+
+from .pictures.settings import PictureData
+
+FORMAT_VERSION = 1
+
+
+class ImageData(Schema):
+    """Labelled images: IDX files, an npz file or a folder of class subfolders, whichever --data holds."""
+
+    kind: Literal["images"] = "images"
+    # What IDX files under --data are, and what is downloaded without it. "own" always needs --data.
+    dataset: Literal["mnist", "fashion-mnist", "own"] = "mnist"
+    shift: NonNegativeInt = 2  # Pixels.
+    warp: bool = False
+    pairs: float = Field(0.0, ge=0, le=1)  # The share of images that hold two classes, added and clipped.
+    validation: float = Field(0.05, gt=0, lt=1)  # The share of each class that is kept out of training.
+
+
+class MarginLoss(Schema):
+    kind: Literal["margin"] = "margin"
+    reconstruction_weight: NonNegativeFloat = 0.0005  # On the squared error summed over pixels.
+
+
+class Optimiser(Schema):
+    """AdamW. The rate rises linearly, then falls: to zero along a cosine, or by 4% every `decay_steps`."""
+
+    rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.0
+    warmup_steps: NonNegativeInt = 500
+    schedule: Literal["cosine", "exponential"] = "cosine"
+    decay_steps: PositiveInt = 2000
+    rate_shares: dict[str, NonNegativeFloat] = {}  # By the start of a parameter's name, such as "stem".
+    averaging: float = Field(0.999, ge=0, lt=1)  # How much of the weights' moving average each step keeps.
+
+
+class Recipe(Schema):
+    format_version: int = FORMAT_VERSION
+    name: str = Field(min_length=1)
+    description: str = ""
+    start_from: str | None = None  # A model to fine-tune; its architecture replaces the recipe's.
+    steps: PositiveInt
+    batch: PositiveInt = 128  # Over all processes.
+    seed: NonNegativeInt = 0
+    validate_every: PositiveInt = 1000  # Steps.
+    checkpoint_seconds: NonNegativeFloat = 30.0
+    architecture: Architecture | None = None
+    preparation: Preparation | None = None  # By default the starting model's, or what suits the data.
+    data: Annotated[ImageData | PictureData, Field(discriminator="kind")] = ImageData()
+    loss: MarginLoss = MarginLoss()
+    optimiser: Optimiser = Optimiser()
+
+    @model_validator(mode="after")
+    def _has_a_network(self) -> Self:
+        if self.architecture is None and self.start_from is None:
+            raise ValueError("there is no network: add an [architecture] table, or start from a model with --from")
+        return self
