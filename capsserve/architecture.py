@@ -1,8 +1,8 @@
 """The typed description of a network. It imports no torch, so a manifest can be read anywhere."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from .schema import Schema
 
@@ -46,20 +46,69 @@ class CapsuleArchitecture(Schema):
     @property
     def primary_grid(self) -> tuple[int, int]:
         """Rows and columns of primary capsules."""
-        _, rows, columns = self.input_size
         windows = [(layer.kernel - 2 * layer.padding, layer.stride) for layer in self.stem]
-        for reach, stride in [*windows, (self.primary.kernel, self.primary.stride)]:
-            rows, columns = (rows - reach) // stride + 1, (columns - reach) // stride + 1
-            if min(rows, columns) < 1:
-                return 0, 0
-        return rows, columns
+        return _grid(self.input_size, [*windows, (self.primary.kernel, self.primary.stride)])
 
     @model_validator(mode="after")
     def _input_is_large_enough(self) -> Self:
-        if 0 in self.primary_grid:
-            _, height, width = self.input_size
-            raise ValueError(f"a {height}x{width} input is too small for these kernels and strides")
+        _require_cells(self.primary_grid, self.input_size)
         return self
 
 
-Architecture = CapsuleArchitecture
+class PooledConvolution(Convolution):
+    pool: PositiveInt = 1  # The side of the max-pooling window that follows.
+
+
+class CnnArchitecture(Schema):
+    """The baseline that capsules are compared with: convolutions, dense layers and a sigmoid for each class."""
+
+    kind: Literal["cnn"] = "cnn"
+    input_size: tuple[PositiveInt, PositiveInt, PositiveInt]
+    classes: PositiveInt = 10
+    stem: tuple[PooledConvolution, ...]
+    dense: tuple[PositiveInt, ...] = ()  # Hidden widths.
+    dropout: float = Field(0.0, ge=0, lt=1)  # Before the last layer.
+
+    @property
+    def pose_dimensions(self) -> int:
+        """It has no poses, so each class's score stands in for one."""
+        return 1
+
+    @property
+    def decoder(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def feature_grid(self) -> tuple[int, int]:
+        windows = [[(layer.kernel - 2 * layer.padding, layer.stride), (layer.pool, layer.pool)] for layer in self.stem]
+        return _grid(self.input_size, [window for pair in windows for window in pair])
+
+    @model_validator(mode="after")
+    def _input_is_large_enough(self) -> Self:
+        _require_cells(self.feature_grid, self.input_size)
+        return self
+
+
+def _grid(input_size: tuple[int, int, int], windows: list[tuple[int, int]]) -> tuple[int, int]:
+    """Rows and columns left after windows of this reach and stride; zeros if one of them does not fit."""
+    _, rows, columns = input_size
+    for reach, stride in windows:
+        rows, columns = (rows - reach) // stride + 1, (columns - reach) // stride + 1
+        if min(rows, columns) < 1:
+            return 0, 0
+    return rows, columns
+
+
+def _require_cells(grid: tuple[int, int], input_size: tuple[int, int, int]) -> None:
+    if 0 in grid:
+        raise ValueError(f"a {input_size[1]}x{input_size[2]} input is too small for these kernels and strides")
+
+
+def default_kind(kind: str) -> BeforeValidator:
+    """Lets a table leave out the `kind` that tells the members of a union apart."""
+    return BeforeValidator(lambda table: {"kind": kind} | table if isinstance(table, dict) else table)
+
+
+Architecture = Annotated[
+    CapsuleArchitecture | CnnArchitecture, Field(discriminator="kind"), default_kind("vector-capsules")
+]

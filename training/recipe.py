@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from capsserve.architecture import Architecture
+from capsserve.architecture import Architecture, default_kind
 from capsserve.images.settings import Preparation
 from capsserve.schema import Schema
 
@@ -51,10 +51,11 @@ class Recipe(Schema):
     batch: PositiveInt = 128  # Over all processes.
     seed: NonNegativeInt = 0
     validate_every: PositiveInt = 1000  # Steps.
+    target_error: float | None = Field(None, ge=0, le=1)  # The run ends early at this validation error.
     checkpoint_seconds: NonNegativeFloat = 30.0
     architecture: Architecture | None = None
     preparation: Preparation | None = None  # By default the starting model's, or what suits the data.
-    data: Annotated[ImageData | PictureData, Field(discriminator="kind")] = ImageData()
+    data: Annotated[ImageData | PictureData, Field(discriminator="kind"), default_kind("images")] = ImageData()
     loss: MarginLoss = MarginLoss()
     optimiser: Optimiser = Optimiser()
 

@@ -28,8 +28,6 @@ def load_recipe(recipe: str, overrides: Sequence[str] = ()) -> Recipe:
     document = _read(path, ())
     for override in overrides:
         _override(document, override)
-    if isinstance(document.get("data"), dict):
-        document["data"].setdefault("kind", "images")
     try:
         return Recipe.model_validate(document)
     except ValidationError as error:
