@@ -20,10 +20,19 @@ class Decisions:
     confidence: Floats  # [N]
 
 
-def decide(scores: Floats, digits: Digits, digit_counts: Sequence[int], calibration: Calibration) -> Decisions:
+def decide(
+    scores: Floats,
+    digits: Digits,
+    digit_counts: Sequence[int],
+    calibration: Calibration,
+    blank: NDArray[np.bool_] | None = None,
+) -> Decisions:
+    """`blank` marks pictures in which no ink was found. Under `auto` they hold no digit, whatever the model reads."""
     ranked = ranked_scores(scores)
     if digits == "auto":
-        counts, odds = count_digits(ranked, digit_counts, calibration), calibration.auto
+        counts, odds = _count_digits(ranked, digit_counts, calibration), calibration.auto
+        if blank is not None:
+            counts[blank], ranked[blank, 1:] = 0, 0
     else:
         counts, odds = np.full(len(scores), digits), calibration.given
 
@@ -46,7 +55,7 @@ def ranked_scores(scores: Floats) -> Floats:
     return ranked
 
 
-def count_digits(ranked: Floats, digit_counts: Sequence[int], calibration: Calibration) -> NDArray[np.int64]:
+def _count_digits(ranked: Floats, digit_counts: Sequence[int], calibration: Calibration) -> NDArray[np.int64]:
     counts = np.where(
         ranked[:, 1] >= calibration.first_threshold, 1 + (ranked[:, 2] >= calibration.second_threshold), 0
     )

@@ -20,6 +20,8 @@ from .options import ReadOptions
 from .prediction import Prediction, rounded
 from .tensors import Floats, Outputs, fit_batch
 
+_NO_INK = Notice("no_ink", "the picture looks empty, so the digits that were asked for are a guess")
+
 
 def prepare_picture(picture: Picture, manifest: Manifest, options: ReadOptions, source: str | None = None) -> Prepared:
     """Needs no back end, so decoding threads and processes can call it. A bad picture comes back with an `error`."""
@@ -59,7 +61,10 @@ class Model:
 
     def answer(self, pictures: Sequence[Prepared], outputs: Outputs, options: ReadOptions) -> list[Prediction]:
         """A prediction for each picture, given the outputs for `stack(pictures)`."""
-        decisions = self.decide(outputs["scores"], options)
+        blank = np.array([picture.blank for picture in pictures if not picture.error], bool)
+        decisions = decide(
+            outputs["scores"], options.digits, self.manifest.digit_counts, self.manifest.calibration, blank
+        )
         rows = zip(
             decisions.digits.tolist(),
             rounded(decisions.confidence),
@@ -91,7 +96,9 @@ class Model:
         poses: Floats,
     ) -> Prediction:
         digits = [digit for digit in chosen if digit != NO_DIGIT]
-        confidence = min(confidence, picture.max_confidence)
+        confidence, warnings = min(confidence, picture.max_confidence), picture.warnings
+        if picture.blank and digits:
+            confidence, warnings = 0.0, (*warnings, _NO_INK)
         return Prediction(
             source=picture.source,
             digits=digits,
@@ -99,7 +106,7 @@ class Model:
             boxes=[list(picture.box) for _ in digits],
             confidence=confidence,
             scores=scores,
-            warnings=[*picture.warnings, *confidence_warnings(confidence, options)],
+            warnings=[*warnings, *confidence_warnings(confidence, options)],
             poses=poses.copy() if options.poses else None,
             reconstructions=self.reconstruct(poses, digits) if options.reconstructions else None,
             crop=picture.inputs[0] if options.crop else None,

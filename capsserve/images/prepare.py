@@ -1,30 +1,44 @@
 """The whole way from a picture to a model's input."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from .decode import Decoded, Picture
+from .ink import locate_writing
+from .mnist_style import as_mnist, has_mnist_size
 from .notices import Notice, PictureError
+from .planes import Array, Box, grey_of
+from .render import render
 from .settings import Limits, Preparation
+
+_SEVERAL_DIGITS = Notice(
+    "several_digits",
+    "the picture seems to hold separate digits side by side or in lines, so some may be missing or out of order: "
+    "crop it to one digit or one overlapping pair",
+)
+_SEVERAL_DIGITS_CONFIDENCE = 0.3
+
+InputSize = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
 class Prepared:
     source: str | None
     inputs: NDArray[np.float32]  # [1, C, H, W], or [0, C, H, W] after an error.
-    box: tuple[int, int, int, int] = (0, 0, 0, 0)  # x, y, width, height of the writing in the upright picture.
+    box: Box = (0, 0, 0, 0)  # Of the writing, in the upright picture.
+    blank: bool = False  # No writing was found.
     warnings: tuple[Notice, ...] = ()
-    max_confidence: float = 1.0  # Lower where the picture holds more than the model was shown.
+    max_confidence: float = 1.0  # Lower where the picture holds more than the model can read.
     error: Notice | None = None
 
 
 def prepare(
     picture: Picture,
-    input_size: tuple[int, int, int],
+    input_size: InputSize,
     preparation: Preparation,
     *,
     raw: bool = False,
@@ -36,20 +50,55 @@ def prepare(
         source = os.fsdecode(picture)
     try:
         decoded = Decoded(picture, limits)
-        pixels = decoded.view(400)
+        if raw or preparation.method == "resize":
+            pixels = _unscaled(decoded, input_size) if raw else _resized(decoded, input_size)
+            prepared = Prepared(source, _centred(pixels, input_size), (0, 0, *decoded.size))
+        else:
+            prepared = _normalised(decoded, input_size, preparation, source)
     except PictureError as error:
         notice = Notice(error.code, f"{source or 'the picture'} {error}")
         return Prepared(source, np.empty((0, *input_size), np.float32), error=notice)
-    grey = (pixels if pixels.ndim == 2 else pixels.mean(axis=2)).astype(np.float32) / 255
-    if not raw and np.median(grey) > 0.5:
-        grey = 1 - grey
-    if grey.shape[0] > input_size[1] or grey.shape[1] > input_size[2]:
-        x, y, w, h = cv2.boundingRect((grey > 0.5).astype(np.uint8))
-        grey = grey[y : y + h, x : x + w] if w else grey
-        scale = preparation.digit_size / max(grey.shape)
-        size = max(1, round(grey.shape[1] * scale)), max(1, round(grey.shape[0] * scale))
-        grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
-    canvas = np.zeros((1, *input_size), np.float32)
-    top, left = (input_size[1] - grey.shape[0]) // 2, (input_size[2] - grey.shape[1]) // 2
-    canvas[..., top : top + grey.shape[0], left : left + grey.shape[1]] = grey
-    return Prepared(source, canvas, (0, 0, *decoded.size), tuple(decoded.warnings))
+    return replace(prepared, warnings=(*decoded.warnings, *prepared.warnings)) if decoded.warnings else prepared
+
+
+def _normalised(decoded: Decoded, input_size: InputSize, preparation: Preparation, source: str | None) -> Prepared:
+    _, height, width = input_size
+    if has_mnist_size(decoded.size, height, width) and (ready := as_mnist(decoded.view(max(decoded.size)))):
+        return Prepared(source, _centred(ready[0], input_size), ready[1])
+    inputs = np.zeros((1, *input_size), np.float32)
+    writing = locate_writing(decoded)
+    if writing is None:
+        return Prepared(source, inputs, (0, 0, *decoded.size), blank=True)
+    inputs[:] = render(writing.ink, height, width, preparation)
+    if writing.several_digits:
+        return Prepared(
+            source, inputs, writing.box, warnings=(_SEVERAL_DIGITS,), max_confidence=_SEVERAL_DIGITS_CONFIDENCE
+        )
+    return Prepared(source, inputs, writing.box)
+
+
+def _unscaled(decoded: Decoded, input_size: InputSize) -> Array:
+    (_, height, width), (picture_width, picture_height) = input_size, decoded.size
+    if picture_width > width or picture_height > height:
+        raise PictureError(
+            "too_large_for_raw",
+            f"is {picture_width}x{picture_height} pixels, larger than the model's {width}x{height} input: "
+            "raw pictures are never rescaled, so leave raw off",
+        )
+    return decoded.view(max(decoded.size))
+
+
+def _resized(decoded: Decoded, input_size: InputSize) -> Array:
+    _, height, width = input_size
+    return cv2.resize(decoded.view(4 * max(height, width)), (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _centred(pixels: Array, input_size: InputSize) -> NDArray[np.float32]:
+    """8-bit pixels in the middle of a black batch of one."""
+    channels, height, width = input_size
+    planes = pixels.transpose(2, 0, 1) if pixels.ndim == 3 and channels == 3 else grey_of(pixels)
+    rows, columns = pixels.shape[:2]
+    top, left = (height - rows) // 2, (width - columns) // 2
+    inputs = np.zeros((1, *input_size), np.float32)
+    inputs[0, :, top : top + rows, left : left + columns] = planes / np.float32(255)
+    return inputs
