@@ -1,0 +1,67 @@
+"""Fit a model's thresholds and confidence to images that it was not trained on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capsserve.calibration import Calibration, Odds
+from capsserve.decisions import MAX_DIGITS, NO_DIGIT, cut_features, decide, ranked_scores
+from capsserve.options import Digits
+from capsserve.tensors import Floats
+
+# Pulls the fit towards the default line, which keeps it sane on a small set or on one with no mistakes.
+_PRIOR_STRENGTH = 0.05
+_THRESHOLDS = np.linspace(0.1, 0.9, 81)
+
+
+def fit_calibration(scores: Floats, truth: NDArray[Any], digit_counts: Sequence[int], fitted_on: str) -> Calibration:
+    """`scores` is [N, classes]; `truth` is [N, 1 or 2], with -1 where there is no digit."""
+    truth = np.pad(truth, ((0, 0), (0, MAX_DIGITS - truth.shape[1])), constant_values=NO_DIGIT)
+    true_counts = (truth != NO_DIGIT).sum(axis=1)
+    ranked = ranked_scores(scores)
+    thresholds = Calibration(
+        first_threshold=_threshold(ranked[true_counts == 0, 1], ranked[true_counts > 0, 1]),
+        second_threshold=_threshold(ranked[true_counts == 1, 2], ranked[true_counts == 2, 2]),
+    )
+
+    def fit(digits: Digits, rows: NDArray[np.bool_]) -> dict[int, Odds]:
+        answers = decide(scores[rows], digits, digit_counts, thresholds).digits
+        right = (np.sort(answers, axis=1) == np.sort(truth[rows], axis=1)).all(axis=1)
+        counts = (answers != NO_DIGIT).sum(axis=1)
+        features = cut_features(ranked[rows], counts)
+        return {int(count): _fit_odds(features[counts == count], right[counts == count]) for count in np.unique(counts)}
+
+    # A caller who gives the count is usually right about it, but may still send an empty picture.
+    given = {count: fit(count, np.isin(true_counts, (0, count))) for count in (1, 2) if count in digit_counts}
+    return thresholds.model_copy(
+        update={
+            "auto": fit("auto", np.ones(len(scores), bool)),
+            "given": {count: odds for fitted in given.values() for count, odds in fitted.items()},
+            "fitted_on": fitted_on,
+        }
+    )
+
+
+def _threshold(absent: Floats, present: Floats) -> float:
+    """The cut with the fewest mistakes, smoothed so that it falls in the middle of a gap and not on one image."""
+    if not len(absent) or not len(present):
+        return 0.5
+    mistakes = [np.tanh((absent - cut) / 0.05).sum() + np.tanh((cut - present) / 0.05).sum() for cut in _THRESHOLDS]
+    return round(float(_THRESHOLDS[np.argmin(mistakes)]), 2)
+
+
+def _fit_odds(features: Floats, right: NDArray[np.bool_]) -> Odds:
+    """Logistic regression by Newton's method, with steps bounded so that it cannot diverge."""
+    default = Odds()
+    prior = np.array([default.bias, default.weakest_kept, default.strongest_dropped])
+    weights = prior.copy()
+    for _ in range(100):
+        chance = 0.5 + 0.5 * np.tanh(features @ weights / 2)
+        gradient = features.T @ (chance - right) + _PRIOR_STRENGTH * (weights - prior)
+        curvature = (features.T * (chance * (1 - chance))) @ features + _PRIOR_STRENGTH * np.eye(len(prior))
+        step = np.linalg.solve(curvature, gradient)
+        weights -= step / max(1.0, float(np.abs(step).max()))
+    bias, weakest_kept, strongest_dropped = weights.round(4).tolist()
+    return Odds(bias=bias, weakest_kept=weakest_kept, strongest_dropped=strongest_dropped)
