@@ -7,17 +7,20 @@ from pydantic import PositiveInt
 from .schema import Schema
 
 Precision = Literal["fp32", "fp16", "int8"]
+Target = Literal["cpu", "cuda", "tensorrt", "rtx", "jetson"]
 
 
 class Graph(Schema):
     """An encoder maps `image` to `scores` and `poses`; a decoder maps `poses` and `mask` to `reconstruction`.
 
-    Inputs and outputs are float32 whatever the precision, and every graph takes a batch of any size.
+    Inputs and outputs are float32 whatever the precision. Every graph takes a batch of any size on any device;
+    the other fields say how it runs fastest.
     """
 
     file: str
     role: Literal["encoder", "decoder"]
-    device: Literal["cpu", "gpu"] = "cpu"  # What it was written for.
+    target: Target = "cpu"
     precision: Precision = "fp32"
-    min_batch: PositiveInt = 1  # Of a device's encoders, the one with the largest fitting value runs.
-    chunk: PositiveInt = 32  # A larger batch is run in pieces of this size, which stay in the cache.
+    min_batch: PositiveInt = 1  # Of a bundle's encoders, the one with the largest fitting value runs.
+    chunk: PositiveInt = 16  # The most images in one run on its target; a larger batch is run in pieces.
+    pad: bool = False  # Whether to fill a smaller batch up to `chunk` with blank images.

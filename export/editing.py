@@ -24,6 +24,8 @@ class Editor:
         self._written: list[NodeProto] = []
         self._stored: dict[tuple[str, tuple[int, ...], bytes], str] = {}
         self._types = {value.name: value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)}
+        for tensor in graph.initializer:
+            self._types[tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims).tensor_type
         self._constants = {tensor.name for tensor in graph.initializer}
         for node in self.nodes:
             if self._constants.issuperset(filter(None, node.input)):
@@ -51,10 +53,10 @@ class Editor:
             self.model.graph.initializer.append(numpy_helper.from_array(array, self._stored[key]))
         return self._stored[key]
 
-    def reshape(self, value: str, *shape: int) -> str:
+    def reshape(self, value: Operand, *shape: int) -> str:
         return self("Reshape", value, shape)
 
-    def transpose(self, value: str, *order: int) -> str:
+    def transpose(self, value: Operand, *order: int) -> str:
         return self("Transpose", value, perm=order)
 
     def shape(self, name: str) -> tuple[int, ...]:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import ModelProto
+from onnx import ModelProto, TensorProto
 
-from .editing import Editor, attributes
+from .editing import Editor, Operand, attributes
 
 ROUTING_DOMAIN = "capsserve"
 ROUTING_NODE = "SquashAndRoute"
@@ -21,7 +21,6 @@ ROUTING_NODE = "SquashAndRoute"
 class Layer:
     grid: str  # The primary convolution's output, [N, types * K, rows, columns].
     transforms: str  # [I, J, D, K]
-    grid_size: tuple[int, ...]  # Channels, rows, columns.
     sizes: tuple[int, ...]  # I, J, D, K
     iterations: int
     epsilon: float
@@ -38,7 +37,7 @@ def expand_routing(model: ModelProto, form: Form) -> ModelProto:
             edit.keep(node)
             continue
         grid, transforms = node.input
-        layer = Layer(grid, transforms, edit.shape(grid)[1:], edit.shape(transforms), **attributes(node))
+        layer = Layer(grid, transforms, edit.shape(transforms), **attributes(node))
         poses = edit("Identity", form(edit, layer), output=node.output[0])
         squared = edit("ReduceSum", edit("Mul", poses, poses), [2], keepdims=0)
         edit("Sqrt", edit("Add", squared, layer.epsilon), output=node.output[1])
@@ -58,33 +57,44 @@ def with_votes(edit: Editor, layer: Layer) -> str:
     total = poses = _squash(edit, edit("MatMul", votes, np.full((children, 1), 1 / classes)), 2, layer)
     for _ in range(layer.iterations - 1):
         logits = edit("MatMul", edit.reshape(total, -1, classes, 1, dimensions), votes)
-        coupling = edit.reshape(_softmax(edit, logits, 1), -1, classes, children, 1)
+        coupling = edit.reshape(
+            _softmax(edit, edit.reshape(logits, -1, classes, children), classes), -1, classes, children, 1
+        )
         poses = _squash(edit, edit("MatMul", votes, coupling), 2, layer)
         total = edit("Add", total, poses)
     return edit.reshape(poses, -1, classes, dimensions)
 
 
-def without_votes(edit: Editor, layer: Layer) -> str:
+def without_votes(edit: Editor, layer: Layer, half: bool = False) -> str:
     """For many images: never form the votes, so that every product has the batch as its last axis.
 
     A class's input is its transforms times the weighted capsules, and a logit is a capsule times the pose carried
-    back through the transform.
+    back through the transform. With `half` the products are float16; squash and softmax are always float32.
     """
-    children, classes, dimensions, child_dimensions = layer.sizes
-    channels, rows, columns = layer.grid_size
-    entries = child_dimensions * children
-    capsules = edit.reshape(edit.transpose(layer.grid, 2, 3, 1, 0), children, child_dimensions, -1)
-    capsules = _squash(edit, edit.reshape(edit.transpose(capsules, 1, 0, 2), child_dimensions, -1), 0, layer)
-    forward = edit.reshape(edit.transpose(layer.transforms, 1, 2, 3, 0), classes, dimensions, entries)
-    backward = edit.transpose(forward, 0, 2, 1)
 
-    summed = edit("MatMul", edit.reshape(forward, -1, entries), edit.reshape(capsules, entries, -1))
+    def narrow(value: Operand) -> Operand:
+        return edit("Cast", value, to=TensorProto.FLOAT16) if half else value
+
+    def multiply(left: Operand, right: Operand) -> str:
+        product = edit("MatMul", left, right)
+        return edit("Cast", product, to=TensorProto.FLOAT) if half else product
+
+    children, classes, dimensions, child_dimensions = layer.sizes
+    entries = child_dimensions * children
+    grid = edit.reshape(edit.transpose(layer.grid, 2, 3, 1, 0), children, child_dimensions, -1)
+    capsules = narrow(_squash(edit, edit.reshape(edit.transpose(grid, 1, 0, 2), child_dimensions, -1), 0, layer))
+    forward = narrow(edit.reshape(edit.transpose(layer.transforms, 1, 2, 3, 0), classes, dimensions, entries))
+    backward = edit.transpose(forward, 0, 2, 1)
+    ones = narrow(np.ones((1, child_dimensions)))  # A product with these is a faster sum than ReduceSum.
+
+    summed = multiply(edit.reshape(forward, -1, entries), edit.reshape(capsules, entries, -1))
     total = poses = _squash(edit, edit("Mul", edit.reshape(summed, classes, dimensions, -1), 1 / classes), 1, layer)
     for _ in range(layer.iterations - 1):
-        carried = edit.reshape(edit("MatMul", backward, total), classes, child_dimensions, -1)
-        logits = edit("MatMul", np.ones((1, child_dimensions)), edit("Mul", carried, capsules))
-        weighted = edit.reshape(edit("Mul", _softmax(edit, logits, 0), capsules), classes, entries, -1)
-        poses = _squash(edit, edit("MatMul", forward, weighted), 1, layer)
+        carried = edit.reshape(edit("MatMul", backward, narrow(total)), classes, child_dimensions, -1)
+        logits = edit.reshape(multiply(ones, edit("Mul", carried, capsules)), classes, -1)
+        coupling = narrow(edit.reshape(_softmax(edit, logits, classes), classes, 1, -1))
+        weighted = edit.reshape(edit("Mul", coupling, capsules), classes, entries, -1)
+        poses = _squash(edit, multiply(forward, weighted), 1, layer)
         total = edit("Add", total, poses)
     return edit.transpose(poses, 2, 0, 1)
 
@@ -95,7 +105,7 @@ def _squash(edit: Editor, vectors: str, axis: int, layer: Layer) -> str:
     return edit("Mul", vectors, edit("Div", length, edit("Add", squared, 1.0)))
 
 
-def _softmax(edit: Editor, logits: str, axis: int) -> str:
-    """Spelled out, because the Softmax operator transposes twice unless its axis is the last."""
-    powers = edit("Exp", edit("Sub", logits, edit("ReduceMax", logits, [axis])))
-    return edit("Mul", powers, edit("Reciprocal", edit("ReduceSum", powers, [axis])))
+def _softmax(edit: Editor, logits: str, classes: int) -> str:
+    """Over the last axis but one. The Softmax operator would transpose twice to get there."""
+    powers = edit("Exp", edit("Sub", logits, edit("ReduceMax", logits, [-2])))
+    return edit("Mul", powers, edit("Reciprocal", edit("MatMul", np.ones((1, classes)), powers)))

@@ -13,13 +13,12 @@ import torch
 from onnx import ModelProto
 from torch import Tensor, nn
 
+from capsserve.backends.torch import TorchBackend
 from capsserve.bundle import Bundle
 from capsserve.nn.layers import ClassCapsules, PrimaryCapsules
 from capsserve.nn.networks import CapsNet, Network
 from capsserve.nn.routing.dynamic import DynamicRouter
 from capsserve.nn.squash import EPSILON
-from capsserve.nn.weights import load_network
-from capsserve.tensors import Floats, Outputs
 
 from .errors import ExportError
 from .routing import ROUTING_DOMAIN, ROUTING_NODE
@@ -29,42 +28,32 @@ from .weights import link_weights
 OPSET = 19
 _IR_VERSION = 9
 _EXAMPLE_BATCH = 3  # A size of 0 or 1 would be taken for a constant.
-_CHUNK = 16
 
 
-class Reference:
+class Reference(TorchBackend):
     """A bundle's PyTorch network. Its traces point into the bundle's weights file."""
 
     def __init__(self, bundle: Bundle) -> None:
+        super().__init__(bundle, None)
         self._bundle = bundle
-        self._network = load_network(bundle).requires_grad_(False)
-
-    def infer(self, batch: Floats) -> Outputs:
-        scores, poses = zip(*map(self._network, torch.tensor(batch).split(_CHUNK)), strict=True)
-        return {"scores": torch.cat(scores).numpy(), "poses": torch.cat(poses).numpy()}
-
-    def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
-        assert self._network.decoder is not None
-        drawn: Floats = self._network.decoder(torch.tensor(poses), torch.tensor(mask)).numpy()
-        return drawn
 
     def trace_encoder(self) -> ModelProto:
         """Dynamic routing comes out as a single node, for `routing.expand_routing` to write."""
-        traced = _trace(_mark_routing(self._network), {"image": self._example()}, ["scores", "poses"])
+        traced = _trace(_mark_routing(self.network), {"image": self._example()}, ["scores", "poses"])
         return link_weights(traced, self._bundle.weights_path)
 
     def trace_decoder(self) -> ModelProto | None:
-        if self._network.decoder is None:
+        if self.network.decoder is None:
             return None
-        scores, poses = self._network(self._example())
-        traced = _trace(self._network.decoder, {"poses": poses, "mask": scores}, ["reconstruction"])
+        scores, poses = self.network(self._example())
+        traced = _trace(self.network.decoder, {"poses": poses, "mask": scores}, ["reconstruction"])
         return link_weights(traced, self._bundle.weights_path, prefix="decoder.")
 
     def export_stock(self, path: Path) -> None:
         """What `torch.onnx.export` writes with its defaults: the yardstick for speed."""
         with _quietly():
             torch.onnx.export(
-                self._network,
+                self.network,
                 (self._example(),),
                 path,
                 input_names=["image"],

@@ -41,10 +41,16 @@ class Record(Schema):
     data: str | None
     data_checksum: str | None
     base: Manifest | None  # The model that is being fine-tuned.
-    threads: int
+    threads: int  # Their number changes how sums round, so a resumed run uses as many.
     step: int = 0
     seconds: float = 0.0
     history: tuple[Metrics, ...] = ()
+
+    @property
+    def done(self) -> bool:
+        target = self.recipe.target_error
+        reached = target is not None and any(line.validation_error <= target for line in self.history)
+        return reached or self.step == self.recipe.steps
 
     @property
     def best(self) -> Metrics:

@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, distributed
 
-from capsserve.errors import BackendError, UsageError
+from capsserve.errors import BackendError, CapsserveError, UsageError
+
+_SUCCESS, _FAILURE = b"+", b"-"
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,16 @@ class Cluster:
         return self.rank == 0
 
     @property
+    def bfloat16(self) -> bool:
+        return self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+    @property
     def hardware(self) -> str:
         if self.device.type == "cuda":
-            return f"{self.size} x {torch.cuda.get_device_name(self.device)}"
-        return f"CPU ({torch.backends.cpu.get_cpu_capability()}), {self.size * torch.get_num_threads()} thread(s)"
+            precision = "bfloat16" if self.bfloat16 else "float32"
+            return f"{self.size} x {torch.cuda.get_device_name(self.device)}, {precision}"
+        threads = self.size * torch.get_num_threads()
+        return f"{threads} CPU thread{'s' * (threads > 1)} ({torch.backends.cpu.get_cpu_capability()}), float32"
 
     def mean(self, tensor: Tensor) -> Tensor:
         if self.size == 1:
@@ -36,14 +44,23 @@ class Cluster:
         distributed.all_reduce(total)
         return total / self.size
 
-    def share(self, content: bytes) -> bytes:
-        """The leader's bytes, on every process; machines need no common file system."""
+    def from_leader(self, produce: Callable[[], bytes | None]) -> bytes:
+        """Run `produce` on the leader and give every process its bytes or its error, without pickling either."""
         if self.size == 1:
-            return content
+            return produce() or b""
+        try:
+            reply = _SUCCESS + ((produce() if self.leads else None) or b"")
+        except (CapsserveError, OSError) as error:
+            self._broadcast(_FAILURE + str(error).encode(errors="replace"))
+            raise
+        reply = self._broadcast(reply)
+        if reply.startswith(_FAILURE):
+            raise CapsserveError(reply[1:].decode())
+        return reply[1:]
+
+    def _broadcast(self, content: bytes) -> bytes:
         length = torch.tensor([len(content)], device=self.device)
         distributed.broadcast(length, 0)
-        if not length.item():
-            return b""
         buffer = bytearray(content if self.leads else int(length.item()))
         tensor = torch.frombuffer(buffer, dtype=torch.uint8).to(self.device)
         distributed.broadcast(tensor, 0)
@@ -51,7 +68,9 @@ class Cluster:
 
 
 @contextmanager
-def join_cluster(device: str) -> Iterator[Cluster]:
+def join_cluster(device: str, threads: int | None) -> Iterator[Cluster]:
+    if threads:
+        torch.set_num_threads(threads)
     size = int(os.environ.get("WORLD_SIZE", "1"))
     chosen = _choose_device(device, int(os.environ.get("LOCAL_RANK", "0")))
     if chosen.type == "cuda":

@@ -1,34 +1,86 @@
 """`capsserve train` and `capsserve experiment`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from capsserve.cli import flags
 
+_Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe value, such as steps=500. May be repeated."),
+]
+_Resume = Annotated[bool, typer.Option("--resume", help="Go on from where the run in --out stopped.")]
+
 
 def train(
-    recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A shipped recipe's name or a TOML file.")],
+    recipe: Annotated[
+        str, typer.Argument(metavar="RECIPE", help="A TOML file, or a shipped recipe such as quickstart or fine-tune.")
+    ],
     out: Annotated[Path, typer.Option("--out", help="A new folder for the run. It ends as a model bundle.")],
-    data: Annotated[Path | None, typer.Option("--data", help="IDX files, an npz file or class subfolders.")] = None,
-    start_from: Annotated[str | None, typer.Option("--from", help="Fine-tune this model.")] = None,
-    overrides: Annotated[list[str] | None, typer.Option("--set", help="KEY=VALUE, such as steps=500.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")] = False,
+    data: Annotated[
+        Path | None,
+        typer.Option("--data", help="IDX files, an npz file or class subfolders. Default: download the recipe's."),
+    ] = None,
+    start_from: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")] = None,
+    overrides: _Overrides = None,
+    resume: _Resume = False,
     device: flags.DeviceFlag = "auto",
     threads: flags.ThreadsFlag = None,
 ) -> None:
     """Train or fine-tune a model."""
+    from capsserve.bundle import read_manifest
+    from capsserve.cli.terminal import printable
     from capsserve.errors import needs_extra
 
     with needs_extra("train", "training"):
         from . import run
+        from .cluster import join_cluster
 
+    out = out.expanduser()
     settings = [*(overrides or []), *([f"start_from={start_from}"] if start_from else [])]
-    bundle = run.train(recipe, out, data, settings, resume, device, threads)
-    for result in bundle.manifest.accuracy:
-        print(f"{result.dataset}: {result.error:.2%} error on {result.images:,} images")
+    with join_cluster(device, threads) as cluster:
+        skipped = run.train(run.Request(recipe, out, data, settings, resume, threads), cluster)
+    if cluster.leads:
+        for result in read_manifest(out).accuracy:
+            print(printable(f"{result.dataset}: {result.error:.2%} error on {result.images:,} images"))
+        print(printable(f"the model is in {out}"))
+        if skipped:
+            raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)
 
 
-def experiment() -> None:
-    raise NotImplementedError
+def experiment(
+    name: Annotated[
+        Literal["routing", "overlap", "affine"],
+        typer.Argument(
+            metavar="NAME",
+            help="routing: 1 or 3 iterations, with or without reconstruction, and a CNN, on MNIST. "
+            "overlap: the same on MultiMNIST. affine: train on shifted digits, test on transformed ones.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option("--out", help="A new folder for the runs and their results.")],
+    data: Annotated[Path | None, typer.Option("--data", help="MNIST's IDX files. Default: download them.")] = None,
+    scale: Annotated[
+        Literal["small", "paper"], typer.Option("--scale", help="small takes minutes on a CPU; paper needs a GPU.")
+    ] = "small",
+    affnist: Annotated[
+        Path | None, typer.Option("--affnist", help="affNIST's test.mat or test_batches. Default: generate a like set.")
+    ] = None,
+    overrides: _Overrides = None,
+    resume: _Resume = False,
+    device: flags.DeviceFlag = "auto",
+    threads: flags.ThreadsFlag = None,
+) -> None:
+    """Run an experiment of Sabour, Frosst and Hinton (2017) and print it beside the paper's figures."""
+    from capsserve.errors import needs_extra
+
+    with needs_extra("train", "training"):
+        from .cluster import join_cluster
+        from .experiments import Study, run_experiment
+
+    study = Study(name, scale, out.expanduser(), data, affnist, overrides or [], resume, threads)
+    with join_cluster(device, threads) as cluster:
+        report = run_experiment(study, cluster)
+    if cluster.leads:
+        print(report)

@@ -1,54 +1,131 @@
 """Turn a recipe's data settings and --data into batches, a validation split and the shape of the model."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from capsserve.architecture import Architecture
-from capsserve.evaluation.datasets import read_idx_set
+from capsserve.errors import UsageError
+from capsserve.evaluation.datasets import DIGITS, DataError, Labelled, find_idx_folder
+from capsserve.evaluation.pairs import SHIFT
+from capsserve.evaluation.sources import Source, open_source
+from capsserve.evaluation.trials import Trial, possible_trials
 from capsserve.images.settings import Preparation
 from capsserve.manifest import Manifest
+from capsserve.nn.networks import build_network
 
+from .adapt import fit_architecture
 from .batches import Batch, Sampler
-from .pictures.settings import PictureData
-from .recipe import Recipe
+from .pictures.sampler import open_pictures
+from .recipe import ImageData, Recipe
 from .samplers import ImageSampler
 
-DIGITS = tuple("0123456789")
+# Not the recipe's seed: runs that differ in their seed are validated on the same images.
+_SPLIT_SEED = 0
+
+Counts = tuple[Literal[0, 1, 2], ...]
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    name: str
+    title: str
+    manifest: Manifest  # The model that this data calls for, before it is trained.
     sampler: Sampler
     validation: Batch
-    architecture: Architecture  # The recipe's or the starting model's, fitted to the data.
-    labels: tuple[str, ...]
-    digit_counts: tuple[Literal[0, 1, 2], ...]
-    preparation: Preparation
+    tests: list[Trial]  # Measured once, when the run is over.
     checksum: str | None = None
+    skipped: tuple[str, ...] = ()
 
 
 def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: torch.device) -> TrainingData:
     architecture = base.architecture if base else recipe.architecture
     assert architecture is not None
     preparation = recipe.preparation or (base.preparation if base else Preparation())
-    if isinstance(recipe.data, PictureData):
-        from .pictures.sampler import open_pictures
+    if isinstance(recipe.data, ImageData):
+        source = open_source(path, recipe.data.dataset, architecture.input_size, preparation)
+        return _open_images(recipe, recipe.data, architecture, source, base is not None, device)
 
-        sampler, validation = open_pictures(
-            recipe.data, path, architecture.input_size, preparation, device, recipe.seed
-        )
-        return TrainingData("Generated pictures", sampler, validation, architecture, DIGITS, (0, 1, 2), preparation)
-    assert path is not None
-    images, labels = map(torch.from_numpy, read_idx_set(path, "train"))
-    held = round(len(labels) * recipe.data.validation)
-    size = architecture.input_size[1:]
-    plain = recipe.data.model_copy(update={"warp": False})
-    validation = ImageSampler(images[-held:, None], labels[-held:], size, plain).around(
-        torch.arange(held), torch.Generator().manual_seed(0)
+    if path is not None and find_idx_folder(path) is None:
+        raise UsageError(f"{path} holds no MNIST, which this recipe needs: for your own data, use the recipe fine-tune")
+    sampler, validation = open_pictures(recipe.data, path, architecture.input_size, preparation, device, recipe.seed)
+    manifest = _describe(recipe, architecture, architecture.input_size, DIGITS, (0, 1, 2), preparation)
+    tests = _tests(open_source(path, "mnist", architecture.input_size, preparation).read("test"), manifest)
+    return TrainingData("Generated pictures", manifest, sampler, validation, tests)
+
+
+def _open_images(
+    recipe: Recipe,
+    settings: ImageData,
+    architecture: Architecture,
+    source: Source,
+    fine_tuning: bool,
+    device: torch.device,
+) -> TrainingData:
+    data, test = source.read("train") or source.read_all(), source.read("test")
+    held = _hold_out(data, settings.validation)
+
+    size = data.images.shape[1:]
+    fits = size[0] == architecture.input_size[0] and np.less_equal(size, architecture.input_size).all()
+    ink = fine_tuning and fits if data.ink is None else data.ink
+    preparation = source.preparation if ink or recipe.preparation else replace(source.preparation, method="resize")
+    if preparation.method == "ink":  # Black padding is more paper.
+        height, width = np.maximum(size, architecture.input_size)[1:].tolist()
+    else:  # Serving scales a picture to the whole input, so training must fill it too.
+        margin = 2 * SHIFT if settings.pairs and not data.sources else 0
+        height, width = size[1] + margin, size[2] + margin
+    counts: Counts = (1,) if settings.pairs == 0 else (2,) if settings.pairs == 1 else (1, 2)
+    manifest = _describe(recipe, architecture, (size[0], height, width), data.names, counts, preparation)
+
+    images, labels = torch.from_numpy(data.images), torch.from_numpy(data.labels)
+    sampler = ImageSampler(images[~held].to(device), labels[~held].to(device), (height, width), settings)
+    unwarped = ImageSampler(images[held], labels[held], (height, width), settings.model_copy(update={"warp": False}))
+    validation = unwarped.around(torch.arange(int(held.sum())), torch.Generator().manual_seed(_SPLIT_SEED))
+    checksum = hashlib.sha256(np.ascontiguousarray(data.images).data)
+    checksum.update(data.labels.tobytes() + repr(data.names).encode())
+    skipped = data.skipped + (test.skipped if test else ())
+    return TrainingData(
+        data.title, manifest, sampler, validation, _tests(test, manifest), checksum.hexdigest(), skipped
     )
-    sampler = ImageSampler(images[:-held, None].to(device), labels[:-held].to(device), size, recipe.data)
-    return TrainingData("MNIST", sampler, validation, architecture, DIGITS, (1, 2), preparation)
+
+
+def _hold_out(data: Labelled, share: float) -> NDArray[np.bool_]:
+    """The same share of every class, with at least one image on each side where it has two."""
+    order = np.random.RandomState(_SPLIT_SEED).permutation(len(data.labels))
+    held = np.zeros(len(order), bool)
+    for label in np.unique(data.labels):
+        members = order[data.labels[order] == label]
+        held[members[: min(len(members) - 1, max(1, round(share * len(members))))]] = True
+    if len(np.unique(data.labels[held])) < 2:
+        raise DataError(f"{data.title} is too small to train on: it needs two classes with two images or more each")
+    return held
+
+
+def _describe(
+    recipe: Recipe,
+    architecture: Architecture,
+    input_size: tuple[int, int, int],
+    labels: tuple[str, ...],
+    digit_counts: Counts,
+    preparation: Preparation,
+) -> Manifest:
+    fitted = fit_architecture(architecture, input_size, len(labels))
+    with torch.device("meta"):
+        parameters = sum(parameter.numel() for parameter in build_network(fitted).parameters())
+    return Manifest(
+        name=recipe.name,
+        description=recipe.description,
+        architecture=fitted,
+        parameters=parameters,
+        labels=labels,
+        digit_counts=digit_counts,
+        preparation=preparation,
+    )
+
+
+def _tests(data: Labelled | None, manifest: Manifest) -> list[Trial]:
+    return possible_trials(data, manifest) if data else []

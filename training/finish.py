@@ -4,45 +4,40 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+import torch
 from pydantic import JsonValue
 from torch import Tensor
 
 from capsserve import __version__
-from capsserve.bundle import MANIFEST_FILE, WEIGHTS_FILE, Bundle, seal_bundle
+from capsserve.bundle import MANIFEST_FILE, WEIGHTS_FILE, seal_bundle
 from capsserve.errors import CapsserveError
 from capsserve.evaluation.calibration import fit_calibration
+from capsserve.evaluation.results import run_trial
 from capsserve.manifest import Manifest, Measurement
-from capsserve.nn.networks import build_network
+from capsserve.nn.networks import Network, build_network
 from capsserve.nn.weights import save_weights
 from capsserve.plugins import export_bundle
+from capsserve.tensors import Floats
 
 from .checkpoints import Record
+from .cluster import Cluster
 from .data import TrainingData
 from .losses import Objective
+from .plots import plot_reconstructions
 from .validation import validate
 
 
-def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, hardware: str, out: Path) -> Bundle:
-    recipe = record.recipe
-    network = build_network(data.architecture).eval()
+def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, cluster: Cluster, out: Path) -> None:
+    network = build_network(data.manifest.architecture).eval()
     # Rounded as the bundle stores them, so that the figures are those of the model that is served.
     network.load_state_dict({name: tensor.half() for name, tensor in weights.items()})
-    held_out = f"{data.name}, validation split"
-    result = validate(Objective(network, recipe.loss), data.validation, data.digit_counts)
-    manifest = Manifest(
-        name=recipe.name,
-        description=recipe.description,
-        architecture=data.architecture,
-        parameters=sum(parameter.numel() for parameter in network.parameters()),
-        labels=data.labels,
-        digit_counts=data.digit_counts,
-        preparation=data.preparation,
-        calibration=fit_calibration(result.scores, data.validation.labels.cpu().numpy(), data.digit_counts, held_out),
-        training=_history(record, data, hardware),
-        accuracy=(Measurement(dataset=held_out, images=len(result.scores), error=result.error),),
+    network.to(cluster.device)
+    manifest = _measured(network, record, data).model_copy(
+        update={"training": _history(record, data, cluster.hardware)}
     )
+    plot_reconstructions(network, data.validation, out)
+
     staging = out / ".bundle.draft"
-    shutil.rmtree(staging, ignore_errors=True)
     (staging / "weights").mkdir(parents=True)
     save_weights(network, staging / "weights" / WEIGHTS_FILE)
     bundle = seal_bundle(staging / "weights", manifest)
@@ -55,7 +50,23 @@ def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, ha
         for name in [*bundle.manifest.files, MANIFEST_FILE]:
             (bundle.folder / name).replace(out / name)
         shutil.rmtree(staging)
-    return Bundle(out, bundle.manifest)
+
+
+@torch.no_grad()
+def _measured(network: Network, record: Record, data: TrainingData) -> Manifest:
+    held_out, counts = f"{data.title}, validation split", data.manifest.digit_counts
+    result = validate(Objective(network, record.recipe.loss), data.validation, counts)
+    calibration = fit_calibration(result.scores, data.validation.labels.cpu().numpy(), counts, held_out)
+    manifest = data.manifest.model_copy(update={"calibration": calibration})
+    device = next(network.parameters()).device
+
+    def score(batch: Floats) -> Floats:
+        scores: Floats = network(torch.from_numpy(batch).to(device))[0].cpu().numpy()
+        return scores
+
+    accuracy = [run_trial(trial, manifest, score).measurement for trial in data.tests]
+    accuracy.append(Measurement(dataset=held_out, images=len(result.scores), error=result.error))
+    return manifest.model_copy(update={"accuracy": tuple(accuracy)})
 
 
 def _history(record: Record, data: TrainingData, hardware: str) -> dict[str, JsonValue]:
@@ -63,7 +74,7 @@ def _history(record: Record, data: TrainingData, hardware: str) -> dict[str, Jso
         "trainer": f"capsserve train {__version__}",
         "hardware": hardware,
         "seconds": round(record.seconds),
-        "data": data.name,
+        "data": data.title,
         "validation": f"{len(data.validation.images):,} images kept out of this run; they alone picked the weights.",
         "weights": f"the moving average at step {record.best.step} of {record.step}, in float16",
         "recipe": record.recipe.model_dump(mode="json", exclude={"architecture", "description", "start_from"}),

@@ -36,12 +36,8 @@ class Learner:
         self._optimiser = _build_optimiser(network, recipe.optimiser)
         self._generator = torch.Generator(cluster.device)
         self._on_gpu = cluster.device.type == "cuda"
-        self._bfloat16 = self._on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        self._bfloat16 = cluster.bfloat16
         self._objective = _prepare(Objective(network, recipe.loss), cluster)
-
-    @property
-    def precision(self) -> str:
-        return "bfloat16" if self._bfloat16 else "float32"
 
     def step(self, step: int) -> Tensor:
         """Take step number `step`, counted from 1, and return its losses without waiting for the device."""
@@ -110,5 +106,6 @@ def _build_optimiser(network: Network, settings: Optimiser) -> torch.optim.AdamW
 def _prepare(objective: Objective, cluster: Cluster) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
     if cluster.device.type == "cuda":
         # A step is a few milliseconds of small kernels, so it is replayed as a CUDA graph. DDP's hooks cannot be.
+        torch.compiler.reset()  # An experiment trains more networks than one function may be recompiled for.
         objective.compile(mode="reduce-overhead" if cluster.size == 1 else "default", dynamic=False)
     return DistributedDataParallel(objective) if cluster.size > 1 else objective

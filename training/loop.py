@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,6 +18,7 @@ from .cluster import Cluster
 from .data import TrainingData
 from .learner import Learner, learning_rate
 from .losses import Objective
+from .plots import plot_curves, plot_reconstructions
 from .progress import StopRequest, progress_bar
 from .validation import validate
 
@@ -24,6 +26,7 @@ METRICS_FILE = "metrics.jsonl"
 
 # Reading a loss makes the processor wait for the GPU, so there it is read only this often.
 _GPU_STEPS_PER_LOOK = 50
+_PLOT_SECONDS = 60
 
 
 class Loop:
@@ -33,7 +36,7 @@ class Loop:
         self._learner, self._data, self._out, self._cluster = learner, data, out, cluster
         self._loss_sums = torch.zeros(2, device=cluster.device)  # Since the last validation.
         self._saved_step = record.step
-        self._saved_at = time.monotonic()
+        self._saved_at = self._plotted_at = time.monotonic()
 
     def restore(self, saved: Mapping[str, Tensor]) -> None:
         for name, tensor in self._tensors().items():
@@ -42,36 +45,48 @@ class Loop:
             tensor.copy_(saved[name])
 
     def run(self) -> None:
-        recipe = self.record.recipe
-        look_every = _GPU_STEPS_PER_LOOK if self._cluster.device.type == "cuda" else 1
-        started = time.monotonic() - self.record.seconds
         with StopRequest() as stop, progress_bar(self.record, self._cluster.leads) as show:
             self._save()
-            for step in range(self.record.step + 1, recipe.steps + 1):
-                self._loss_sums += self._learner.step(step)
-                validating = step % recipe.validate_every == 0 or step == recipe.steps
-                if step % look_every and not validating:
-                    continue
+            started = time.monotonic() - self.record.seconds
+            while not self.record.done:
+                step = self._advance()
                 self.record = self.record.model_copy(update={"step": step, "seconds": time.monotonic() - started})
-                # Every process sees the same numbers, so all of them stop at the same step.
-                shared = torch.cat([self._loss_sums, self._loss_sums.new_tensor([stop.requested])])
-                *sums, stopping = self._cluster.mean(shared).tolist()
-                self._require_finite(math.isfinite(sum(sums)), "loss")
-                losses = [total / ((step - 1) % recipe.validate_every + 1) for total in sums]
+                losses, stopping, saving = self._agree(stop.requested)
+                validating = step % self.record.recipe.validate_every == 0 or step == self.record.recipe.steps
                 if validating:
-                    self._validate(losses)
-                if validating or stopping or time.monotonic() - self._saved_at >= recipe.checkpoint_seconds:
+                    line = Metrics.model_validate_json(self._cluster.from_leader(partial(self._validate, losses)))
+                    self._note(line)
+                if validating or stopping or saving:
                     self._save()
                 show(self.record, sum(losses))
-                if stopping and step < recipe.steps:
+                if stopping and not self.record.done:
                     raise CapsserveError(f"stopped after step {step:,}: run the same command with --resume to go on")
+        if self._cluster.leads:
+            plot_curves(self.record.history, self._out)
 
-    def _validate(self, losses: list[float]) -> None:
-        self._loss_sums.zero_()
-        if not self._cluster.leads:
-            return
-        record, average = self.record, self._learner.average
-        result = validate(Objective(average, record.recipe.loss), self._data.validation, self._data.digit_counts)
+    def _advance(self) -> int:
+        """Take the steps up to the next look at the loss, and return the last one's number."""
+        recipe, done = self.record.recipe, self.record.step
+        stride = _GPU_STEPS_PER_LOOK if self._cluster.device.type == "cuda" else 1
+        last = min(done + stride, recipe.steps, (done // recipe.validate_every + 1) * recipe.validate_every)
+        for step in range(done + 1, last + 1):
+            self._loss_sums += self._learner.step(step)
+        return last
+
+    def _agree(self, stop_requested: bool) -> tuple[list[float], bool, bool]:
+        """The mean losses since the last validation, and whether to stop and to save: the same on every process."""
+        recipe = self.record.recipe
+        save_due = time.monotonic() - self._saved_at >= recipe.checkpoint_seconds
+        wishes = self._loss_sums.new_tensor([stop_requested, save_due])
+        *sums, stopping, saving = self._cluster.mean(torch.cat([self._loss_sums, wishes])).tolist()
+        self._require_finite(math.isfinite(sum(sums)), "loss")
+        steps = (self.record.step - 1) % recipe.validate_every + 1
+        return [total / steps for total in sums], stopping > 0, saving > 0
+
+    def _validate(self, losses: list[float]) -> bytes:
+        record, data = self.record, self._data
+        objective = Objective(self._learner.average, record.recipe.loss)
+        result = validate(objective, data.validation, data.manifest.digit_counts)
         self._require_finite(math.isfinite(result.loss), "validation loss")
         line = Metrics(
             step=record.step,
@@ -82,21 +97,30 @@ class Loop:
             validation_loss=result.loss,
             validation_error=result.error,
         )
-        self.record = record.model_copy(update={"history": (*record.history, line)})
+        if time.monotonic() - self._plotted_at >= _PLOT_SECONDS:
+            plot_curves([*record.history, line], self._out)
+            plot_reconstructions(self._learner.average, data.validation, self._out)
+            self._plotted_at = time.monotonic()
+        return line.model_dump_json().encode()
+
+    def _note(self, line: Metrics) -> None:
+        self._loss_sums.zero_()
+        self.record = self.record.model_copy(update={"history": (*self.record.history, line)})
         if self.record.best is line:
-            for name, tensor in stored_tensors(average).items():
+            for name, tensor in stored_tensors(self._learner.average).items():
                 self.best[name].copy_(tensor)
 
     def _save(self) -> None:
-        if not self._cluster.leads:
-            return
+        self._cluster.from_leader(self._write)
+        self._saved_step, self._saved_at = self.record.step, time.monotonic()
+
+    def _write(self) -> None:
         tensors = self._tensors()
         # The loss is from before the step's update, so it does not vouch for the weights.
         self._require_finite(all(bool(tensor.isfinite().all()) for tensor in tensors.values()), "update")
         write_checkpoint(self._out / CHECKPOINT_FILE, self.record, tensors)
         lines = "".join(line.model_dump_json() + "\n" for line in self.record.history)
         write_atomically(self._out / METRICS_FILE, lines.encode())
-        self._saved_step, self._saved_at = self.record.step, time.monotonic()
 
     def _tensors(self) -> dict[str, Tensor]:
         best = {f"best.{name}": tensor for name, tensor in self.best.items()}

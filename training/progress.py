@@ -25,7 +25,7 @@ def say(message: str) -> None:
 
 
 class StopRequest:
-    """Turns Ctrl-C and SIGTERM into a flag, so that the step under way ends and is saved. A second Ctrl-C ends at once."""
+    """Turns Ctrl-C and SIGTERM into a flag, so that the step under way is saved. A second Ctrl-C ends at once."""
 
     def __init__(self) -> None:
         self.requested = False

@@ -29,9 +29,12 @@ def load_recipe(recipe: str, overrides: Sequence[str] = ()) -> Recipe:
     for override in overrides:
         _override(document, override)
     try:
-        return Recipe.model_validate(document)
+        loaded = Recipe.model_validate(document)
     except ValidationError as error:
         raise UsageError(f"recipe {recipe}: {_explain(error, document)}") from None
+    if loaded.start_from and any(override.startswith("architecture") for override in overrides):
+        raise UsageError(f"fine-tuning keeps the architecture of {loaded.start_from}: leave out --set architecture")
+    return loaded
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

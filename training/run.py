@@ -1,64 +1,114 @@
 """A whole training run, from a recipe to a bundle."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from capsserve.atomic import require_vacant
-from capsserve.bundle import Bundle, open_bundle
+from capsserve.bundle import MANIFEST_FILE, open_bundle, read_manifest
 from capsserve.errors import UsageError
 from capsserve.nn.networks import build_network
-from capsserve.nn.weights import load_network
+from capsserve.nn.weights import load_network, stored_tensors
 
+from .adapt import inherit_weights
 from .checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
-from .cluster import join_cluster
-from .data import open_data
+from .cluster import Cluster
+from .data import TrainingData, open_data
 from .finish import finish
+from .folder import claim_folder
 from .learner import Learner
 from .loop import Loop
+from .progress import say
 from .recipe_files import differences, load_recipe
 
 
-def train(
-    recipe_name: str,
-    out: Path,
-    data_path: Path | None = None,
-    overrides: Sequence[str] = (),
-    resume: bool = False,
-    device: str = "auto",
-    threads: int | None = None,
-) -> Bundle:
-    torch.set_flush_denormal(True)
-    if threads:
-        torch.set_num_threads(threads)
-    checkpoint = out / CHECKPOINT_FILE
-    record, saved = (
-        parse_checkpoint(checkpoint.read_bytes(), checkpoint) if resume and checkpoint.exists() else (None, {})
-    )
-    recipe = load_recipe(recipe_name, [*(record.overrides if record else ()), *overrides])
-    if record is None:
-        require_vacant(out)
-    elif change := next(differences(record.recipe.model_dump(), recipe.model_dump()), None):
-        raise UsageError(f"cannot resume {out}: {change}")
-    start = open_bundle(recipe.start_from) if recipe.start_from and not record else None
-    base = record.base if record else start.manifest if start else None
-    with join_cluster(device) as cluster:
-        data = open_data(recipe, base, data_path, cluster.device)
-        record = record or Record(
-            recipe=recipe,
-            overrides=tuple(overrides),
-            data=str(data_path.resolve()) if data_path else None,
-            data_checksum=data.checksum,
-            base=base,
-            threads=torch.get_num_threads(),
-        )
-        torch.manual_seed(recipe.seed)
-        network = load_network(start) if start else build_network(data.architecture)
-        learner = Learner(network, recipe, data.sampler, cluster)
-        loop = Loop(learner, data, record, out, cluster)
-        if saved:
-            loop.restore(saved)
-        out.mkdir(parents=True, exist_ok=True)
+@dataclass(frozen=True)
+class Request:
+    recipe: str
+    out: Path
+    data: Path | None = None
+    overrides: Sequence[str] = ()
+    resume: bool = False
+    threads: int | None = None
+
+
+def train(request: Request, cluster: Cluster) -> tuple[str, ...]:
+    """Leave a bundle in the output folder. Returns why each unreadable picture was left out."""
+    out = request.out
+    with ExitStack() as cleanup:
+        # Numbers near zero are many times slower on a CPU. Threads inherit this, so it comes before any are made.
+        torch.set_flush_denormal(True)
+        cleanup.callback(torch.set_flush_denormal, False)
+        checkpoint = cluster.from_leader(lambda: claim_folder(out, request.resume, cleanup))
+        if checkpoint:
+            record, saved = parse_checkpoint(checkpoint, out / CHECKPOINT_FILE)
+            _require_same_recipe(request, record)
+            if cluster.from_leader(lambda: b"finished" if _is_finished(out) else None):
+                return ()
+            data, loop = _resume(request, record, saved, cluster)
+        else:
+            data, loop = _begin(request, cluster)
+        if cluster.leads:
+            for cause in data.skipped:
+                say(f"warning: left out: {cause}")
+            _announce(loop.record, data, cluster)
         loop.run()
-    return finish(loop.record, loop.best, data, f"{cluster.hardware}, {learner.precision}", out)
+        torch.set_flush_denormal(False)
+        if cluster.leads:
+            say(f"measuring and exporting the weights of step {loop.record.best.step:,}")
+            finish(loop.record, loop.best, data, cluster, out)
+    return data.skipped
+
+
+def _begin(request: Request, cluster: Cluster) -> tuple[TrainingData, Loop]:
+    recipe = load_recipe(request.recipe, request.overrides)
+    start = open_bundle(recipe.start_from) if recipe.start_from else None
+    base = start.manifest if start else None
+    data = open_data(recipe, base, request.data, cluster.device)
+    record = Record(
+        recipe=recipe,
+        overrides=tuple(request.overrides),
+        data=str(request.data.expanduser().resolve()) if request.data else None,
+        data_checksum=data.checksum,
+        base=base,
+        threads=torch.get_num_threads(),
+    )
+    torch.manual_seed(recipe.seed)
+    network = build_network(data.manifest.architecture)
+    if start:
+        inherit_weights(network, data.manifest.labels, stored_tensors(load_network(start)), start.manifest)
+    return data, Loop(Learner(network, recipe, data.sampler, cluster), data, record, request.out, cluster)
+
+
+def _resume(request: Request, record: Record, saved: dict[str, Tensor], cluster: Cluster) -> tuple[TrainingData, Loop]:
+    torch.set_num_threads(request.threads or record.threads)
+    path = request.data or (Path(record.data) if record.data else None)
+    data = open_data(record.recipe, record.base, path, cluster.device)
+    if record.data_checksum not in (None, data.checksum):
+        raise UsageError(f"cannot resume {request.out}: its data has changed; give the same --data, or a new --out")
+    learner = Learner(build_network(data.manifest.architecture), record.recipe, data.sampler, cluster)
+    loop = Loop(learner, data, record, request.out, cluster)
+    loop.restore(saved)
+    return data, loop
+
+
+def _require_same_recipe(request: Request, record: Record) -> None:
+    recipe = load_recipe(request.recipe, [*record.overrides, *request.overrides])
+    if change := next(differences(record.recipe.model_dump(), recipe.model_dump()), None):
+        raise UsageError(f"cannot resume {request.out}: {change}; keep the run's settings, or choose a new --out")
+
+
+def _is_finished(out: Path) -> bool:
+    return (out / MANIFEST_FILE).exists() and bool(read_manifest(out).graphs)
+
+
+def _announce(record: Record, data: TrainingData, cluster: Cluster) -> None:
+    manifest = data.manifest
+    say(
+        f"{'resuming' if record.step else 'training'} {manifest.name} ({manifest.parameters:,} parameters, "
+        f"{len(manifest.labels)} classes, input {'x'.join(map(str, manifest.input_size))}) "
+        f"on {data.title}; {cluster.hardware}"
+    )

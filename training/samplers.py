@@ -10,7 +10,7 @@ from .recipe import ImageData
 
 class ImageSampler:
     def __init__(self, images: Tensor, labels: Tensor, size: tuple[int, int], settings: ImageData) -> None:
-        """`images` is uint8 [N, C, h, w], no larger than `size`."""
+        """`images` is [N, C, h, w], uint8 or in 0..1, no larger than `size`."""
         self._images, self._labels, self._size, self._settings = images, labels, size, settings
         class_sizes = torch.bincount(labels)
         self._by_class = torch.argsort(labels, stable=True)
@@ -25,7 +25,7 @@ class ImageSampler:
         """A batch made from the images at these indices."""
         settings = self._settings
         picks = torch.stack([first, self._partners(first, generator)] if settings.pairs else [first], dim=1)
-        digits = self._images[picks.flatten()] / 255
+        digits = self._images[picks.flatten()] / (255 if self._images.dtype == torch.uint8 else 1)
         sources = place(digits, self._size, settings.shift, settings.warp, generator).unflatten(0, picks.shape)
         labels = self._labels[picks]
         if 0 < settings.pairs < 1:

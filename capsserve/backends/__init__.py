@@ -1,29 +1,92 @@
 """ONNX Runtime, TensorRT and PyTorch behind one protocol."""
 
+import logging
 import re
 
 from capsserve.bundle import Bundle
 from capsserve.cpus import usable_cores
-from capsserve.errors import BackendError, UsageError, needs_extra
+from capsserve.errors import BackendError, CapsserveError, UsageError, needs_extra
 
-from .base import Backend
+from .base import Backend, one_line
+from .devices import Gpu, find_gpu
 
-BACKENDS = ("auto", "onnxruntime", "tensorrt", "torch")
+BACKENDS = ("onnxruntime", "tensorrt", "torch")
+
+_MAX_THREADS = 1024
+_log = logging.getLogger(__name__)
 
 
 def open_backend(bundle: Bundle, backend: str, device: str, threads: int | None) -> Backend:
-    if backend not in BACKENDS:
-        raise UsageError(f"backend is {backend!r}: choose from {', '.join(BACKENDS)}")
+    """`auto` takes the first that works, fastest first. What was asked for by name is used, or it is an error."""
+    _check_arguments(backend, device, threads)
+    if device == "cpu":
+        return _open_on_cpu(bundle, backend, threads)
+    gpu_required = device != "auto" or backend == "tensorrt"
+    # Its integer convolutions have no GPU kernels.
+    cpu_only = any(graph.target == "cpu" and graph.precision == "int8" for graph in bundle.manifest.graphs)
+    try:
+        if cpu_only:
+            raise BackendError("it was quantised for the CPU, and needs exporting with --target tensorrt")
+        return _open_on_gpu(bundle, backend, find_gpu(device))
+    except BackendError as error:
+        if gpu_required:
+            raise BackendError(
+                f"cannot run {bundle.manifest.name} on a GPU: {error}; see capsserve doctor, "
+                "or use --backend auto --device cpu"
+            ) from error
+        _log.info("%s runs on the CPU: %s", bundle.manifest.name, error)
+    return _open_on_cpu(bundle, backend, threads)
+
+
+def _check_arguments(backend: str, device: str, threads: int | None) -> None:
+    if backend not in ("auto", *BACKENDS):
+        raise UsageError(f"backend is {backend!r}: choose from auto, {', '.join(BACKENDS)}")
     if not (isinstance(device, str) and re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", device)):
         raise UsageError(f"device is {device!r}: use auto, cpu, cuda or cuda:N")
-    if threads is not None and (not isinstance(threads, int) or threads < 1):
-        raise UsageError(f"threads is {threads!r}: give a whole number of 1 or more")
-    if backend == "tensorrt" or device.startswith("cuda"):
-        raise BackendError("no GPU back end is available")
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MAX_THREADS):
+        raise UsageError(f"threads is {threads!r}: give a whole number from 1 to {_MAX_THREADS}")
+    if (backend, device) == ("tensorrt", "cpu"):
+        raise UsageError("the tensorrt back end runs only on a GPU: use device cuda, or another back end")
+
+
+def _open_on_cpu(bundle: Bundle, backend: str, threads: int | None) -> Backend:
     if backend == "torch" or (backend == "auto" and not bundle.manifest.graphs):
-        with needs_extra("train", "the torch back end"):
+        with needs_extra("train", "the torch back end" if backend == "torch" else "a bundle without ONNX graphs"):
             from .torch import TorchBackend
         return TorchBackend(bundle, threads)
     from .onnx_cpu import OnnxCpuBackend
 
     return OnnxCpuBackend(bundle, threads or usable_cores())
+
+
+def _open_on_gpu(bundle: Bundle, backend: str, gpu: Gpu) -> Backend:
+    # PyTorch comes last because it compiles for a minute or so in every new process.
+    order = ["tensorrt", "onnxruntime", "torch"]
+    if any(graph.target == "cuda" for graph in bundle.manifest.graphs):
+        order = ["onnxruntime", "tensorrt", "torch"]
+    reasons = []
+    for name in order if backend == "auto" else [backend]:
+        try:
+            opened = _open_named(bundle, name, gpu)
+        except CapsserveError as error:
+            reasons.append(f"{name}: {error}")
+        except Exception as error:  # Drivers and GPU libraries raise exceptions of every kind.
+            reasons.append(f"{name}: {type(error).__name__}: {one_line(error)}")
+        else:
+            _log.info("%s runs on %s (%s) with %s", bundle.manifest.name, gpu.device, gpu.name, name)
+            return opened
+    raise BackendError("; ".join(reasons))
+
+
+def _open_named(bundle: Bundle, name: str, gpu: Gpu) -> Backend:
+    if name == "tensorrt":
+        with needs_extra("tensorrt", "the tensorrt back end"):
+            from .tensorrt import TensorRtBackend
+        return TensorRtBackend(bundle, gpu)
+    if name == "torch":
+        with needs_extra("train", "the torch back end"):
+            from .torch_cuda import TorchCudaBackend
+        return TorchCudaBackend(bundle, gpu.device)
+    from .onnx_cuda import open_on_cuda
+
+    return open_on_cuda(bundle, gpu)

@@ -16,3 +16,8 @@ class Backend(Protocol):
 
     def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
         """Draw [N, C, H, W] images from poses [N, K, D], each of the class that its one-hot mask [N, K] picks."""
+
+
+def one_line(error: BaseException) -> str:
+    """A runtime's message, fit to stand inside one of ours."""
+    return " ".join(str(error).split()) or type(error).__name__

@@ -1,26 +1,44 @@
-"""Cut a batch into the pieces that a back end runs."""
+"""Cut a batch into the pieces that a back end runs, and join their results."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import numpy as np
 
+from capsserve.graphs import Graph
 from capsserve.tensors import Floats, Outputs
 
+_CPU_PIECE = 16
+_GPU_PIECE = 256
 
-def run_in_pieces(batch: Floats, size: int, run: Callable[[Floats], Outputs]) -> Outputs:
-    if len(batch) <= size:
-        return run(batch)
-    pieces = [run(batch[start : start + size]) for start in range(0, len(batch), size)]
+
+def cpu_piece(graph: Graph) -> int:
+    return graph.chunk if graph.target == "cpu" else _CPU_PIECE
+
+
+def gpu_piece(graph: Graph | None) -> int:
+    return _GPU_PIECE if graph is None or graph.target == "cpu" else graph.chunk
+
+
+def split(batch: Floats, size: int) -> list[Floats]:
+    return [batch[start : start + size] for start in range(0, len(batch), size)]
+
+
+def join(results: Iterable[Outputs]) -> Outputs:
+    pieces = list(results)
+    if len(pieces) == 1:
+        return pieces[0]
     return {
         "scores": np.concatenate([piece["scores"] for piece in pieces]),
         "poses": np.concatenate([piece["poses"] for piece in pieces]),
     }
 
 
+def pad(piece: Floats, size: int) -> Floats:
+    if len(piece) == size:
+        return piece
+    return np.concatenate([piece, np.zeros((size - len(piece), *piece.shape[1:]), np.float32)])
+
+
 def padded_sizes(largest: int) -> list[int]:
     """The only batch sizes that a GPU sees, so that no request pays for tuning or capturing a new one."""
     return [4**power for power in range(largest.bit_length()) if 4**power < largest] + [largest]
-
-
-def padded_size(count: int, largest: int) -> int:
-    return next(size for size in padded_sizes(largest) if size >= count)

@@ -11,6 +11,8 @@ from capsserve.errors import BackendError, BundleError
 from capsserve.graphs import Graph
 from capsserve.tensors import Floats, Outputs
 
+from .base import one_line
+
 Provider = str | tuple[str, Mapping[str, str]]
 
 CPU = "CPUExecutionProvider"
@@ -21,8 +23,8 @@ def session_options(threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _FATAL_ONLY
-    # Workers spin between the operators of a run, but not between runs, when decoding needs the cores.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Spinning workers gain a few percent on an idle machine and take cores from decoding on a busy one.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
 
 
@@ -38,39 +40,44 @@ def run_encoder(session: Any, batch: Floats) -> Outputs:
     return {"scores": scores, "poses": poses}
 
 
+def encoders(bundle: Bundle) -> list[Graph]:
+    """By rising `min_batch`, and never empty. A GPU runs the first."""
+    graphs = [graph for graph in bundle.manifest.graphs if graph.role == "encoder"]
+    if not graphs:
+        raise BackendError(f"bundle {bundle.folder} has no ONNX graph: run capsserve export on it")
+    return sorted(graphs, key=lambda graph: graph.min_batch)
+
+
 class Sessions:
-    """Each graph's CPU session, opened on first use: folding a large network's weights takes a moment.
+    """CPU sessions, each opened on first use: transforming a large network's weights takes a moment.
 
     The files are read at once, so that a bundle replaced on disk cannot mix into a model that is already loaded.
     """
 
-    def __init__(self, bundle: Bundle, graphs: Sequence[Graph], threads: int) -> None:
+    def __init__(self, bundle: Bundle) -> None:
+        graphs = bundle.manifest.graphs
+        self._decoder = next((graph for graph in graphs if graph.role == "decoder"), None)
         self._folder = bundle.folder
-        self._threads = threads
         self._weights = bundle.weights_path.read_bytes()
         self._contents = {graph.file: (bundle.folder / graph.file).read_bytes() for graph in graphs}
         self._locks = {graph.file: threading.Lock() for graph in graphs}
-        self._open: dict[str, Any] = {}
-        self._decoder = next((graph for graph in graphs if graph.role == "decoder"), None)
+        self._open: dict[tuple[str, int], Any] = {}
 
-    def get(self, graph: Graph) -> Any:
+    def get(self, graph: Graph, threads: int) -> Any:
+        key = graph.file, threads
         with self._locks[graph.file]:
-            if graph.file not in self._open:
+            if key not in self._open:
                 try:
-                    session = open_session(self._contents[graph.file], self._weights, session_options(self._threads))
+                    self._open[key] = open_session(self._contents[graph.file], self._weights, session_options(threads))
                 except Exception as error:  # ONNX Runtime's exceptions have no base class of their own.
                     raise BundleError(
                         f"ONNX Runtime cannot open {self._folder / graph.file} ({one_line(error)}): export it again"
                     ) from error
-                self._open[graph.file] = session
-            return self._open[graph.file]
+            return self._open[key]
 
     def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
+        """Reconstructions are rare and cheap, so they are drawn on one CPU thread wherever the encoder runs."""
         if self._decoder is None:
-            raise BackendError(f"bundle {self._folder} has no decoder graph, so it cannot draw reconstructions")
-        drawn: Floats = self.get(self._decoder).run(None, {"poses": poses, "mask": mask})[0]
+            raise BackendError(f"bundle {self._folder} has no decoder graph: export it for another target")
+        drawn: Floats = self.get(self._decoder, 1).run(None, {"poses": poses, "mask": mask})[0]
         return drawn
-
-
-def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split())

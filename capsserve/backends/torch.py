@@ -1,4 +1,4 @@
-"""Run the PyTorch reference."""
+"""Run the PyTorch reference on the CPU, just as it is written."""
 
 import torch
 
@@ -6,7 +6,9 @@ from capsserve.bundle import Bundle
 from capsserve.nn.weights import load_network
 from capsserve.tensors import Floats, Outputs
 
-_CHUNK = 32
+from .batches import join, split
+
+_CHUNK = 16
 
 
 class TorchBackend:
@@ -14,17 +16,18 @@ class TorchBackend:
     device = "cpu"
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
-        if threads:
+        if threads:  # The setting is the whole process's, so it is left alone unless asked for.
             torch.set_num_threads(threads)
-        self._network = load_network(bundle)
+        self.network = load_network(bundle).requires_grad_(False)
 
-    @torch.inference_mode()
     def infer(self, batch: Floats) -> Outputs:
-        scores, poses = zip(*map(self._network, torch.tensor(batch).split(_CHUNK)), strict=True)
-        return {"scores": torch.cat(scores).numpy(), "poses": torch.cat(poses).numpy()}
+        return join(map(self._run, split(batch, _CHUNK)))
 
-    @torch.inference_mode()
     def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
-        assert self._network.decoder is not None
-        drawn: Floats = self._network.decoder(torch.tensor(poses), torch.tensor(mask)).numpy()
+        assert self.network.decoder is not None
+        drawn: Floats = self.network.decoder(torch.tensor(poses), torch.tensor(mask)).numpy()
         return drawn
+
+    def _run(self, piece: Floats) -> Outputs:
+        scores, poses = self.network(torch.tensor(piece))
+        return {"scores": scores.numpy(), "poses": poses.numpy()}

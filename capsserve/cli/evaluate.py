@@ -1,5 +1,64 @@
 """`capsserve evaluate`."""
 
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
 
-def evaluate() -> None:
-    raise NotImplementedError
+import typer
+
+from . import flags
+from .terminal import printable
+
+
+def evaluate(
+    model: flags.ModelArgument,
+    data: Annotated[
+        Path | None,
+        typer.Option("--data", help="IDX files, an npz file, class subfolders or affNIST. Default: download MNIST."),
+    ] = None,
+    test: Annotated[
+        Literal["singles", "pairs", "affine"] | None,
+        typer.Option("--test", help="Only this test. Default: singles and pairs, as far as the model reads them."),
+    ] = None,
+    images: Annotated[
+        int | None, typer.Option("--images", min=1, help="Images in each test. Default: one for each test image.")
+    ] = None,
+    mistakes: Annotated[Path | None, typer.Option("--mistakes", help="Draw the mistakes in this PNG file.")] = None,
+    backend: flags.BackendFlag = "auto",
+    device: flags.DeviceFlag = "auto",
+    threads: flags.ThreadsFlag = None,
+    as_json: flags.JsonFlag = False,
+) -> None:
+    """Measure a model's error on labelled data."""
+    from capsserve.evaluation import drawing, report, trials
+    from capsserve.evaluation.datasets import CLOTHES, DIGITS, DataError
+    from capsserve.evaluation.results import run_trial
+    from capsserve.evaluation.sources import open_source
+    from capsserve.model import Model
+
+    if mistakes:
+        drawing.check_png_path(mistakes)
+    loaded = Model(model, backend, device, threads)
+    manifest = loaded.manifest
+    dataset = {DIGITS: "mnist", CLOTHES: "fashion-mnist"}.get(manifest.labels, "own")
+    source = open_source(data, dataset, manifest.input_size, manifest.preparation)
+    labelled = source.read("test") or source.read_all()
+    for cause in labelled.skipped:
+        print(f"warning: left out: {printable(cause)}", file=sys.stderr)
+
+    makers = {"singles": trials.single_trial, "pairs": trials.pair_trial, "affine": trials.affine_trial}
+    chosen = [makers[test](labelled, manifest, images)] if test else trials.possible_trials(labelled, manifest, images)
+    if not chosen:
+        raise DataError(f"model {manifest.name} reads only pairs, and its input has no room to make them of this data")
+    results = [run_trial(trial, manifest, lambda batch: loaded.run(batch)["scores"]) for trial in chosen]
+    if as_json:
+        heading = {"model": manifest.name, "backend": loaded.backend.name, "device": loaded.backend.device}
+        print(json.dumps(heading | {"skipped": labelled.skipped, "results": [each.to_dict() for each in results]}))
+    else:
+        title = printable(f"{manifest.name} on {loaded.backend.name}, {loaded.backend.device}")
+        print(title, report.error_table(results), *map(report.confusion_table, results), sep="\n\n")
+    if mistakes:
+        drawing.save_png(report.mistake_sheet(results), mistakes)
+    if labelled.skipped:
+        raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)

@@ -1,5 +1,38 @@
 """`capsserve explain`."""
 
+from pathlib import Path
+from typing import Annotated
 
-def explain() -> None:
-    raise NotImplementedError
+import typer
+
+from . import flags
+from .terminal import printable
+
+
+def explain(
+    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="An image file.")],
+    out: Annotated[Path, typer.Option("--out", help="The PNG file to draw.")],
+    model: flags.ModelFlag = "digits",
+    digits: flags.DigitsFlag = "auto",
+    raw: flags.RawFlag = False,
+    backend: flags.BackendFlag = "auto",
+    device: flags.DeviceFlag = "auto",
+) -> None:
+    """Draw what the model saw in a picture, its scores, each digit alone and what the pose dimensions do."""
+    from capsserve.errors import CapsserveError, UsageError
+    from capsserve.evaluation.drawing import check_png_path, save_png
+    from capsserve.explain import draw_explanation
+    from capsserve.model import Model, prepare_picture
+    from capsserve.options import ReadOptions, parse_digits
+
+    check_png_path(out)
+    if out.exists() and image.exists() and out.samefile(image):
+        raise UsageError(f"--out {out} is the picture itself: choose another name")
+    options = ReadOptions(parse_digits(digits), raw, poses=True, crop=True)
+    loaded = Model(model, backend, device)
+    options.check(loaded.manifest)
+    [prediction] = loaded.read([prepare_picture(image, loaded.manifest, options)], options)
+    if prediction.error:
+        raise CapsserveError(prediction.error.message)
+    save_png(draw_explanation(loaded, prediction), out)
+    print(printable(f"{image}: {' '.join(prediction.labels) or 'no digit'}, drawn in {out}"))

@@ -1,18 +1,26 @@
-"""Read MNIST and data sets in its format."""
+"""Labelled images in memory, and the IDX files that MNIST and Fashion-MNIST come in."""
 
 import gzip
 import math
 import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from capsserve.errors import CapsserveError
+from capsserve.tensors import Floats
 
 Split = Literal["train", "test"]
 
+DIGITS = tuple("0123456789")
+CLOTHES = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
+
+# The two sets have the same file names, so they are told apart by the first labels of each split.
+_TITLES = {"5041921314": "MNIST", "7210414959": "MNIST", "9003027255": "Fashion-MNIST", "9211614657": "Fashion-MNIST"}
 _PREFIXES = {"train": "train", "test": "t10k"}
 _UNSIGNED_BYTES = b"\0\0\x08"
 _GZIP = b"\x1f\x8b"
@@ -25,6 +33,36 @@ _SUBFOLDERS = {
 
 class DataError(CapsserveError):
     """A data set is missing, damaged or does not suit the model."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    title: str
+    images: NDArray[Any]  # [N, C, H, W]: uint8, or float32 in 0..1.
+    labels: NDArray[np.int64]  # [N] indices into `names`.
+    names: tuple[str, ...]
+    ink: bool | None  # Whether this is light writing on black; None where the format does not tell.
+    sources: tuple[str, ...] = ()  # Each picture's file, relative to the data folder.
+    skipped: tuple[str, ...] = ()  # Why each unreadable picture was left out.
+
+
+def as_floats(images: NDArray[Any]) -> Floats:
+    return images / np.float32(255) if images.dtype == np.uint8 else images
+
+
+def index_names(names: Sequence[str]) -> tuple[NDArray[np.int64], tuple[str, ...]]:
+    """Each name's index among the distinct names, which are sorted with numbers first and in their own order."""
+    distinct = sorted(set(names), key=lambda name: (int(name) if name.isdecimal() else math.inf, name))
+    indices = {name: index for index, name in enumerate(distinct)}
+    return np.array([indices[name] for name in names], np.int64), tuple(distinct)
+
+
+def read_labelled_idx(folder: Path, split: Split, dataset: str) -> Labelled:
+    images, labels = read_idx_set(folder, split)
+    title = _TITLES.get("".join(map(str, labels[:10])))
+    clothes = title == "Fashion-MNIST" if title else dataset == "fashion-mnist" and labels.max() < len(CLOTHES)
+    names = CLOTHES if clothes else tuple(map(str, range(labels.max() + 1)))
+    return Labelled(title or folder.resolve().name, images[:, None], labels, names, ink=not clothes)
 
 
 def find_idx_folder(folder: Path, dataset: str = "mnist") -> Path | None:

@@ -1,6 +1,7 @@
 """Mix clean digits, worn digits, normalised pages and noise into batches."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +19,22 @@ from .pools import make_glyphs, make_pages
 from .settings import Mixture, PictureData
 from .wear import noise, wear
 
-# How often a digit is not from MNIST. Clean tensors mostly are; so are the pairs that people have pictures of.
-_OTHER_HANDS = {"clean_singles": 0.15, "clean_pairs": 0.04, "worn_singles": 0.6, "worn_pairs": 0.15}
+
+class _Kind(NamedTuple):
+    paired: bool
+    worn: bool
+    shift: int
+    other_hands: float  # How often a digit is not from MNIST.
+    apart: int = 0  # Pixels by which each of the two is moved outwards.
+
+
+_KINDS = {
+    "clean_singles": _Kind(paired=False, worn=False, shift=2, other_hands=0.15),
+    "clean_pairs": _Kind(paired=True, worn=False, shift=SHIFT, other_hands=0.04),
+    "worn_singles": _Kind(paired=False, worn=True, shift=2, other_hands=0.6),
+    "worn_pairs": _Kind(paired=True, worn=True, shift=SHIFT, other_hands=0.15),
+    "worn_neighbours": _Kind(paired=True, worn=True, shift=2, other_hands=0.3, apart=6),
+}
 
 
 class PictureSampler:
@@ -49,14 +64,14 @@ class PictureSampler:
             images = noise(count, self._size, generator)
             absent = torch.full((count, 2), -1, device=images.device)
             return Batch(images, torch.zeros(count, 2, 1, *self._size, device=images.device), absent)
-        batch = self._draw_digits(count, kind.endswith("pairs"), _OTHER_HANDS[kind], generator)
-        return wear(batch, self._digit_size, generator) if kind.startswith("worn") else batch
+        batch = self._draw_digits(count, _KINDS[kind], generator)
+        return wear(batch, self._digit_size, generator) if _KINDS[kind].worn else batch
 
-    def _draw_digits(self, count: int, paired: bool, other_hands: float, generator: torch.Generator) -> Batch:
+    def _draw_digits(self, count: int, kind: _Kind, generator: torch.Generator) -> Batch:
         device = generator.device
         # One hand writes both digits. The partner is the first of several candidates that is of another class.
         chances = torch.rand(count, 13, generator=generator, device=device)
-        from_mnist = (chances[:, :1] >= other_hands) & bool(self._mnist_count)
+        from_mnist = (chances[:, :1] >= kind.other_hands) & bool(self._mnist_count)
         candidates = torch.where(
             from_mnist,
             (chances[:, 1:] * self._mnist_count).long(),
@@ -66,12 +81,13 @@ class PictureSampler:
         picks = torch.cat([candidates[:, :1], candidates.gather(1, partner)], dim=1)
 
         digits = self._images[picks.flatten()].unsqueeze(1) / 255
-        shift = SHIFT if paired else 2
-        warped, plain = (place(digits, self._size, shift, warp, generator) for warp in (True, False))
-        keep_plain = torch.rand(count, 1, 1, 1, 1, generator=generator, device=device) < (0.4 if paired else 0)
+        warped, plain = (place(digits, self._size, kind.shift, warp, generator) for warp in (True, False))
+        keep_plain = torch.rand(count, 1, 1, 1, 1, generator=generator, device=device) < (0.4 if kind.paired else 0)
         sources = torch.where(keep_plain, plain.unflatten(0, (count, 2)), warped.unflatten(0, (count, 2)))
         labels = self._labels[picks]
-        if not paired:
+        if kind.apart:
+            sources = torch.stack([sources[:, 0].roll(-kind.apart, -1), sources[:, 1].roll(kind.apart, -1)], dim=1)
+        if not kind.paired:
             sources[:, 1], labels[:, 1] = 0, -1
         return Batch(sources.sum(dim=1).clamp(max=1), sources, labels)
 

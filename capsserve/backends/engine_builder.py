@@ -1,0 +1,129 @@
+"""One engine builder for TensorRT 10, TensorRT 11 and TensorRT-RTX. Precision comes from the graph."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from capsserve.errors import BackendError, needs_extra
+
+from .batches import padded_sizes
+
+TENSORRT = "tensorrt"
+RTX = "tensorrt_rtx"
+DEFAULT_WORKSPACE_MIB = 4096
+
+_EXTRAS = {TENSORRT: "tensorrt", RTX: "rtx"}
+_OLDEST_TENSORRT = 10
+_LARGEST_FIXED_BATCH = 16
+
+
+@dataclass(frozen=True)
+class BuildSettings:
+    max_batch: int
+    workspace_mib: int = DEFAULT_WORKSPACE_MIB
+
+    @property
+    def batch_sizes(self) -> list[int]:
+        """One optimisation profile each. All but the last are fixed, so that a CUDA graph can replay them."""
+        return [size for size in padded_sizes(self.max_batch)[:-1] if size <= _LARGEST_FIXED_BATCH] + [self.max_batch]
+
+
+def is_installed(name: str) -> bool:
+    return importlib.util.find_spec(name) is not None
+
+
+class Library:
+    """`tensorrt` or `tensorrt_rtx`. Most calls fail by returning None or False, and leave the reason in the log."""
+
+    _loaded: dict[str, "Library"] = {}
+
+    @classmethod
+    def load(cls, name: str) -> "Library":
+        """One for each name, because the library keeps the first logger that it is given."""
+        if name not in cls._loaded:
+            cls._loaded[name] = cls(name)
+        return cls._loaded[name]
+
+    def __init__(self, name: str) -> None:
+        with needs_extra(_EXTRAS[name], "a TensorRT engine"):
+            self.api: Any = importlib.import_module(name)
+        self.name = name
+        self.version: str = self.api.__version__
+        if name == TENSORRT and int(self.version.split(".")[0]) < _OLDEST_TENSORRT:
+            raise BackendError(f"TensorRT {self.version} is too old: install {_OLDEST_TENSORRT} or later")
+        self._errors: list[str] = []
+        self.logger = _collecting_logger(self.api, self._errors)
+
+    def require(self, result: Any, action: str) -> Any:
+        reasons = "; ".join(self._errors) or "it gave no reason"
+        self._errors.clear()
+        if result is None or result is False:
+            raise BackendError(f"{self.name} {self.version} cannot {action}: {reasons}")
+        return result
+
+
+def build_engine(
+    library: Library,
+    graph: bytes,
+    settings: BuildSettings,
+    timings: bytes = b"",
+    progress: Callable[[str], None] = lambda phase: print(phase, file=sys.stderr),
+) -> tuple[bytes, bytes]:
+    """The engine for a self-contained graph, and the timing cache `timings` with what this build added."""
+    api, require = library.api, library.require
+    builder = require(api.Builder(library.logger), "start its builder")
+    # Needed on TensorRT 10; from 11 on every network is strongly typed.
+    strongly_typed = getattr(api.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
+    network = require(
+        builder.create_network(0 if strongly_typed is None else 1 << int(strongly_typed)), "make a network"
+    )
+    parser = api.OnnxParser(network, library.logger)
+    if not parser.parse(graph):
+        errors = map(parser.get_error, range(parser.num_errors))
+        reasons = "; ".join(f"{error.node_operator()} {error.desc()}".strip() for error in errors)
+        raise BackendError(f"{library.name} {library.version} cannot parse the graph: {' '.join(reasons.split())}")
+
+    config = require(builder.create_builder_config(), "make a configuration")
+    config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, settings.workspace_mib * 2**20)
+    config.clear_flag(api.BuilderFlag.TF32)  # Float32 in a graph is there for its precision.
+    config.progress_monitor = _phase_monitor(api, progress)
+    image = network.get_input(0)
+    for size in settings.batch_sizes:
+        profile = builder.create_optimization_profile()
+        smallest = 1 if size == settings.max_batch else size
+        profile.set_shape(image.name, *((batch, *tuple(image.shape)[1:]) for batch in (smallest, size, size)))
+        require(config.add_optimization_profile(profile) >= 0, f"add a profile for batch {size}")
+
+    cache = config.create_timing_cache(timings)
+    if cache is None or not config.set_timing_cache(cache, False):  # Damaged, or measured on another GPU.
+        cache = require(config.create_timing_cache(b""), "make a timing cache")
+        require(config.set_timing_cache(cache, False), "use a timing cache")
+    engine = require(builder.build_serialized_network(network, config), "build the engine")
+    return bytes(engine), bytes(cache.serialize())
+
+
+def _collecting_logger(api: Any, errors: list[str]) -> Any:
+    class Logger(api.ILogger):  # type: ignore[misc]
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(api.ILogger.Severity.ERROR):
+                errors.append(" ".join(message.split()))
+
+    return Logger()
+
+
+def _phase_monitor(api: Any, progress: Callable[[str], None]) -> Any:
+    class Monitor(api.IProgressMonitor):  # type: ignore[misc]
+        def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
+            if parent is None:
+                progress(f"TensorRT: {phase}")
+
+        def step_complete(self, phase: str, step: int) -> bool:
+            return True
+
+        def phase_finish(self, phase: str) -> None:
+            pass
+
+    return Monitor()

@@ -1,0 +1,83 @@
+"""Where engines come from: the bundle, then the user's cache, then a new build from the bundle's graph."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+from platformdirs import user_cache_path
+
+from capsserve.atomic import write_atomically
+from capsserve.bundle import WEIGHTS_FILE, Bundle
+from capsserve.errors import BackendError
+
+from .batches import gpu_piece
+from .devices import Gpu
+from .engine_builder import DEFAULT_WORKSPACE_MIB, RTX, BuildSettings, Library, build_engine
+from .folding import fold_constants
+from .sessions import encoders
+
+_LAYOUT_VERSION = 1  # Of an engine's profiles. It is part of each name, so other releases' engines are never picked up.
+_log = logging.getLogger(__name__)
+
+
+class EngineStore:
+    """A TensorRT engine fits one kind of GPU. A TensorRT-RTX engine is portable, and needs none to be built."""
+
+    def __init__(
+        self, bundle: Bundle, library: Library, gpu: Gpu | None, workspace_mib: int = DEFAULT_WORKSPACE_MIB
+    ) -> None:
+        self._bundle = bundle
+        self._library = library
+        self._graph = encoders(bundle)[0]
+        self.settings = BuildSettings(gpu_piece(self._graph), workspace_mib)
+        hardware = None if gpu is None or library.name == RTX else (gpu.name, gpu.capability)
+        platform = _LAYOUT_VERSION, library.name, library.version, hardware
+        files = bundle.manifest.files
+        key = _digest(platform, files[WEIGHTS_FILE], files[self._graph.file], self.settings.max_batch)
+        self.file_name = f"{library.name}-{self._graph.precision}-{key}.engine"
+        cache = user_cache_path("capsserve") / "engines"
+        self._cached = cache / self.file_name
+        self._timings = cache / f"{library.name}-{_digest(platform)}.timings"
+
+    def start(self, attempt: Callable[[bytes], None]) -> None:
+        """Hand engines to `attempt` until one is not refused. A new one is kept only once it has been accepted."""
+        shipped = [self._bundle.folder / self.file_name] if self.file_name in self._bundle.manifest.files else []
+        for path in [*shipped, self._cached]:
+            if engine := _read(path):
+                try:
+                    return attempt(engine)
+                except BackendError as error:
+                    _log.warning("%s does not fit, so it is built again: %s", path, error)
+        engine = self.build()
+        attempt(engine)
+        _keep(self._cached, engine)
+
+    def build(self) -> bytes:
+        model = onnx.load(self._bundle.folder / self._graph.file, load_external_data=False)
+        graph = fold_constants(model, self._bundle.weights_path.read_bytes()).SerializeToString()
+        engine, timings = build_engine(self._library, graph, self.settings, _read(self._timings))
+        _keep(self._timings, timings)
+        return engine
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+def _keep(path: Path, content: bytes) -> None:
+    """A cache that cannot be written, as in a read-only container, only costs time."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, content)
+    except OSError as error:
+        _log.warning("cannot write %s (%s): set XDG_CACHE_HOME to a folder that can be written", path, error.strerror)

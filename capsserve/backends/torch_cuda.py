@@ -1,0 +1,86 @@
+"""PyTorch on CUDA: compiled, and replayed as CUDA graphs."""
+
+import threading
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from capsserve.bundle import Bundle
+from capsserve.errors import BackendError
+from capsserve.graphs import Precision
+from capsserve.tensors import Floats, Outputs
+
+from .batches import gpu_piece, join, padded_sizes, split
+from .reference import self_check
+from .torch import TorchBackend
+from .torch_rewrites import rewrite_for_gpu
+
+Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+_WARM_UP_RUNS = 3
+
+
+class TorchCudaBackend:
+    """Float16 for a bundle that was exported in reduced precision, else float32."""
+
+    name = "torch"
+
+    def __init__(self, bundle: Bundle, device: str) -> None:
+        if not torch.cuda.is_available():
+            raise BackendError(
+                f"PyTorch {torch.__version__} cannot use CUDA: install a CUDA build that suits the driver"
+            )
+        self.device = device
+        self._reference = TorchBackend(bundle, None)
+        self._lock = threading.Lock()
+        graph = next((graph for graph in bundle.manifest.graphs if graph.role == "encoder"), None)
+        precision: Precision = "fp32" if graph is None or graph.precision == "fp32" else "fp16"
+        sizes = padded_sizes(gpu_piece(graph))
+        self._network = rewrite_for_gpu(self._reference.network, half=precision == "fp16").to(device)
+        compiled = torch.compile(self._network, fullgraph=True)
+        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._stream.wait_stream(torch.cuda.current_stream(device))
+        # A graph replays the kernels chosen now, so these settings need not outlast the capture.
+        with torch.cuda.device(device), torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+            # The largest comes first: the first size is compiled for alone, and the rest share a general version.
+            replays = [_Replay(compiled, (size, *bundle.manifest.input_size), self._stream) for size in sizes[::-1]]
+        self._replays = replays[::-1]
+        self_check(self, bundle, precision, sizes)
+
+    def infer(self, batch: Floats) -> Outputs:
+        return join(map(self._run, split(batch, self._replays[-1].size)))
+
+    def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
+        return self._reference.reconstruct(poses, mask)
+
+    def _run(self, piece: Floats) -> Outputs:
+        replay = next(replay for replay in self._replays if replay.size >= len(piece))
+        with self._lock, torch.cuda.stream(self._stream):
+            return replay.run(piece)
+
+
+class _Replay:
+    """The network at one batch size, with the copies from and to pinned memory inside the graph."""
+
+    def __init__(self, forward: Forward, shape: tuple[int, ...], stream: torch.cuda.Stream) -> None:
+        self.size = shape[0]
+        self._stream = stream
+        self._image = torch.zeros(shape, pin_memory=True)
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.no_grad(), torch.cuda.stream(stream):
+            self._on_gpu = self._image.to(stream.device)
+            for _ in range(_WARM_UP_RUNS):
+                results = forward(self._on_gpu)
+            self._results = [torch.empty(result.shape, pin_memory=True) for result in results]
+            with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+                self._on_gpu.copy_(self._image, non_blocking=True)
+                for pinned, result in zip(self._results, forward(self._on_gpu), strict=True):
+                    pinned.copy_(result.contiguous(), non_blocking=True)
+
+    def run(self, piece: Floats) -> Outputs:
+        self._image.numpy()[: len(piece)] = piece  # Rows past these hold earlier images, which affect nothing.
+        self._graph.replay()
+        self._stream.synchronize()
+        scores, poses = (result.numpy()[: len(piece)].copy() for result in self._results)
+        return {"scores": scores, "poses": poses}

@@ -1,0 +1,83 @@
+"""The reference network rearranged for a GPU: the same sums, in products that tensor cores take."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from capsserve.nn.layers import ClassCapsules, StemLayer
+from capsserve.nn.networks import Network
+from capsserve.nn.routing.dynamic import DynamicRouter
+from capsserve.nn.squash import length, squash
+
+_TENSOR_CORE_WIDTH = 8
+
+
+def rewrite_for_gpu(network: Network, half: bool) -> nn.Module:
+    """A copy that takes and gives float32. With `half`, the stem, the convolutions and the votes are float16."""
+    dtype = torch.float16 if half else torch.float32
+    rewritten = copy.deepcopy(network)
+    rewritten.decoder = None
+    for parent in list(rewritten.modules()):
+        for name, layer in parent.named_children():
+            if isinstance(layer, ClassCapsules) and type(layer.router) is DynamicRouter:
+                setattr(parent, name, _RoutingWithoutVotes(layer, dtype))
+            elif isinstance(layer, nn.Conv2d):
+                # What follows a stem's convolution is safe in float16; anything else gets float32 back.
+                setattr(
+                    parent, name, _Convolution(layer, dtype, dtype if isinstance(parent, StemLayer) else torch.float32)
+                )
+            elif isinstance(layer, nn.Linear):
+                layer.register_forward_pre_hook(lambda _, inputs: tuple(tensor.float() for tensor in inputs))
+    return rewritten.eval()
+
+
+class _Convolution(nn.Module):
+    """Channels last. With too few channels for cuDNN's fast kernels, it is a padded product with the patches."""
+
+    def __init__(self, layer: nn.Conv2d, dtype: torch.dtype, result_dtype: torch.dtype) -> None:
+        super().__init__()
+        self.layer = layer.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.result_dtype = result_dtype
+        plain = layer.groups == 1 and layer.dilation == (1, 1) and layer.padding_mode == "zeros"
+        self.thin = plain and layer.in_channels < _TENSOR_CORE_WIDTH and not isinstance(layer.padding, str)
+
+    def forward(self, features: Tensor) -> Tensor:
+        layer = self.layer
+        features = features.to(layer.weight.dtype)
+        result: Tensor = self._product(features) if self.thin else layer(features)
+        return result.to(self.result_dtype)
+
+    def _product(self, features: Tensor) -> Tensor:
+        layer = self.layer
+        top, left = layer.padding
+        patches = functional.pad(features, (left, left, top, top))
+        for axis in (0, 1):
+            patches = patches.unfold(2 + axis, layer.kernel_size[axis], layer.stride[axis])
+        patches = patches.permute(0, 2, 3, 1, 4, 5).flatten(3)
+        filler = (0, -patches.shape[-1] % _TENSOR_CORE_WIDTH)
+        kernel = functional.pad(layer.weight.flatten(1), filler)
+        return functional.linear(functional.pad(patches, filler), kernel, layer.bias).permute(0, 3, 1, 2)
+
+
+class _RoutingWithoutVotes(nn.Module):
+    """Weighs the capsules first and transforms them after, so that the votes never travel through memory."""
+
+    def __init__(self, layer: ClassCapsules, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.iterations = layer.router.iterations
+        # [classes, dimensions, children * child dimensions]
+        self.transforms = nn.Buffer(layer.transforms.detach().permute(1, 2, 0, 3).flatten(2).to(dtype).contiguous())
+
+    def forward(self, capsules: Tensor) -> tuple[Tensor, Tensor]:
+        classes, dtype = len(self.transforms), self.transforms.dtype
+        summed = capsules.flatten(1).to(dtype) @ self.transforms.mT
+        total = poses = squash(summed.float() / classes)
+        for _ in range(self.iterations - 1):
+            carried = (total.to(dtype) @ self.transforms).unflatten(2, capsules.shape[1:])
+            coupling = (carried * capsules).sum(-1, keepdim=True).softmax(0)
+            poses = squash(((coupling * capsules).flatten(2).to(dtype) @ self.transforms.mT).float())
+            total = total + poses
+        poses = poses.transpose(0, 1)
+        return poses, length(poses)

@@ -1,0 +1,74 @@
+"""Fit a network to other data: another input size or other classes."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capsserve.architecture import Architecture, CapsuleArchitecture
+from capsserve.manifest import Manifest
+from capsserve.nn.networks import Network
+from capsserve.nn.weights import stored_tensors
+
+# The paper's largest grid of primary capsules is 10x10; the next layer grows with it.
+_MAX_CELLS = 100
+# The axis of each tensor that runs over the classes, in equal blocks.
+_CLASS_AXES = {"classes.transforms": 1, "decoder.hidden.0.weight": 1, "classes.weight": 0, "classes.bias": 0}
+
+
+def fit_architecture(architecture: Architecture, input_size: tuple[int, int, int], classes: int) -> Architecture:
+    """For a smaller input, kernels shrink until they fit. For a much larger one, the stem gains halving layers."""
+    layout = architecture.model_dump(mode="json") | {"input_size": input_size, "classes": classes}
+    if input_size[1:] != architecture.input_size[1:]:
+        grid = architecture.primary_grid if isinstance(architecture, CapsuleArchitecture) else architecture.feature_grid
+        last = layout["stem"][-1] if layout["stem"] else {"channels": 32}
+        halving = last | {"kernel": 3, "stride": 2, "padding": 1}
+        while _cells(_shrunk(layout)) > max(_MAX_CELLS, math.prod(grid)):
+            layout["stem"].append(halving)
+        layout = _shrunk(layout)
+    return type(architecture).model_validate(layout)
+
+
+def _shrunk(layout: dict[str, Any]) -> dict[str, Any]:
+    side = min(layout["input_size"][1:])
+    layers = []
+    for layer in _layers(layout):
+        kernel = min(layer["kernel"], side + 2 * layer.get("padding", 0))
+        side = _after(layer | {"kernel": kernel, "pool": 1}, side)
+        pool = min(layer.get("pool", 1), side)
+        side //= pool
+        layers.append(layer | {"kernel": kernel} | ({"pool": pool} if "pool" in layer else {}))
+    return layout | ({"stem": layers[:-1], "primary": layers[-1]} if "primary" in layout else {"stem": layers})
+
+
+def _cells(layout: dict[str, Any]) -> int:
+    _, rows, columns = layout["input_size"]
+    for layer in _layers(layout):
+        rows, columns = _after(layer, rows), _after(layer, columns)
+    return int(rows * columns)
+
+
+def _layers(layout: dict[str, Any]) -> list[dict[str, int]]:
+    return [*layout["stem"], *([layout["primary"]] if "primary" in layout else [])]
+
+
+def _after(layer: dict[str, int], side: int) -> int:
+    return ((side + 2 * layer.get("padding", 0) - layer["kernel"]) // layer["stride"] + 1) // layer.get("pool", 1)
+
+
+@torch.no_grad()
+def inherit_weights(network: Network, labels: tuple[str, ...], old: Mapping[str, Tensor], base: Manifest) -> None:
+    """Copy what fits. Classes are matched by name; a new one keeps its random start."""
+    kept = [(index, base.labels.index(label)) for index, label in enumerate(labels) if label in base.labels]
+    for name, tensor in stored_tensors(network).items():
+        if name not in old:
+            continue
+        parts = [(tensor, old[name])]
+        if (axis := _CLASS_AXES.get(name)) is not None:
+            new_blocks, old_blocks = tensor.chunk(len(labels), axis), old[name].chunk(len(base.labels), axis)
+            parts = [(new_blocks[new_index], old_blocks[old_index]) for new_index, old_index in kept]
+        for target, source in parts:
+            if target.shape == source.shape:
+                target.copy_(source)

@@ -1,0 +1,187 @@
+"""The experiments of Sabour, Frosst and Hinton (2017): each trains a few variants and tests them alike."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from capsserve.atomic import write_atomically
+from capsserve.cli.terminal import table
+from capsserve.errors import CapsserveError, UsageError
+from capsserve.evaluation.affine import read_affnist
+from capsserve.evaluation.datasets import DataError, Labelled, read_labelled_idx
+from capsserve.evaluation.downloads import download
+from capsserve.evaluation.report import with_interval
+from capsserve.evaluation.results import Result, run_trial
+from capsserve.evaluation.trials import Trial, affine_trial, possible_trials, shifted_trial, single_trial
+from capsserve.manifest import Manifest
+from capsserve.model import Model
+
+from .checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
+from .cluster import Cluster
+from .recipe_files import load_recipe
+from .run import Request, train
+
+RESULTS_FILE = "results.json"
+FORMAT_VERSION = 1
+
+_AFFINE_COPIES = {"small": 3, "paper": 32}  # Of each test digit; affNIST has 32.
+_ONE_ITERATION, _NO_DECODER = "architecture.routing.iterations=1", "architecture.decoder=[]"
+
+
+class Variant(NamedTuple):
+    name: str
+    paper_error: float  # On the experiment's last test set.
+    overrides: tuple[str, ...] = ()
+    cnn: bool = False
+
+
+class Scale(NamedTuple):
+    capsules: str  # Recipes.
+    cnn: str
+    overrides: tuple[str, ...] = ()
+
+
+_PAIRS = ("architecture.input_size=[1,36,36]", "data.shift=4", "data.pairs=1")
+# The paper stopped training at 99.23% on shifted digits, to compare networks that are equally good there.
+_SHIFTED = ("architecture.input_size=[1,40,40]", "data.shift=6")
+EXPERIMENTS = {
+    "routing": (
+        (
+            Variant("1-iteration", 0.0034, (_ONE_ITERATION, _NO_DECODER)),
+            Variant("1-iteration-reconstruction", 0.0029, (_ONE_ITERATION,)),
+            Variant("3-iterations", 0.0035, (_NO_DECODER,)),
+            Variant("3-iterations-reconstruction", 0.0025),
+            Variant("cnn", 0.0039, cnn=True),
+        ),
+        {"small": Scale("quickstart", "quickstart-cnn"), "paper": Scale("paper-mnist", "paper-cnn-mnist")},
+    ),
+    "overlap": (
+        (Variant("capsules", 0.052), Variant("cnn", 0.081, cnn=True)),
+        {
+            "small": Scale("quickstart", "quickstart-cnn", (*_PAIRS, "steps=2000")),
+            "paper": Scale("paper-multimnist", "paper-cnn-multimnist"),
+        },
+    ),
+    "affine": (
+        (Variant("capsules", 0.21), Variant("cnn", 0.34, cnn=True)),
+        {
+            "small": Scale("quickstart", "quickstart-cnn", (*_SHIFTED, "target_error=0.015", "validate_every=150")),
+            "paper": Scale(
+                "paper-mnist",
+                "paper-cnn-multimnist",
+                (*_SHIFTED, "data.pairs=0", "target_error=0.0077", "validate_every=500"),
+            ),
+        },
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    scale: Literal["small", "paper"]
+    out: Path
+    data: Path | None
+    affnist: Path | None
+    overrides: Sequence[str]
+    resume: bool
+    threads: int | None
+
+
+class Outcome(NamedTuple):
+    variant: Variant
+    manifest: Manifest
+    record: Record
+    results: list[Result]
+
+
+def run_experiment(study: Study, cluster: Cluster) -> str:
+    """Train each variant in its own subfolder, and return the table of results."""
+    variants, scales = EXPERIMENTS[study.name]
+    scale = scales[study.scale]
+    requests = [
+        Request(
+            scale.cnn if variant.cnn else scale.capsules,
+            study.out / variant.name,
+            study.data,
+            [f"name={variant.name}", *scale.overrides, *study.overrides, *variant.overrides],
+            study.resume,
+            study.threads,
+        )
+        for variant in variants
+    ]
+    # Whatever can be wrong is found before hours of training.
+    for request in requests:
+        load_recipe(request.recipe, request.overrides)
+    if study.affnist and study.name != "affine":
+        raise UsageError(f"--affnist is for the experiment affine, not {study.name}")
+    affnist = read_affnist(study.affnist) if study.affnist else None
+    test = read_labelled_idx(study.data or download("mnist"), "test", "mnist")
+    if test.title != "MNIST":
+        raise DataError(f"{study.data} holds {test.title}, and the paper's figures are for MNIST: give that as --data")
+    cluster.from_leader(lambda: _require_unused(study))
+
+    for request in requests:
+        train(request, cluster)
+    if not cluster.leads:
+        return ""
+    outcomes = [_test(study, variant, test, affnist, str(cluster.device)) for variant in variants]
+    document = {"format_version": FORMAT_VERSION, "experiment": study.name, "scale": study.scale}
+    runs = {"runs": [_summary(outcome) for outcome in outcomes]}
+    write_atomically(study.out / RESULTS_FILE, json.dumps(document | runs, indent=2).encode())
+    return _table(outcomes)
+
+
+def _require_unused(study: Study) -> None:
+    if not study.resume and study.out.exists() and any(study.out.iterdir()):
+        raise CapsserveError(f"{study.out} already exists: add --resume to go on with it, or choose another --out")
+
+
+def _test(study: Study, variant: Variant, test: Labelled, affnist: Labelled | None, device: str) -> Outcome:
+    folder = study.out / variant.name
+    record, _ = parse_checkpoint((folder / CHECKPOINT_FILE).read_bytes(), folder / CHECKPOINT_FILE)
+    # On a GPU, PyTorch is the one back end that is sure to be installed for it.
+    model = Model(folder, "auto" if device == "cpu" else "torch", device, study.threads)
+    trials = _trials(study, test, affnist, model.manifest)
+    results = [run_trial(trial, model.manifest, lambda batch: model.run(batch)["scores"]) for trial in trials]
+    return Outcome(variant, model.manifest, record, results)
+
+
+def _trials(study: Study, test: Labelled, affnist: Labelled | None, manifest: Manifest) -> list[Trial]:
+    if study.name != "affine":
+        return possible_trials(test, manifest)
+    count = _AFFINE_COPIES[study.scale] * len(test.images)
+    transformed = single_trial(affnist, manifest) if affnist else affine_trial(test, manifest, count)
+    return [shifted_trial(test, manifest), transformed]
+
+
+def _summary(outcome: Outcome) -> dict[str, Any]:
+    return {
+        "name": outcome.variant.name,
+        "parameters": outcome.manifest.parameters,
+        "steps": outcome.record.step,
+        "batch": outcome.record.recipe.batch,
+        "seconds": round(outcome.record.seconds),
+        "paper_error": outcome.variant.paper_error,
+        "results": [
+            result.measurement.model_dump() | {"interval": result.interval(result.measurement.error)}
+            for result in outcome.results
+        ],
+    }
+
+
+def _table(outcomes: list[Outcome]) -> str:
+    titles = [f"{result.trial.title} error" for result in outcomes[0].results]
+    rows = [
+        [
+            variant.name,
+            f"{manifest.parameters:,}",
+            f"{record.step:,} x {record.recipe.batch}",
+            *(with_interval(result, result.measurement.error) for result in results),
+            f"{100 * variant.paper_error:.2g}%",
+        ]
+        for variant, manifest, record, results in outcomes
+    ]
+    return table(["network", "parameters", "steps x batch", *titles, "paper"], rows)

@@ -1,0 +1,64 @@
+"""Pictures of a run: its curves, and validation images beside their reconstructions."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from capsserve.atomic import write_atomically
+from capsserve.evaluation.drawing import MUTED, Page, save_png, tile
+from capsserve.nn.networks import Network
+
+from .batches import Batch
+from .checkpoints import Metrics
+from .losses import class_masks, redraw
+
+CURVES_FILE, RECONSTRUCTIONS_FILE = "curves.png", "reconstructions.png"
+
+_EXAMPLES, _TILE, _LEFT = 12, 72, 96
+
+
+def plot_curves(history: Sequence[Metrics], out: Path) -> None:
+    figure = Figure(figsize=(12, 3.4), layout="constrained")
+    panels = {
+        "Loss": ["classification_loss", "reconstruction_loss", "validation_loss"],
+        "Validation error": ["validation_error"],
+        "Learning rate": ["rate"],
+    }
+    losses, errors, rates = figure.subplots(1, len(panels))
+    for axes, (title, fields) in zip((losses, errors, rates), panels.items(), strict=True):
+        for field in fields:
+            values = [getattr(line, field) for line in history]
+            axes.plot([line.step for line in history], values, ".-", label=field.removesuffix("_loss"))
+        axes.set(title=title, xlabel="step")
+        axes.set_ylim(bottom=0)
+        axes.grid(alpha=0.3)
+    losses.legend()
+    errors.yaxis.set_major_formatter(PercentFormatter(1))
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    write_atomically(out / CURVES_FILE, buffer.getvalue())
+
+
+@torch.no_grad()
+def plot_reconstructions(network: Network, validation: Batch, out: Path) -> None:
+    if network.decoder is None:
+        return
+    every = max(1, len(validation.images) // _EXAMPLES)
+    device = next(network.parameters()).device
+    images, sources, labels = (tensor[::every][:_EXAMPLES].to(device) for tensor in validation)
+    scores, poses = network(images)
+    drawn = redraw(network.decoder, poses, class_masks(labels, scores.shape[1])) * (labels >= 0)[..., None, None, None]
+    rows = [("input", images)]
+    for slot in range(labels.shape[1]):
+        rows += [("target", sources[:, slot])] * (labels.shape[1] > 1) + [("redrawn", drawn[:, slot])]
+    page = Page(_LEFT + len(images) * (_TILE + 4) + 12)
+    for row, (caption, tiles) in enumerate(rows):
+        top = 16 + row * (_TILE + 4)
+        page.write((16, top + _TILE // 2 - 8), caption, colour=MUTED)
+        for column, image in enumerate(tiles.cpu().numpy()):
+            page.paste((_LEFT + column * (_TILE + 4), top), tile(image, _TILE))
+    save_png(page.finish(), out / RECONSTRUCTIONS_FILE)
