@@ -1,5 +1,57 @@
 """`capsserve score`."""
 
+import json
+import sys
+from typing import Annotated
 
-def score() -> None:
-    raise NotImplementedError
+import typer
+
+from . import flags
+from .terminal import printable
+
+_EXIT_INTERRUPTED = 130
+
+
+def score(
+    folder: Annotated[
+        str, typer.Argument(metavar="FOLDER", help="A folder or an s3:// prefix; - reads paths from standard input.")
+    ],
+    out: Annotated[str, typer.Option("--out", help="The result: a .csv, .jsonl or .parquet file, here or on S3.")],
+    model: flags.ModelFlag = "digits",
+    digits: flags.DigitsFlag = "auto",
+    raw: flags.RawFlag = False,
+    min_confidence: flags.MinConfidenceFlag = None,
+    report: Annotated[str | None, typer.Option("--report", help="Also write an HTML page to this file.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Keep the rows already scored and add the rest.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Discard an earlier result and start again.")] = False,
+    runner: Annotated[str, typer.Option("--runner", help="local or ray.")] = "local",
+    address: Annotated[
+        str | None, typer.Option("--address", help="A Ray cluster: HOST:PORT or auto. Default: start Ray here.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option("--workers", min=1, help="Decoding processes, or Ray actors. Default: one per core.")
+    ] = None,
+    backend: flags.BackendFlag = "auto",
+    device: flags.DeviceFlag = "auto",
+    threads: flags.ThreadsFlag = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Read every image in a folder into a table, one row each."""
+    try:
+        from capsserve.options import ReadOptions, parse_digits
+        from capsserve.scoring.job import Job
+        from capsserve.scoring.runners import Compute, open_runner
+
+        options = ReadOptions(parse_digits(digits), raw, min_confidence)
+        job = Job(folder, out, report, resume=resume, overwrite=overwrite)
+        summary = job.run(open_runner(runner, address, model, Compute(backend, device, threads, workers)), options)
+    except KeyboardInterrupt:
+        print("interrupted: what was scored is kept; run again with --resume to finish", file=sys.stderr)
+        raise typer.Exit(_EXIT_INTERRUPTED) from None
+    if as_json:
+        print(json.dumps(summary.to_dict()))
+    else:
+        for line in [*summary.lines(), f"wrote {out} and {report}" if report else f"wrote {out}"]:
+            print(printable(line))
+    if summary.failed:
+        raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)

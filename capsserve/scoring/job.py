@@ -1,0 +1,145 @@
+"""One run of `capsserve score`, from its checks to its summary."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import PurePath
+from typing import Any
+
+import orjson
+
+from capsserve.bundle import MANIFEST_FILE, Bundle, sha256
+from capsserve.errors import CapsserveError, UsageError
+from capsserve.options import ReadOptions
+
+from . import s3
+from .destination import Destination
+from .entries import as_text
+from .listing import Listing
+from .meter import meter
+from .progress import SUFFIX, Progress, open_progress, progress_files
+from .runners import Runner
+from .scorer import in_batches
+from .summary import Summary
+from .tables import Record, table_writer
+
+
+class Job:
+    """Making one checks the paths, and is quick: most mistakes show before a model is loaded."""
+
+    def __init__(self, folder: str, out: str, report: str | None, *, resume: bool, overwrite: bool) -> None:
+        if resume and overwrite:
+            raise UsageError("--resume keeps an earlier run and --overwrite discards it: choose one")
+        if report is not None and PurePath(report).suffix.lower() not in (".html", ".htm"):
+            raise UsageError(f"--report is {report}: end it in .html")
+        self._write_table = table_writer(out)
+        self._listing = Listing(folder)
+        self._out = Destination(out)
+        self._report = None if report is None else Destination(report)
+        self._destinations = [self._out, self._report] if self._report else [self._out]
+        self._resume, self._overwrite = resume, overwrite
+        self._refuse_to_replace()
+
+    def run(self, runner: Runner, options: ReadOptions) -> Summary:
+        options.check(runner.bundle.manifest)
+        for destination in self._destinations:
+            destination.make_folder()
+        with open_progress(self._out, overwrite=self._overwrite) as progress:
+            self._start(progress, self._settings(runner.bundle, options))
+            summary = self._score(progress, runner, options)
+            with self._out.staged() as draft:
+                self._write_table(draft, _counted(progress, summary), summary.manifest.labels)
+            progress.finish()
+            if self._report:
+                from .report import render_report
+
+                title = as_text(PurePath(self._listing.root).name) or "a list of paths"
+                page = render_report(summary, title, self._listing.root, options, runner.compute.decoders)
+                with self._report.staged() as draft:
+                    draft.write_text(page, encoding="utf-8")
+        return summary
+
+    def _refuse_to_replace(self) -> None:
+        for destination in self._destinations:
+            if not (self._resume or self._overwrite) and destination.exists():
+                raise CapsserveError(
+                    f"{destination.name} already exists: add --resume to bring it up to date, "
+                    "or --overwrite to replace it"
+                )
+
+    def _start(self, progress: Progress, settings: dict[str, Any]) -> None:
+        self._refuse_to_replace()  # Again, now under the lock: another run may have finished since.
+        name = self._out.name
+        earlier = progress.earlier_settings() if self._resume else None
+        if earlier is not None:
+            _refuse_other_settings(earlier, settings, name)
+        elif self._resume and self._out.exists():
+            raise CapsserveError(
+                f"{name} cannot be resumed without {name}{SUFFIX}: bring that back, or start again with --overwrite"
+            )
+        elif not self._overwrite and progress.is_unfinished():
+            raise CapsserveError(
+                f"{name} has an unfinished run: add --resume to finish it, or --overwrite to start again"
+            )
+        own_files = set(progress_files(self._out))
+        for destination in self._destinations:
+            own_files |= {destination.location, destination.draft_location}
+        progress.start(settings, self._listing.entries(own_files), keep_rows=earlier is not None)
+
+    def _score(self, progress: Progress, runner: Runner, options: ReadOptions) -> Summary:
+        listed, unscored = progress.count_listed(), progress.count_unscored()
+        started = time.monotonic()
+        if unscored:
+            scoring = runner.score(in_batches(progress.unscored()), self._listing.root, options)
+            with meter(listed, listed - unscored) as advance, closing(scoring), progress.recording():
+                for rows in scoring:
+                    progress.record(rows)
+                    advance(len(rows))
+        if missing := progress.count_unscored():
+            raise CapsserveError(f"{missing:,} images came back without a row: run again with --resume")
+        return Summary(runner.bundle.manifest, self._listing.skipped, listed, unscored, time.monotonic() - started)
+
+    def _settings(self, bundle: Bundle, options: ReadOptions) -> dict[str, Any]:
+        """All that decides what a row says."""
+        root = self._listing.root
+        folder = [root]
+        if root and not s3.is_url(root) and not self._out.remote:
+            # By this second name, a folder that has moved together with its result is still the same folder.
+            with suppress(ValueError):  # On another drive.
+                folder.append(os.path.relpath(root, PurePath(self._out.location).parent))
+        return {
+            "folder": folder,
+            "model": {"name": bundle.manifest.name, "sha256": sha256(bundle.folder / MANIFEST_FILE)},
+            "options": {"digits": options.digits, "raw": options.raw, "min-confidence": options.min_confidence},
+        }
+
+
+def _refuse_other_settings(earlier: dict[str, Any], now: dict[str, Any], name: str) -> None:
+    differences = [
+        _as_flag(option, earlier["options"].get(option))
+        for option in earlier["options"] | now["options"]
+        if earlier["options"].get(option) != now["options"].get(option)
+    ]
+    if earlier["model"]["sha256"] != now["model"]["sha256"]:
+        same_name = earlier["model"]["name"] == now["model"]["name"]
+        differences.append(f"with {'another version of ' * same_name}model {earlier['model']['name']}")
+    if not set(earlier["folder"]) & set(now["folder"]):
+        differences.append(f"on folder {earlier['folder'][0]}" if earlier["folder"][0] else "on a list of paths")
+    if differences:
+        raise CapsserveError(
+            f"{name} was started {' and '.join(differences)}: resume with the same, or start again with --overwrite"
+        )
+
+
+def _as_flag(option: str, value: object) -> str:
+    if value is None or value is False:
+        return f"without --{option}"
+    return f"with --{option}" if value is True else f"with --{option} {value}"
+
+
+def _counted(progress: Progress, summary: Summary) -> Iterator[Record]:
+    for row in progress.rows():
+        record = orjson.loads(row.prediction)
+        summary.add(row.path, record)
+        yield record

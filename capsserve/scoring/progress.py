@@ -1,0 +1,215 @@
+"""The progress file: an SQLite database beside the result, with the run's settings and every finished row.
+
+It is the only state of a run. SQLite's transactions carry it through a kill or a full disk, its lock keeps a second
+run out, and it sorts the rows without holding them in memory.
+"""
+
+import json
+import os
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from capsserve.errors import CapsserveError
+
+from . import s3
+from .destination import Destination
+from .entries import Entry, Row
+
+FORMAT_VERSION = 1
+SUFFIX = ".progress"
+
+# Paths are blobs because file names need not be valid UTF-8.
+_SCHEMA = (
+    "CREATE TABLE run (settings TEXT NOT NULL, finished INTEGER NOT NULL)",
+    "CREATE TABLE listed (path BLOB PRIMARY KEY, source TEXT, size INTEGER, modified INTEGER, problem TEXT)"
+    " WITHOUT ROWID",
+    "CREATE TABLE rows (path BLOB PRIMARY KEY, size INTEGER, modified INTEGER, error_code TEXT, prediction BLOB)"
+    " WITHOUT ROWID",
+)
+# Failures that may pass, failures of files that are gone, and rows of files that have changed.
+_FORGET_STALE_ROWS = """
+    DELETE FROM rows
+    WHERE error_code IN ('unreadable_file', 'file_not_found', 'decoder_crashed')
+       OR (error_code IS NOT NULL AND path NOT IN (SELECT path FROM listed))
+       OR (size, modified) != (SELECT size, modified FROM listed WHERE listed.path = rows.path)
+"""
+_UNSCORED = "FROM listed WHERE path NOT IN (SELECT path FROM rows)"
+_PAGE = 1024
+_LOCK_WAIT_SECONDS = 1
+_SAVE_SECONDS = 0.5
+# Saving takes at most this share of a run, which matters when the whole file goes to S3 each time.
+_SAVING_SHARE = 0.05
+
+
+class Progress:
+    def __init__(self, database: sqlite3.Connection, file: Path, remote_copy: str | None) -> None:
+        self._database = database
+        self._file = file
+        self._remote_copy = remote_copy
+        self._next_save = 0.0
+
+    def earlier_settings(self) -> dict[str, Any] | None:
+        """None if no run has been started here."""
+        return json.loads(self._value("SELECT settings FROM run")) if self._value("PRAGMA user_version") else None
+
+    def is_unfinished(self) -> bool:
+        return bool(self._value("PRAGMA user_version")) and not self._value("SELECT finished FROM run")
+
+    def start(self, settings: dict[str, Any], entries: Iterable[Entry], *, keep_rows: bool) -> None:
+        """Take in today's listing. If that fails, the file stays as it was."""
+        execute = self._database.execute
+        self._begin()
+        if not keep_rows:
+            for (table,) in execute(
+                "SELECT name FROM sqlite_master WHERE name IN ('run', 'listed', 'rows')"
+            ).fetchall():
+                execute(f"DROP TABLE {table}")
+            for statement in (*_SCHEMA, f"PRAGMA user_version = {FORMAT_VERSION}"):
+                execute(statement)
+        execute("DELETE FROM run")
+        execute("INSERT INTO run VALUES (?, 0)", [json.dumps(settings)])
+        execute("DELETE FROM listed")
+        self._database.executemany(
+            "INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)",
+            ((os.fsencode(entry.path), *entry[1:]) for entry in entries),
+        )
+        execute(_FORGET_STALE_ROWS)
+        self._save()
+        self._next_save = 0.0  # Saving a long listing says nothing of what saving rows will cost.
+
+    def count_listed(self) -> int:
+        return int(self._value("SELECT count(*) FROM listed"))
+
+    def count_unscored(self) -> int:
+        return int(self._value(f"SELECT count(*) {_UNSCORED}"))
+
+    def unscored(self) -> Iterator[Entry]:
+        """Read a page at a time, so that rows can be recorded meanwhile."""
+        query, last = f"SELECT * {_UNSCORED} AND path > ? ORDER BY path LIMIT {_PAGE}", b""
+        while page := self._database.execute(query, [last]).fetchall():
+            yield from (Entry(os.fsdecode(path), *rest) for path, *rest in page)
+            last = page[-1][0]
+
+    def record(self, rows: Iterable[Row]) -> None:
+        self._begin()
+        self._database.executemany(
+            "INSERT OR REPLACE INTO rows SELECT path, size, modified, ?, ? FROM listed WHERE path = ?",
+            [(row.error_code, row.prediction, os.fsencode(row.path)) for row in rows],
+        )
+        if time.monotonic() >= self._next_save:
+            self._save()
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Save the rows that were recorded, however the block ends."""
+        try:
+            yield
+        except BaseException:
+            with suppress(sqlite3.Error, CapsserveError):  # The first failure is the one to report.
+                self._save()
+            raise
+        self._save()
+
+    def rows(self) -> Iterator[Row]:
+        """In the byte order of their paths."""
+        for path, *rest in self._database.execute("SELECT path, error_code, prediction FROM rows ORDER BY path"):
+            yield Row(os.fsdecode(path), *rest)
+
+    def finish(self) -> None:
+        self._begin()
+        self._database.execute("UPDATE run SET finished = 1")
+        self._save()
+
+    def _begin(self) -> None:
+        if not self._database.in_transaction:
+            self._database.execute("BEGIN")
+
+    def _save(self) -> None:
+        if not self._database.in_transaction:
+            return
+        started = time.monotonic()
+        self._database.commit()
+        if self._remote_copy:
+            s3.upload(self._file, self._remote_copy)
+        self._next_save = started + max(_SAVE_SECONDS, (time.monotonic() - started) / _SAVING_SHARE)
+
+    def _value(self, query: str) -> Any:
+        return self._database.execute(query).fetchone()[0]
+
+
+def progress_files(out: Destination) -> tuple[str, str]:
+    return out.location + SUFFIX, f"{out.location}{SUFFIX}-journal"
+
+
+@contextmanager
+def open_progress(out: Destination, *, overwrite: bool) -> Iterator[Progress]:
+    """For a result on S3 the database is a temporary file, and each save uploads a whole copy of it."""
+    name, location = out.name + SUFFIX, out.location + SUFFIX
+    with ExitStack() as stack:
+        if out.remote:
+            file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="capsserve-")), "progress")
+            if not overwrite and s3.exists(location):
+                s3.download(location, file)
+        else:
+            file = Path(location)
+        try:
+            with closing(_lock(file, name, overwrite)) as database:
+                try:
+                    yield Progress(database, file, location if out.remote else None)
+                finally:
+                    _remove_if_unused(database, file)
+        except sqlite3.Error as error:
+            raise _explained(error, out.name, name) from error
+
+
+def _lock(file: Path, name: str, overwrite: bool) -> sqlite3.Connection:
+    """The system releases the lock when this process ends, however it ends."""
+    database = sqlite3.connect(file, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+    try:
+        database.execute("BEGIN EXCLUSIVE")
+        # Set only now: two runs that both held on to a read lock would each refuse the other.
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        version = database.execute("PRAGMA user_version").fetchone()[0]
+        if overwrite:
+            database.execute("SELECT count(*) FROM sqlite_master")
+    except sqlite3.Error as error:
+        database.close()
+        if not (overwrite and _is_damage(error)):
+            raise
+        file.unlink()
+        return _lock(file, name, overwrite=False)
+    if version > FORMAT_VERSION:
+        database.close()
+        raise CapsserveError(
+            f"{name} has format version {version}, newer than this release's {FORMAT_VERSION}: "
+            "upgrade capsserve, or remove that file"
+        )
+    return database
+
+
+def _remove_if_unused(database: sqlite3.Connection, file: Path) -> None:
+    with suppress(sqlite3.Error, OSError):
+        database.rollback()
+        if not file.stat().st_size:
+            file.unlink()
+
+
+def _is_damage(error: sqlite3.Error) -> bool:
+    return _primary_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+
+def _primary_code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _explained(error: sqlite3.Error, result: str, name: str) -> CapsserveError:
+    if _primary_code(error) == sqlite3.SQLITE_BUSY:
+        return CapsserveError(f"another run is writing {result}: wait for it, or choose another --out")
+    if _is_damage(error):
+        return CapsserveError(f"{name} is damaged ({error}): remove it and start again with --overwrite")
+    return CapsserveError(f"cannot write {name} ({error}): make room on its disk, then run again with --resume")

@@ -1,0 +1,101 @@
+"""Objects on S3, or on the compatible server that AWS_ENDPOINT_URL names."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from capsserve.errors import CapsserveError, UsageError, needs_extra
+
+_SCHEME = "s3://"
+# A small object costs a round trip and little else, so many are asked for at once.
+_PARALLEL_READS = 16
+
+
+def is_url(location: str) -> bool:
+    return location.startswith(_SCHEME)
+
+
+def list_objects(prefix: str) -> Iterator[tuple[str, int, int]]:
+    """Each object's name below `prefix`, its size, and its time in nanoseconds."""
+    with _failing_to("list", prefix):
+        store, path = _open(prefix)
+        objects = store.get_file_info(_arrow().FileSelector(path, recursive=True))
+    for info in objects:
+        if info.is_file:
+            yield info.path.removeprefix(f"{path}/"), info.size, info.mtime_ns
+
+
+def exists(url: str) -> bool:
+    with _failing_to("reach", url):
+        store, path = _open(url)
+        return bool(store.get_file_info(path).type != _arrow().FileType.NotFound)
+
+
+def read_many(urls: Iterable[str], max_bytes: int) -> Iterator[bytes | OSError]:
+    """The first `max_bytes` of each object, or why it cannot be read."""
+    with ThreadPoolExecutor(_PARALLEL_READS) as threads:
+        yield from threads.map(functools.partial(_read, max_bytes=max_bytes), urls)
+
+
+def download(url: str, file: Path) -> None:
+    with _failing_to("read", url):
+        store, path = _open(url)
+        _arrow().copy_files(path, str(file), source_filesystem=store)
+
+
+def upload(file: Path, url: str) -> None:
+    """The object appears whole or not at all."""
+    with _failing_to("write", url):
+        store, path = _open(url)
+        _arrow().copy_files(str(file), path, destination_filesystem=store)
+
+
+def _read(url: str, max_bytes: int) -> bytes | OSError:
+    try:
+        store, path = _open(url)
+        with store.open_input_file(path) as file:
+            return bytes(file.read(min(max_bytes, file.size())))
+    except OSError as error:
+        return error
+    except ValueError as error:  # A key that Arrow does not accept.
+        return OSError(str(error))
+
+
+def _open(url: str) -> tuple[Any, str]:
+    path = url.removeprefix(_SCHEME)
+    bucket = path.partition("/")[0]
+    if not bucket:
+        raise UsageError(f"{url} names no bucket: write s3://BUCKET/PATH")
+    return _store(bucket), path
+
+
+@functools.cache
+def _store(bucket: str) -> Any:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    if endpoint is None:
+        return _arrow().S3FileSystem(region=_arrow().resolve_s3_region(bucket))
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+    return _arrow().S3FileSystem(region=region, endpoint_override=endpoint)
+
+
+def _arrow() -> Any:
+    with needs_extra("parquet", "an s3:// path"):
+        import pyarrow.fs
+    return pyarrow.fs
+
+
+@contextmanager
+def _failing_to(verb: str, url: str) -> Iterator[None]:
+    try:
+        yield
+    except CapsserveError:
+        raise
+    except FileNotFoundError as error:
+        raise CapsserveError(f"cannot {verb} {url}: it does not exist") from error
+    except (OSError, ValueError) as error:
+        cause = " ".join(str(error).split())
+        raise CapsserveError(f"cannot {verb} {url}: {cause} (check the path and the AWS_* settings)") from error

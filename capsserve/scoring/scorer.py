@@ -1,0 +1,57 @@
+"""From entries to rows on one machine. The local runner is one `Scorer`; on Ray, each actor has one."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from functools import partial
+
+from capsserve.images.prepare import Prepared
+from capsserve.model import Model
+from capsserve.options import ReadOptions
+
+from .decoding import failed, prepare_entries
+from .entries import Entry, Row, in_groups
+from .isolation import Crash, IsolatedPool
+
+# A batch goes through the model at once, and is decoded in chunks. No bound depends on the machine or on timing,
+# so every runner makes the same batches and gets the same roundings.
+_BATCH = 256, 64 * 2**20
+_CHUNK = 32, 4 * 2**20
+_BATCHES_AHEAD = 2
+MAX_DECODERS = 16  # More would find no chunk waiting.
+
+_Decoding = list[Future[list[Prepared | Crash]]]
+
+
+def in_batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    return in_groups(entries, *_BATCH)
+
+
+class Scorer:
+    def __init__(self, model: Model, root: str, options: ReadOptions, decoders: int) -> None:
+        self._model = model
+        self._options = options
+        self._pool = IsolatedPool(partial(prepare_entries, root, model.manifest, options), decoders)
+
+    def score(self, batches: Iterable[list[Entry]]) -> Iterator[list[Row]]:
+        """Each batch's rows. The batches after it are decoded while the model runs."""
+        started: deque[tuple[list[Entry], _Decoding]] = deque()
+        for batch in batches:
+            started.append((batch, [self._pool.submit(chunk) for chunk in in_groups(batch, *_CHUNK)]))
+            if len(started) > _BATCHES_AHEAD:
+                yield self._read(*started.popleft())
+        while started:
+            yield self._read(*started.popleft())
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _read(self, batch: list[Entry], decoding: _Decoding) -> list[Row]:
+        results = (result for chunk in decoding for result in chunk.result())
+        pictures = [
+            failed(entry, "decoder_crashed", f"stopped its decoder ({result.cause})", self._model.manifest)
+            if isinstance(result, Crash)
+            else result
+            for entry, result in zip(batch, results, strict=True)
+        ]
+        return list(map(Row.of, batch, self._model.read(pictures, self._options)))

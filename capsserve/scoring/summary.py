@@ -1,0 +1,123 @@
+"""What a result holds, gathered in one pass over its rows."""
+
+import bisect
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from capsserve.manifest import Manifest
+
+from .tables import Record
+
+BINS = 20
+_EXAMPLES = 48
+_KINDS_NAMED = 4
+
+
+class Example(NamedTuple):
+    path: str
+    record: Record
+
+
+@dataclass
+class Summary:
+    """Each row is counted once: as failed, else doubtful, else empty, else read."""
+
+    manifest: Manifest
+    skipped: Counter[str]
+    listed: int  # Images that this run found.
+    scored: int  # Those of them that had no row yet.
+    seconds: float  # Spent on those.
+    read: int = 0
+    empty: int = 0
+    doubtful: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+    labelled: int = 0
+    right: int = 0
+    histogram: list[int] = field(default_factory=lambda: [0] * BINS)
+    least_confident: list[Example] = field(default_factory=list)
+    failures: list[Example] = field(default_factory=list)
+    _folder_labels: tuple[str, list[str] | None] = ("", None)
+
+    @property
+    def failed(self) -> int:
+        return self.errors.total()
+
+    @property
+    def images(self) -> int:
+        return self.read + self.empty + self.doubtful + self.failed
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.right / self.labelled if self.labelled else None
+
+    def add(self, path: str, record: Record) -> None:
+        if record["error"]:
+            self.errors[record["error"]["code"]] += 1
+            if len(self.failures) < _EXAMPLES:
+                self.failures.append(Example(path, record))
+            return
+        if any(warning["code"] == "low_confidence" for warning in record["warnings"]):
+            self.doubtful += 1
+        elif record["digits"]:
+            self.read += 1
+        else:
+            self.empty += 1
+        self.histogram[min(int(record["confidence"] * BINS), BINS - 1)] += 1
+        kept = self.least_confident
+        if len(kept) < _EXAMPLES or record["confidence"] < _confidence(kept[-1]):
+            bisect.insort(kept, Example(path, record), key=_confidence)
+            del kept[_EXAMPLES:]
+        if expected := self.expected_labels(path):
+            self.labelled += 1
+            self.right += sorted(record["labels"]) == expected
+
+    def expected_labels(self, path: str) -> list[str] | None:
+        """What the image's own folder is named after or, failing that, the outermost subfolder."""
+        folder = path.rpartition("/")[0]
+        if folder != self._folder_labels[0]:
+            names = folder.split("/")
+            self._folder_labels = folder, self._labels_in(names[-1]) or self._labels_in(names[0])
+        return self._folder_labels[1]
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = ("images", "read", "empty", "doubtful", "failed", "scored", "labelled", "accuracy")
+        return {name: getattr(self, name) for name in counts} | {
+            "skipped": self.skipped.total(),
+            "seconds": round(self.seconds, 3),
+        }
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"{self.images:,} images: {self.read:,} read, {self.empty:,} empty, {self.doubtful:,} doubtful, "
+            f"{self.failed:,} failed{_kinds(self.errors)}",
+            f"{self.skipped.total():,} skipped as non-images{_kinds(self.skipped)}",
+        ]
+        if self.labelled:
+            lines.append(f"accuracy {self.accuracy:.2%}: {self.right:,} of {self.labelled:,} match their folder's name")
+        if self.scored < self.images:
+            gone = f", {self.images - self.listed:,} of them for files now gone" if self.images > self.listed else ""
+            lines.append(f"{self.images - self.scored:,} rows kept from the earlier run{gone}")
+        if self.scored:
+            lines.append(f"{self.scored:,} scored in {self.seconds:.1f} s ({self.scored / self.seconds:,.0f} images/s)")
+        return lines
+
+    def _labels_in(self, name: str) -> list[str] | None:
+        """One label, or two where the model reads pairs: 27, 2_7, 2-7."""
+        if name in self.manifest.labels:
+            return [name]
+        pair = list(name) if len(name) == 2 else re.split(r"[ _+-]", name)
+        if 2 in self.manifest.digit_counts and len(pair) == 2 and set(pair) <= set(self.manifest.labels):
+            return sorted(pair)
+        return None
+
+
+def _confidence(example: Example) -> float:
+    return float(example.record["confidence"])
+
+
+def _kinds(counts: Counter[str]) -> str:
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    named = [f"{kind}: {count:,}" for kind, count in ranked[:_KINDS_NAMED]] + ["..."] * (len(ranked) > _KINDS_NAMED)
+    return f" ({', '.join(named)})" if named else ""

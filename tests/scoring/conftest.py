@@ -1,0 +1,31 @@
+import functools
+
+import pytest
+
+from capsserve.options import ReadOptions
+from capsserve.scoring.job import Job
+from capsserve.scoring.runners import Compute, LocalRunner
+from tests.scoring.support import Faults
+
+
+@pytest.fixture(scope="session")
+def score():
+    """Run a job in this process, with each model loaded once."""
+    runner = functools.cache(lambda model: LocalRunner(model, Compute(workers=1)))
+
+    def run(folder, out, *, model="digits", report=None, resume=False, overwrite=False, **options):
+        job = Job(str(folder), str(out), report and str(report), resume=resume, overwrite=overwrite)
+        return job.run(runner(model), ReadOptions(**options))
+
+    return run
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "images").mkdir()
+    return tmp_path / "images"
+
+
+@pytest.fixture
+def faults(tmp_path):
+    return Faults(tmp_path / "faults")
