@@ -1,0 +1,164 @@
+// Sends the picture to /v1/predict and shows the answer. Text from the server is only ever set as text.
+
+import { Pad } from "./pad.js";
+
+const $ = (id) => document.getElementById(id);
+const pad = new Pad($("pad"), $("pen"), async () => read(await pad.toFile()), forget);
+
+let models = [];
+let picture = null;
+let inFlight = null;
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+async function ask(path, options = {}) {
+  const key = $("key").value.trim();
+  if (!/^[ -~]*$/.test(key)) throw new Error("An API key has only plain ASCII characters.");
+  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  const response = await fetch(path, { ...options, headers }).catch(() => {
+    throw new Error("The server cannot be reached. Check that it is running, then try again.");
+  });
+  const answer = await response.json().catch(() => null);
+  if (response.status === 401) {
+    $("key-form").hidden = false;
+    throw new Error(key ? "That API key is wrong." : "This server needs an API key.");
+  }
+  if (!response.ok || !answer) throw new Error(answer?.error?.message ?? `The server answered ${response.status}.`);
+  return answer;
+}
+
+async function loadModels() {
+  ({ models } = await ask("v1/models"));
+  $("model").replaceChildren(...models.map((model) => new Option(model.name, model.name)));
+  showModel();
+}
+
+function chosenModel() {
+  return models[$("model").selectedIndex];
+}
+
+function showModel() {
+  const model = chosenModel();
+  const choices = ["auto", ...model.digit_counts.filter((count) => count > 0)];
+  $("digits").replaceChildren(...choices.map((choice) => new Option(choice)));
+  $("engine").textContent = `${model.name} on ${model.backend}, ${model.device}`;
+}
+
+async function read(file, previewed = null) {
+  picture = file;
+  inFlight?.abort();
+  const { signal } = (inFlight = new AbortController());
+  $("reading").ariaBusy = "true";
+  try {
+    if (!models.length) await loadModels();
+    const model = chosenModel();
+    const query = { model: model.name, digits: $("digits").value, crop: true, reconstructions: model.reconstructions };
+    const body = new FormData();
+    body.append("image", file);
+    const answer = await ask(`v1/predict?${new URLSearchParams(query)}`, { method: "POST", body, signal });
+    await previewed;
+    if (!signal.aborted) showPrediction(answer.predictions[0], model);
+  } catch (error) {
+    if (!signal.aborted) showError(error);
+  }
+}
+
+function readPhoto(file) {
+  if (file) read(file, pad.showPhoto(file));
+}
+
+function readAgain() {
+  if (picture) read(picture);
+}
+
+function forget() {
+  picture = null;
+  inFlight?.abort();
+  showText("", "The answer appears here.");
+}
+
+function showText(answer, detail) {
+  $("reading").ariaBusy = "false";
+  $("answer").textContent = answer;
+  $("detail").textContent = detail;
+  $("warnings").replaceChildren();
+  $("error").hidden = $("evidence").hidden = true;
+}
+
+function showError(error) {
+  showText("", "");
+  $("error").textContent = error.message;
+  $("error").hidden = false;
+}
+
+function showPrediction(prediction, model) {
+  const { digits, labels, confidence, scores, warnings, crop, reconstructions = [] } = prediction;
+  // Rounded down, so that the page never claims more certainty than the model has.
+  showText(labels.join(" and ") || "No digit", `Confidence ${(Math.floor(1000 * confidence) / 10).toFixed(1)}%`);
+  $("warnings").append(...warnings.map((warning) => element("li", {}, warning.message)));
+  $("pictures").replaceChildren(
+    figure(crop, "Model input"),
+    ...reconstructions.map((image, place) => figure(image, `The ${labels[place]} alone`)),
+  );
+  $("scores").replaceChildren(
+    ...scores.map((score, digit) => scoreRow(model.labels[digit], score, digits.includes(digit))),
+  );
+  $("evidence").hidden = false;
+  pad.outline(prediction.boxes);
+}
+
+// `channels` is [C][H][W] in 0..1.
+function figure(channels, caption) {
+  const [height, width] = [channels[0].length, channels[0][0].length];
+  const planes = [0, 1, 2].map((colour) => (channels[colour] ?? channels[0]).flat());
+  const pixels = planes[0].flatMap((_, at) => [...planes.map((plane) => 255 * plane[at]), 255]);
+  const canvas = element("canvas", { width, height, role: "img", ariaLabel: caption });
+  canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), width), 0, 0);
+  return element("figure", {}, canvas, element("figcaption", {}, caption));
+}
+
+function scoreRow(label, score, chosen) {
+  const bar = element("div", { className: "bar" });
+  bar.style.width = `${100 * score}%`;
+  const cells = [element("th", { scope: "row" }, label), element("td", {}, bar), element("td", {}, score.toFixed(2))];
+  return element("tr", { className: chosen ? "chosen" : "" }, ...cells);
+}
+
+$("choose").addEventListener("click", () => $("file").click());
+$("file").addEventListener("change", (event) => {
+  readPhoto(event.target.files[0]);
+  event.target.value = ""; // So that choosing the same file again is a change too.
+});
+$("clear").addEventListener("click", () => {
+  pad.clear();
+  forget();
+});
+$("model").addEventListener("change", () => {
+  showModel();
+  readAgain();
+});
+$("digits").addEventListener("change", readAgain);
+$("key-form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  loadModels().then(() => (picture ? read(picture) : forget()), showError);
+});
+
+document.addEventListener("paste", (event) => readPhoto(event.clipboardData.files[0]));
+document.addEventListener("dragover", (event) => {
+  event.preventDefault();
+  document.body.classList.add("dropping");
+});
+document.addEventListener("dragleave", () => document.body.classList.remove("dropping"));
+document.addEventListener("drop", (event) => {
+  event.preventDefault();
+  document.body.classList.remove("dropping");
+  const [file] = event.dataTransfer.files;
+  if (file) readPhoto(file);
+  else showError(new Error("That is not a file. Save the picture first, then drop it here."));
+});
+
+loadModels().catch(showError);

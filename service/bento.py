@@ -1,0 +1,76 @@
+"""The BentoML service, which `capsserve serve` and `bentoml serve capsserve.service.bento:CapsServe` both run.
+
+BentoML starts, stops and packages it. It declares no API of BentoML's kind, and requests pass by BentoML's HTTP layer,
+which would fetch URLs named in uploads, take bodies of any size and add metric series for each unknown path.
+"""
+
+from typing import Any
+
+import bentoml
+from bentoml._internal.utils.analytics.usage_stats import do_not_track
+from starlette.types import Receive, Scope, Send
+
+from capsserve.errors import CapsserveError
+
+from .ports import reserve_grpc_port
+from .runtime import Runtime
+from .served import load_models
+from .settings import load_settings
+
+# BentoML's command line reads this switch, and keeps the answer, before it imports capsserve, which sets it.
+do_not_track.cache_clear()
+
+_settings = load_settings()
+
+
+class _Service(bentoml.Service[Any]):
+    runtime: Runtime
+
+    def to_asgi(self, is_main: bool = True) -> Any:
+        lifespan: Any = super().to_asgi(is_main)
+        self.runtime = Runtime(_settings)
+        http_app = self.runtime.http_app
+
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            if scope["type"] == "http":
+                await http_app(scope, receive, send)
+            elif scope["type"] == "lifespan":
+                await lifespan(scope, receive, send)
+
+        return app
+
+
+def _config() -> dict[str, Any]:
+    config = {
+        "workers": _settings.workers,
+        "http": {"host": _settings.host, "port": _settings.port},
+        "extra_ports": [_settings.grpc_port],
+        "metrics": {"enabled": False},
+    }
+    if _settings.tls_cert:
+        config["ssl"] = {"enabled": True, "certfile": str(_settings.tls_cert), "keyfile": str(_settings.tls_key)}
+    return config
+
+
+@bentoml.service(name="capsserve", service_class=_Service, **_config())
+class CapsServe:
+    """Reads handwritten digits, also where two overlap."""
+
+    bento_service: _Service  # BentoML sets this.
+
+    @bentoml.on_deployment  # type: ignore[untyped-decorator]
+    def check() -> None:  # type: ignore[misc]
+        """`bentoml serve` runs this once. It would restart a worker that cannot start for ever."""
+        try:
+            reserve_grpc_port(_settings).close()
+            load_models(_settings)
+        except CapsserveError as error:
+            raise SystemExit(f"error: {error}") from None
+
+    @bentoml.on_startup
+    async def start(self) -> None:
+        await self.bento_service.runtime.start()
+
+    @bentoml.on_shutdown
+    async def stop(self) -> None:
+        await self.bento_service.runtime.stop()

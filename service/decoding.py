@@ -1,0 +1,83 @@
+"""Decode and normalise a request's pictures before batching, so that a bad one fails alone."""
+
+import functools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from capsserve.images.files import open_image
+from capsserve.images.notices import Notice, PictureError
+from capsserve.images.prepare import Prepared
+from capsserve.images.settings import Limits
+from capsserve.manifest import Manifest
+from capsserve.model import prepare_picture
+from capsserve.options import ReadOptions
+
+from .offload import LIGHT_BYTES, Offload
+
+# A request with many pictures gives up its thread this often, in seconds, so that others get their turn.
+_TURN = 0.005
+
+# Pillow keeps 4 bytes for a colour pixel. Some decoders hold their own copies of the picture beside that.
+_BYTES_PER_PIXEL = {"JPEG": 4, "MPO": 4, "PNG": 5, "BMP": 5, "HEIF": 12, "WEBP": 17}
+_OTHER_BYTES_PER_PIXEL = 10
+_COEFFICIENT_BYTES_PER_BAND = 2  # A progressive JPEG holds them all until its last scan.
+
+
+@dataclass(frozen=True)
+class Upload:
+    """An image file's content, or the reason why the request holds none in its place."""
+
+    content: bytes
+    name: str | None = None
+    problem: str | None = None
+
+
+async def prepare_uploads(
+    uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions, offload: Offload
+) -> list[Prepared]:
+    prepared: list[Prepared] = []
+    while len(prepared) < len(uploads):
+        light, memory = await offload.run(
+            functools.partial(_prepare_light, uploads[len(prepared) :], manifest, options)
+        )
+        prepared += light
+        if memory:
+            heavy = functools.partial(_prepare, uploads[len(prepared)], manifest, options)
+            prepared.append(await offload.run(heavy, memory))
+    return prepared
+
+
+def decoding_memory(content: bytes, limits: Limits) -> int:
+    """An upper estimate in bytes, from the header alone."""
+    try:
+        image = open_image(content, limits)
+    except PictureError:
+        return 0
+    per_pixel = _BYTES_PER_PIXEL.get(str(image.format), _OTHER_BYTES_PER_PIXEL)
+    if image.info.get("progressive"):
+        per_pixel += _COEFFICIENT_BYTES_PER_BAND * len(image.getbands())
+    return image.width * image.height * per_pixel
+
+
+def _prepare_light(uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions) -> tuple[list[Prepared], int]:
+    """Prepare the first pictures for one turn. On meeting a large one, stop and return the memory that it needs."""
+    deadline = time.perf_counter() + _TURN
+    prepared: list[Prepared] = []
+    for upload in uploads:
+        memory = decoding_memory(upload.content, options.limits)
+        if memory > LIGHT_BYTES:
+            return prepared, memory
+        prepared.append(_prepare(upload, manifest, options))
+        if time.perf_counter() > deadline:
+            break
+    return prepared, 0
+
+
+def _prepare(upload: Upload, manifest: Manifest, options: ReadOptions) -> Prepared:
+    if upload.problem is None:
+        return prepare_picture(upload.content, manifest, options, upload.name)
+    error = Notice("not_an_image", f"{upload.name or 'the picture'} {upload.problem}")
+    return Prepared(upload.name, np.empty((0, *manifest.input_size), np.float32), error=error)

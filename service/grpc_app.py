@@ -1,0 +1,178 @@
+"""The gRPC server: the Open Inference Protocol, health checking and reflection."""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
+
+from . import v2
+from .engine import Call, Engine
+from .errors import Refusal, as_refusal, caller_gone
+from .grpc_messages import POOL, message_class, parse_inference, parse_message, serialize_answer
+
+SERVICE = "inference.GRPCInferenceService"
+
+_PROBES = ("ServerLive", "ServerReady")
+# A message's size is known only once it has been read, so only so many are read at a time. One that takes longer
+# than this, in seconds, gives up its place and reads on, so that stalled callers cannot shut others out.
+_READING_PLACE = 1.0
+_MESSAGE_GROWTH = 8  # A parsed message and the arrays made of it, against its size on the wire.
+
+_Context = grpc.aio.ServicerContext[bytes, bytes]
+_Method = Callable[[Call, _Context], Awaitable[bytes]]
+
+
+class GrpcApp:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        settings = engine.settings
+        self._reading = asyncio.Semaphore(max(1, settings.upload_bytes // settings.max_request_bytes // 2))
+        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self._server = grpc.aio.server(
+            options=[
+                ("grpc.max_receive_message_length", settings.max_request_bytes),
+                ("grpc.so_reuseport", 1),  # Workers share the port.
+                # Otherwise windows grow to megabytes, and every waiting call is buffered that far before it is read.
+                ("grpc.http2.bdp_probe", 0),
+                # Pings find the callers that vanished without closing their connection.
+                ("grpc.keepalive_time_ms", 60_000),
+                ("grpc.server_handshake_timeout_ms", int(1000 * settings.read_timeout)),
+            ]
+        )
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, self._handlers())])
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(_Reflection(engine), self._server)
+
+    async def start(self) -> None:
+        settings = self._engine.settings
+        address = settings.address(settings.grpc_port)
+        if settings.tls_cert and settings.tls_key:
+            pair = settings.tls_key.read_bytes(), settings.tls_cert.read_bytes()
+            self._server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+        else:
+            self._server.add_insecure_port(address)
+        await self._health.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
+        await self._server.start()
+
+    async def report_not_serving(self) -> None:
+        await self._health.enter_graceful_shutdown()
+
+    async def stop(self, grace: float) -> None:
+        await self._server.stop(grace)
+
+    def _handlers(self) -> dict[str, "grpc.RpcMethodHandler[bytes, bytes]"]:
+        engine = self._engine
+        queries: dict[str, Callable[[Any], Any]] = {
+            "ServerLive": lambda _: {"live": True},
+            "ServerReady": lambda _: {"ready": engine.ready},
+            "ServerMetadata": lambda _: v2.SERVER_METADATA,
+            "ModelReady": lambda asked: {"ready": self._model_is_ready(asked.name, asked.version)},
+            "ModelMetadata": lambda asked: v2.model_metadata(engine.model(asked.name, asked.version)),
+            "ModelConfig": lambda asked: {"config": v2.model_config(engine.model(asked.name, asked.version))},
+            "RepositoryIndex": lambda _: {"models": v2.repository_index(engine)},
+        }
+        methods: dict[str, _Method] = {name: functools.partial(self._query, query) for name, query in queries.items()}
+        methods["ModelInfer"] = self._infer
+        # On the wire a unary call is a stream of one message. As a stream, it is not read before the key is checked.
+        return {name: grpc.stream_unary_rpc_method_handler(self._handler(name, each)) for name, each in methods.items()}
+
+    def _handler(self, name: str, method: _Method) -> Any:
+        async def handle(_: object, context: _Context) -> bytes:
+            headers = _headers(context)
+            call = Call(self._engine, "grpc", headers)
+            call.route = name
+            refusal = None
+            try:
+                if name not in _PROBES:
+                    self._engine.authenticate(headers)
+                return await method(call, context)
+            except asyncio.CancelledError:
+                refusal = caller_gone()
+                raise
+            except Exception as error:
+                refusal = as_refusal(error, call.id)
+                refusal.__traceback__ = None  # It would tie the request's memory into a cycle with this frame.
+            finally:
+                call.finish(refusal.grpc_status if refusal else "OK", refusal)
+                context.set_trailing_metadata((("x-request-id", call.id),))
+            context.set_code(grpc.StatusCode[refusal.grpc_status])
+            context.set_details(str(refusal))
+            return b""
+
+        return handle
+
+    async def _query(self, query: Callable[[Any], Any], call: Call, context: _Context) -> bytes:
+        asked = parse_message(message_class(f"{call.route}Request"), await self._read(context))
+        serialized: bytes = message_class(f"{call.route}Response")(**query(asked)).SerializeToString()
+        return serialized
+
+    async def _infer(self, call: Call, context: _Context) -> bytes:
+        engine = self._engine
+        call.accept()
+        request, typed = await self._read_inference(call, context)
+        tensors = await v2.infer(engine, call, request)
+        return await engine.offload.convert(
+            lambda: serialize_answer(request, tensors, typed), len(request.content) * request.model.image_bytes
+        )
+
+    async def _read_inference(self, call: Call, context: _Context) -> tuple[v2.Inference, bool]:
+        await self._reading.acquire()
+        has_place = True
+
+        def leave() -> None:
+            nonlocal has_place
+            if has_place:
+                has_place = False
+                self._reading.release()
+
+        timer = asyncio.get_running_loop().call_later(_READING_PLACE, leave)
+        try:
+            serialized = await self._read(context)
+        finally:
+            timer.cancel()
+            leave()
+        call.hold(len(serialized))
+        return await self._engine.offload.convert(
+            lambda: parse_inference(self._engine, call, serialized), _MESSAGE_GROWTH * len(serialized)
+        )
+
+    async def _read(self, context: _Context) -> bytes:
+        timeout = self._engine.settings.read_timeout
+        try:
+            async with asyncio.timeout(timeout):
+                message: object = await context.read()
+        except TimeoutError:
+            raise Refusal("read_timeout", f"the message did not arrive within {timeout:g} s") from None
+        if not isinstance(message, bytes):
+            raise caller_gone()
+        return message
+
+    def _model_is_ready(self, name: str, version: str) -> bool:
+        """As with Triton, an unknown model is not ready, rather than an error."""
+        try:
+            self._engine.model(name, version)
+        except Refusal:
+            return False
+        return self._engine.ready
+
+
+class _Reflection(reflection.aio.ReflectionServicer):  # type: ignore[name-defined,misc]
+    def __init__(self, engine: Engine) -> None:
+        super().__init__([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], pool=POOL)
+        self._engine = engine
+
+    async def ServerReflectionInfo(self, requests: AsyncIterable[Any], context: _Context) -> AsyncIterator[Any]:
+        try:
+            self._engine.authenticate(_headers(context))
+        except Refusal as refusal:
+            await context.abort(grpc.StatusCode[refusal.grpc_status], str(refusal))
+        async for response in super().ServerReflectionInfo(requests, context):
+            yield response
+
+
+def _headers(context: _Context) -> dict[str, str]:
+    return {name: value for name, value in context.invocation_metadata() or () if isinstance(value, str)}

@@ -1,0 +1,90 @@
+"""The v2 protocol's protobuf messages, and the way between them and an inference.
+
+They live in a private descriptor pool: generated stubs could not be imported beside tritonclient's or KServe's, which
+define the same names.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+from grpc_health.v1 import health_pb2
+from grpc_reflection.v1alpha import reflection_pb2
+
+from capsserve.errors import UsageError
+from capsserve.tensors import Floats
+
+from . import v2
+from .decoding import Upload
+from .engine import MODEL_VERSION, Call, Engine
+
+_TYPED_FIELDS = {"INT32": "int_contents", "FP32": "fp32_contents", "BYTES": "bytes_contents"}
+
+
+def _build_pool() -> descriptor_pool.DescriptorPool:
+    pool = descriptor_pool.DescriptorPool()
+    compiled = (Path(__file__).with_name("assets") / "inference.binpb").read_bytes()
+    pool.Add(descriptor_pb2.FileDescriptorSet.FromString(compiled).file[0])  # type: ignore[no-untyped-call]
+    for module in (health_pb2, reflection_pb2):  # Reflection describes every service from this one pool.
+        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)  # type: ignore[no-untyped-call]
+    return pool
+
+
+POOL = _build_pool()
+
+
+def message_class(name: str) -> Any:
+    descriptor = POOL.FindMessageTypeByName(f"inference.{name}")  # type: ignore[no-untyped-call]
+    return message_factory.GetMessageClass(descriptor)
+
+
+_InferRequest = message_class("ModelInferRequest")
+_InferResponse = message_class("ModelInferResponse")
+
+
+def parse_message(kind: Any, serialized: bytes) -> Any:
+    try:
+        return kind.FromString(serialized)
+    except DecodeError:
+        raise UsageError(f"the message is not a valid {kind.DESCRIPTOR.name}") from None
+
+
+def parse_inference(engine: Engine, call: Call, serialized: bytes) -> tuple[v2.Inference, bool]:
+    """The request, and whether its input came as typed contents."""
+    request = parse_message(_InferRequest, serialized)
+    model = engine.model(request.model_name, request.model_version)
+    call.model = model.name
+    tensor = v2.only_input(engine, request.inputs)
+    raws = request.raw_input_contents
+    if len(raws) > 1 or (raws and tensor.contents.ListFields()):
+        raise UsageError("give the input's data once: as its contents, or as one entry of raw_input_contents")
+    content = v2.from_raw(tensor.name, list(tensor.shape), raws[0]) if raws else _from_typed(tensor)
+    parameters = {name: value for name, each in request.parameters.items() for _, value in each.ListFields()}
+    return v2.Inference(request.id, model, content, parameters, v2.chosen_outputs(request.outputs)), not raws
+
+
+def serialize_answer(request: v2.Inference, tensors: dict[str, v2.Tensor], typed: bool) -> bytes:
+    """A typed request gets both forms back: Triton's clients always read the raw one, and MLServer's the typed."""
+    outputs = [v2.describe_output(name, tensor) for name, tensor in tensors.items()]
+    if typed:
+        for output, tensor in zip(outputs, tensors.values(), strict=True):
+            values = tensor if isinstance(tensor, list) else tensor.ravel().tolist()
+            output["contents"] = {_TYPED_FIELDS[output["datatype"]]: values}
+    serialized: bytes = _InferResponse(
+        model_name=request.model.name,
+        model_version=MODEL_VERSION,
+        id=request.id,
+        outputs=outputs,
+        raw_output_contents=[v2.to_raw(tensor) for tensor in tensors.values()],
+    ).SerializeToString()
+    return serialized
+
+
+def _from_typed(tensor: Any) -> Floats | list[Upload]:
+    values = getattr(tensor.contents, _TYPED_FIELDS[tensor.datatype])
+    v2.check_count(tensor.shape, len(values))
+    if tensor.name == "encoded":
+        return [Upload(content) for content in values]
+    return np.array(values, np.float32).reshape(list(tensor.shape))

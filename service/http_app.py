@@ -1,0 +1,139 @@
+"""The HTTP routes, and what every request passes through: the API key, the error format, metrics and the log."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from . import http_v1, http_v2, metrics, openapi
+from .asgi import Request, Response, json_response
+from .engine import Engine
+from .errors import Refusal, as_refusal
+
+_ASSETS = Path(__file__).with_name("assets")
+_PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_REFUSAL_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
+_V2_MODEL_PATH = re.compile(
+    r"/v2/models/(?P<model>[^/]+)(?:/versions/(?P<version>[^/]+))?(?P<action>/infer|/ready|/config)?/?"
+)
+
+_Handler = Callable[[Request], Awaitable[Response]]
+
+
+@dataclass(frozen=True)
+class Route:
+    handler: _Handler
+    methods: tuple[str, ...] = ("GET", "HEAD")
+    needs_key: bool = True
+
+
+async def _live(request: Request) -> Response:
+    return json_response({"live": True})
+
+
+async def _ready(request: Request) -> Response:
+    return json_response({"ready": request.engine.ready}, 200 if request.engine.ready else 503)
+
+
+async def _metrics(request: Request) -> Response:
+    return Response(await request.engine.offload.run(metrics.exposition), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+async def _openapi(request: Request) -> Response:
+    engine = request.engine
+    return json_response(openapi.describe_api(list(engine.models), has_key=engine.settings.api_key is not None))
+
+
+async def _client_schema(request: Request) -> Response:
+    return json_response(openapi.describe_for_bentoml_client())
+
+
+def _page_file(name: str, content_type: str) -> Route:
+    headers = {"content-security-policy": _PAGE_POLICY, "cache-control": "no-cache"}
+    response = Response((_ASSETS / name).read_bytes(), 200, f"{content_type}; charset=utf-8", headers)
+
+    async def handler(request: Request) -> Response:
+        return response
+
+    return Route(handler, needs_key=False)
+
+
+ROUTES = {
+    "/v1/predict": Route(http_v1.predict, ("POST",)),
+    "/v1/models": Route(http_v1.models),
+    "/v2": Route(http_v2.server_metadata),
+    "/v2/health/live": Route(_live, needs_key=False),
+    "/v2/health/ready": Route(_ready, needs_key=False),
+    "/v2/models/{model}": Route(http_v2.model_metadata),
+    "/v2/models/{model}/config": Route(http_v2.model_config),
+    "/v2/models/{model}/ready": Route(http_v2.model_ready),
+    "/v2/models/{model}/infer": Route(http_v2.infer, ("POST",)),
+    "/v2/repository/index": Route(http_v2.repository_index, ("POST",)),
+    "/livez": Route(_live, needs_key=False),
+    "/readyz": Route(_ready, needs_key=False),
+    "/metrics": Route(_metrics),
+    "/openapi.json": Route(_openapi),
+    # BentoML's tools look for these three.
+    "/healthz": Route(_live, needs_key=False),
+    "/docs.json": Route(_openapi),
+    "/schema.json": Route(_client_schema),
+    "/": _page_file("index.html", "text/html"),
+    "/page.css": _page_file("page.css", "text/css"),
+    "/page.js": _page_file("page.js", "text/javascript"),
+    "/pad.js": _page_file("pad.js", "text/javascript"),
+}
+
+
+def build_http_app(engine: Engine) -> ASGIApp:
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        is_v2 = scope["path"].startswith("/v2")
+        request = Request(engine, "http_v2" if is_v2 else "http", scope, receive)
+        refusal = None
+        try:
+            response = await _dispatch(request, scope["method"], scope["path"])
+        except Exception as error:
+            refusal = as_refusal(error, request.call.id)
+            response = _error_response(refusal, is_v2, request.call.route)
+            refusal.__traceback__ = None  # It would tie the request's memory into a cycle with this frame.
+        request.call.finish(str(response.status), refusal)
+        await request.respond(response, send)
+
+    if not engine.settings.cors_origins:
+        return app
+    return CORSMiddleware(
+        app,
+        allow_origins=engine.settings.cors_origins,
+        allow_methods=["GET", "POST"],
+        allow_headers=["*"],
+        expose_headers=["x-request-id", "retry-after", "inference-header-content-length"],
+    )
+
+
+async def _dispatch(request: Request, method: str, path: str) -> Response:
+    if match := _V2_MODEL_PATH.fullmatch(path):
+        request.path_values = match.groupdict("")
+        path = "/v2/models/{model}" + request.path_values["action"]
+    path = path.removesuffix("/") or "/"
+    route = ROUTES.get(path)
+    if route is None:
+        raise Refusal("unknown_route", "there is no such route: /openapi.json lists them")
+    request.call.route = path
+    if method not in route.methods:
+        raise Refusal("wrong_method", f"{path} does not take {method}: use {route.methods[0]}")
+    if route.needs_key:
+        request.engine.authenticate(request.headers)
+    return await route.handler(request)
+
+
+def _error_response(refusal: Refusal, is_v2: bool, route: str) -> Response:
+    """The v2 protocol wants a string. Elsewhere an error has the form that it has in a prediction."""
+    error = str(refusal) if is_v2 else {"code": refusal.code, "message": str(refusal)}
+    response = json_response({"error": error}, refusal.http_status)
+    response.headers |= _REFUSAL_HEADERS.get(refusal.http_status, {})
+    if refusal.code == "wrong_method":
+        response.headers["allow"] = ", ".join(ROUTES[route].methods)
+    return response

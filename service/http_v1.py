@@ -1,0 +1,79 @@
+"""`/v1/predict` and `/v1/models`."""
+
+from collections.abc import Sequence
+from urllib.parse import parse_qsl
+
+from capsserve.errors import UsageError
+from capsserve.prediction import Prediction
+
+from .asgi import Request, Response, json_response
+from .parameters import validate
+from .served import ServedModel
+from .uploads import Contents, PredictOptions, choose_parser
+
+# On its way to JSON, a number of an array is a Python float, a list's entry and text.
+_BYTES_PER_NUMBER = 48
+_NUMBERS_PER_PREDICTION = 64
+
+
+async def predict(request: Request) -> Response:
+    request.call.accept()
+    query: dict[str, object] = dict(parse_qsl(request.query.decode(errors="replace")))
+    contents = await _read_contents(request)
+    return await request.while_connected(_answer(request, contents, query))
+
+
+async def models(request: Request) -> Response:
+    return json_response({"models": [_describe(model) for model in request.engine.models.values()]})
+
+
+async def _read_contents(request: Request) -> Contents:
+    engine = request.engine
+    body = await request.body()
+    return await engine.offload.convert(
+        *choose_parser(body, request.headers.get("content-type", ""), engine.check_image_count)
+    )
+
+
+async def _answer(request: Request, contents: Contents, query: dict[str, object]) -> Response:
+    engine, call = request.engine, request.call
+    given = {key: value for key, value in (query | contents.options).items() if value is not None}
+    if unknown := next((key for key in given if key not in PredictOptions.model_fields), None):
+        raise UsageError(
+            f"unknown option {unknown!r}: the options are {', '.join(PredictOptions.model_fields)}; "
+            "in JSON, pictures go in image or images"
+        )
+    wanted = validate(PredictOptions, given)
+    model = engine.model(wanted.model) if wanted.model else engine.default_model
+    call.model, call.images = model.name, len(contents.uploads)
+    engine.check_image_count(call.images)
+    if not call.images:
+        raise UsageError('the request holds no picture: send a file as the body, as a form or as {"image": BASE64}')
+    options = wanted.read_options(
+        engine.limits, poses=wanted.poses, reconstructions=wanted.reconstructions, crop=wanted.crop
+    )
+    predictions = await model.read_pictures(contents.uploads, options)
+    return await engine.offload.convert(
+        lambda: json_response({"model": model.name, "predictions": [each.to_dict() for each in predictions]}),
+        _formatting_memory(predictions),
+    )
+
+
+def _formatting_memory(predictions: Sequence[Prediction]) -> int:
+    arrays = (array for each in predictions for array in (each.poses, each.reconstructions, each.crop))
+    numbers = sum(array.size for array in arrays if array is not None)
+    return _BYTES_PER_NUMBER * (numbers + _NUMBERS_PER_PREDICTION * len(predictions))
+
+
+def _describe(model: ServedModel) -> dict[str, object]:
+    manifest = model.manifest
+    return {
+        "name": model.name,
+        "description": manifest.description,
+        "input_size": manifest.input_size,
+        "labels": manifest.labels,
+        "digit_counts": manifest.digit_counts,
+        "reconstructions": bool(manifest.architecture.decoder),
+        "backend": model.backend.name,
+        "device": model.backend.device,
+    }

@@ -1,0 +1,222 @@
+"""Descriptions of the HTTP API: OpenAPI, and the schema that BentoML's client reads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from capsserve import __version__
+
+from . import v2
+from .engine import MODEL_VERSION
+from .http_v2 import InferenceRequest
+from .parameters import DIGITS_NAMES
+from .uploads import JsonPictures, PredictOptions
+
+_Json = dict[str, Any]
+
+_REFUSALS = {
+    "400": "The request, or its only picture, cannot be read.",
+    "401": "The API key is missing or wrong.",
+    "404": "No such model is loaded.",
+    "408": "The upload stalled.",
+    "413": "Too many bytes, pixels or images.",
+    "415": "The Content-Encoding is unknown.",
+    "429": "Overloaded: try again after Retry-After seconds.",
+    "503": "Shutting down: try again.",
+}
+
+_STRING = {"type": "string"}
+_INTEGER = {"type": "integer"}
+_NUMBER = {"type": "number"}
+_BOOLEAN = {"type": "boolean"}
+_FILE = {"type": "string", "format": "binary"}
+
+
+def describe_api(models: Sequence[str], has_key: bool) -> _Json:
+    _, requests = models_json_schema(
+        [(JsonPictures, "validation"), (InferenceRequest, "validation")], ref_template="#/components/schemas/{model}"
+    )
+    keys = {
+        "bearer": {"type": "http", "scheme": "bearer"},
+        "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "capsserve",
+            "version": __version__,
+            "description": "Reads handwritten digits, also where two overlap. /v2 is the Open Inference Protocol.",
+        },
+        "security": [{name: []} for name in keys if has_key],
+        "paths": _v1_paths(models) | _v2_paths(models) | _operator_paths(),
+        "components": {"schemas": requests["$defs"] | _answer_schemas(), "securitySchemes": keys},
+    }
+
+
+def describe_for_bentoml_client() -> _Json:
+    """`images` is a file only in this description, which makes the client upload. The server fetches nothing."""
+    images = _array({"type": "file", "format": "binary"})
+    route = {
+        "name": "predict",
+        "route": "/v1/predict",
+        "doc": "Read the digits in image files.",
+        "batchable": False,
+        "input": _object({"images": images}, PredictOptions.model_json_schema()["properties"]),
+        "output": {"type": "object"},
+    }
+    return {"name": "capsserve", "type": "service", "routes": [route]}
+
+
+def _v1_paths(models: Sequence[str]) -> _Json:
+    options = PredictOptions.model_json_schema()["properties"]
+    choices = {"model": _STRING | {"enum": models}, "digits": _STRING | {"enum": DIGITS_NAMES, "default": "auto"}}
+    query = [
+        {"name": name, "in": "query", "description": each["description"], "schema": choices.get(name, _not_null(each))}
+        for name, each in options.items()
+    ]
+    bodies = {
+        "application/octet-stream": _FILE,
+        "multipart/form-data": _object({"images": _array(_FILE)}),
+        "application/json": _ref("JsonPictures"),
+    }
+    answer = _object({"model": _STRING, "predictions": _array(_ref("Prediction"))})
+    predict = _operation("predict", "Read the digits in pictures", answer, "Error", *_REFUSALS)
+    listing = _object({"models": _array(_ref("Model"))})
+    return {
+        "/v1/predict": {"post": predict | {"parameters": query, "requestBody": _body(bodies)}},
+        "/v1/models": {"get": _operation("listModels", "The loaded models", listing, "Error", "401")},
+    }
+
+
+def _v2_paths(models: Sequence[str]) -> _Json:
+    server = _object({"name": _STRING, "version": _STRING, "extensions": _array(_STRING)})
+    index = _array(_object({"name": _STRING, "version": _STRING, "state": _STRING}))
+    paths = {
+        "/v2": {"get": _operation("serverMetadata", "The server's name and extensions", server, "V2Error", "401")},
+        "/v2/health/live": {"get": _probe("serverLive", "live")},
+        "/v2/health/ready": {"get": _probe("serverReady", "ready")},
+        "/v2/repository/index": {"post": _operation("repositoryIndex", "The loaded models", index, "V2Error", "401")},
+    }
+    named = [_path_parameter("model", models)]
+    versioned = [*named, _path_parameter("version", [MODEL_VERSION])]
+    for prefix, parameters, suffix in [("", named, ""), ("/versions/{version}", versioned, "OfVersion")]:
+        for action, item in _v2_model_operations(suffix).items():
+            paths[f"/v2/models/{{model}}{prefix}{action}"] = item | {"parameters": parameters}
+    return paths
+
+
+def _v2_model_operations(suffix: str) -> _Json:
+    def lookup(name: str, summary: str, answer: _Json) -> _Json:
+        return _operation(name + suffix, summary, answer, "V2Error", "401", "404")
+
+    tensors = _array(_ref("Tensor"))
+    metadata = _object(
+        {"name": _STRING, "versions": _array(_STRING), "platform": _STRING, "inputs": tensors, "outputs": tensors}
+    )
+    readiness = _object({"name": _STRING, "ready": _BOOLEAN})
+    ready = lookup("modelReady", "Whether the model is ready", readiness)
+    ready["responses"]["503"] = _response("Shutting down.", readiness)
+    answer = _object({"model_name": _STRING, "model_version": _STRING, "outputs": tensors}, {"id": _STRING})
+    infer = _operation(f"modelInfer{suffix}", "Run the model on a tensor or on files", answer, "V2Error", *_REFUSALS)
+    infer["description"] = "With binary tensors, Inference-Header-Content-Length says where the JSON ends."
+    infer["responses"]["200"]["content"]["application/octet-stream"] = {"schema": _FILE}
+    infer["requestBody"] = _body({"application/json": _ref("InferenceRequest")})
+    example = {"name": "image", "datatype": v2.INPUT_TYPES["image"], "shape": [1, 1, 2, 2], "data": [0, 1, 0, 1]}
+    infer["requestBody"]["content"]["application/json"]["example"] = {"inputs": [example]}
+    return {
+        "": {"get": lookup("modelMetadata", "The model's inputs and outputs", metadata)},
+        "/config": {"get": lookup("modelConfig", "The same, in Triton's form", {"type": "object"})},
+        "/ready": {"get": ready},
+        "/infer": {"post": infer},
+    }
+
+
+def _operator_paths() -> _Json:
+    metrics = _operation("metrics", "Prometheus metrics", _STRING, "Error", "401")
+    metrics["responses"]["200"]["content"] = {"text/plain": {"schema": _STRING}}
+    return {
+        "/livez": {"get": _probe("live", "live")},
+        "/readyz": {"get": _probe("ready", "ready")},
+        "/metrics": {"get": metrics},
+    }
+
+
+def _answer_schemas() -> _Json:
+    image = _array(_array(_array(_NUMBER)))
+    prediction = {
+        "source": _nullable(_STRING) | {"description": "The upload's name."},
+        "digits": _array(_INTEGER) | {"description": "Class indices, best first; empty when there is no digit."},
+        "labels": _array(_STRING),
+        "boxes": _array(_array(_INTEGER)) | {"description": "x, y, width and height in the upright picture."},
+        "confidence": _nullable(_NUMBER) | {"description": "The estimated chance that the whole answer is right."},
+        "scores": _nullable(_array(_NUMBER)) | {"description": "Each class's presence, 0 to 1; they do not sum to 1."},
+        "warnings": _array(_ref("Notice")),
+        "error": _nullable(_ref("Notice")),
+    }
+    on_request = {"poses": _array(_array(_NUMBER)), "reconstructions": _array(image), "crop": image}
+    model = {
+        "name": _STRING,
+        "description": _STRING,
+        "input_size": _array(_INTEGER),
+        "labels": _array(_STRING),
+        "digit_counts": _array(_INTEGER),
+        "reconstructions": _BOOLEAN,
+        "backend": _STRING,
+        "device": _STRING,
+    }
+    return {
+        "Prediction": _object(prediction, on_request),
+        "Model": _object(model),
+        "Notice": _object({"code": _STRING, "message": _STRING}),
+        "Error": _object({"error": _ref("Notice")}),
+        "V2Error": _object({"error": _STRING}),
+        "Tensor": _object(
+            {"name": _STRING, "datatype": _STRING, "shape": _array(_INTEGER)},
+            {"data": {"type": "array"}, "parameters": {"type": "object"}},
+        ),
+    }
+
+
+def _operation(name: str, summary: str, answer: _Json, error: str, *refusals: str) -> _Json:
+    responses = {status: _response(_REFUSALS[status], _ref(error)) for status in refusals}
+    return {"operationId": name, "summary": summary, "responses": {"200": _response("Done.", answer), **responses}}
+
+
+def _probe(name: str, state: str) -> _Json:
+    answer = _object({state: _BOOLEAN})
+    responses = {"200": _response("Yes.", answer), "503": _response("No.", answer)}
+    return {"operationId": name, "summary": f"Whether the server is {state}", "security": [], "responses": responses}
+
+
+def _path_parameter(name: str, choices: Sequence[str]) -> _Json:
+    return {"name": name, "in": "path", "required": True, "schema": _STRING | {"enum": choices}}
+
+
+def _body(schemas: _Json) -> _Json:
+    return {"required": True, "content": {kind: {"schema": schema} for kind, schema in schemas.items()}}
+
+
+def _response(description: str, schema: _Json) -> _Json:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def _object(required: _Json, optional: _Json | None = None) -> _Json:
+    return {"type": "object", "required": list(required), "properties": required | (optional or {})}
+
+
+def _array(items: _Json) -> _Json:
+    return {"type": "array", "items": items}
+
+
+def _nullable(schema: _Json) -> _Json:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+def _not_null(schema: _Json) -> Any:
+    """A query leaves a value out where JSON would give null."""
+    return schema.get("anyOf", [schema])[0]
+
+
+def _ref(name: str) -> _Json:
+    return {"$ref": f"#/components/schemas/{name}"}

@@ -1,0 +1,62 @@
+"""The options of a request, wherever they come from: a query, a form, a JSON body or v2 parameters."""
+
+import base64
+import binascii
+from typing import Any, TypeVar, get_args
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+
+from capsserve.errors import UsageError
+from capsserve.images.settings import Limits
+from capsserve.options import Digits, ReadOptions, parse_digits
+from capsserve.schema import first_problem
+
+from .decoding import Upload
+
+M = TypeVar("M", bound=BaseModel)
+
+# Parsed JSON can take this many times the memory of its text, as with a long list of small numbers.
+JSON_GROWTH = 24
+
+DIGITS_NAMES = [str(choice) for choice in get_args(Digits)]
+
+
+class Parameters(BaseModel):
+    """Others are ignored, because v2 clients add parameters that are meant for other servers."""
+
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    digits: StrictInt | str = Field("auto", description="How many digits a picture holds.", examples=list(DIGITS_NAMES))
+    raw: bool = Field(False, description="Skip normalisation: the pixels are the model's input.")
+    min_confidence: float | None = Field(
+        None, ge=0, le=1, description="Add a low_confidence warning to answers below this."
+    )
+
+    def read_options(self, limits: Limits, **extras: bool) -> ReadOptions:
+        return ReadOptions(parse_digits(self.digits), self.raw, self.min_confidence, limits=limits, **extras)
+
+
+def parse_json(text: bytes) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise UsageError(f"the request is not valid JSON: {error}") from None
+
+
+def validate(model: type[M], document: object) -> M:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        raise UsageError(f"the request is not valid: {first_problem(error)}") from None
+
+
+def from_base64(text: str) -> Upload:
+    """Also takes the URL-safe alphabet, line breaks, missing padding and a `data:` prefix."""
+    if text.startswith("data:"):
+        text = text.partition(",")[2]
+    letters = text.encode().translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n=")
+    try:
+        return Upload(base64.b64decode(letters + b"=" * (-len(letters) % 4), validate=True))
+    except binascii.Error:
+        return Upload(b"", problem="is not base64: send the file's content, as the server opens no URL or path")

@@ -1,0 +1,134 @@
+"""Find the pictures and options in the body of a `/v1/predict` request."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+
+from capsserve.errors import UsageError
+from capsserve.images.files import HEADER_BYTES, image_format
+
+from .decoding import Upload
+from .parameters import JSON_GROWTH, Parameters, from_base64, parse_json, validate
+
+_MAX_OPTION_BYTES = 1024
+_MAX_NAME = 255
+
+
+class PredictOptions(Parameters):
+    model_config = ConfigDict(extra="forbid")
+
+    model: str | None = Field(None, description="One of the loaded models. Default: the first.")
+    poses: bool = Field(False, description="Add each class's pose.")
+    reconstructions: bool = Field(False, description="Add each digit, redrawn alone.")
+    crop: bool = Field(False, description="Add what the model saw.")
+
+
+class JsonPictures(BaseModel):
+    image: str | None = Field(None, description="One image file in base64.")
+    images: list[str] = Field([], description="Several image files in base64.", fail_fast=True)
+
+
+@dataclass
+class Contents:
+    uploads: list[Upload] = field(default_factory=list)
+    options: dict[str, object] = field(default_factory=dict)
+
+
+_CheckCount = Callable[[int], None]
+
+
+def choose_parser(body: bytes, content_type: str, check_count: _CheckCount) -> tuple[Callable[[], Contents], int]:
+    """How to read this body, and the memory that takes. The content decides: curl calls every body a form."""
+    if image_format(body[:HEADER_BYTES]) is None:
+        kind, details = parse_options_header(content_type)
+        if kind == b"multipart/form-data":
+            return lambda: _Form(check_count).parse(body, details.get(b"boundary", b"")), 2 * len(body)
+        if body[:1024].lstrip().startswith(b"{") or (body and kind == b"application/json"):
+            return lambda: _parse_json(body, check_count), JSON_GROWTH * len(body)
+    return lambda: Contents([Upload(body)]), 0
+
+
+def _parse_json(body: bytes, check_count: _CheckCount) -> Contents:
+    document = parse_json(body)
+    if not isinstance(document, dict):
+        raise UsageError('the JSON body is not an object: send {"image": BASE64} or {"images": [BASE64, ...]}')
+    pictures = validate(JsonPictures, document)
+    texts = pictures.images if pictures.image is None else [pictures.image, *pictures.images]
+    check_count(len(texts))
+    options = {key: value for key, value in document.items() if key not in JsonPictures.model_fields}
+    return Contents([from_base64(text) for text in texts], options)
+
+
+class _Form:
+    """A field named as an option is one. Every other part is a picture, whatever its field's name."""
+
+    def __init__(self, check_count: _CheckCount) -> None:
+        self._check_count = check_count
+        self._contents = Contents()
+        self._parts = 0
+        self._header = [b"", b""]
+        self._disposition = b""
+        self._chunks: list[bytes] = []
+        self._complete = False
+
+    def parse(self, body: bytes, boundary: bytes) -> Contents:
+        if not boundary:
+            raise UsageError("the multipart Content-Type has no boundary: let your HTTP client write that header")
+        with suppress(FormParserError):
+            MultipartParser(
+                boundary,
+                {
+                    "on_header_field": lambda data, start, end: self._add_to_header(0, data[start:end]),
+                    "on_header_value": lambda data, start, end: self._add_to_header(1, data[start:end]),
+                    "on_header_end": self._end_header,
+                    "on_part_data": lambda data, start, end: self._chunks.append(data[start:end]),
+                    "on_part_end": self._end_part,
+                    "on_end": self._end,
+                },
+            ).write(body)
+        if not self._complete:
+            raise UsageError("the multipart body is cut short or does not match its boundary")
+        # The parser's callbacks form a cycle with this object, which must not keep the pictures alive.
+        contents, self._contents = self._contents, Contents()
+        return contents
+
+    def _add_to_header(self, side: int, text: bytes) -> None:
+        self._header[side] += text
+
+    def _end_header(self) -> None:
+        if self._header[0].lower() == b"content-disposition":
+            self._disposition = self._header[1]
+        self._header = [b"", b""]
+
+    def _end_part(self) -> None:
+        self._parts += 1
+        self._check_count(self._parts - len(PredictOptions.model_fields))
+        details = parse_options_header(self._disposition)[1]
+        content, self._chunks, self._disposition = b"".join(self._chunks), [], b""
+        key = details.get(b"name", b"").decode(errors="replace")
+        name = details.get(b"filename", b"").decode(errors="replace")[:_MAX_NAME]
+        if key in PredictOptions.model_fields and len(content) <= _MAX_OPTION_BYTES:
+            if content:
+                self._contents.options[key] = _form_value(content)
+        elif name or image_format(content[:HEADER_BYTES]):
+            self._contents.uploads.append(Upload(content, name or None))
+        elif content:
+            problem = f"in form field {key!r} is text: attach the file itself, as the server opens no URL or path"
+            self._contents.uploads.append(Upload(b"", problem=problem))
+
+    def _end(self) -> None:
+        self._complete = True
+
+
+def _form_value(content: bytes) -> object:
+    """BentoML's client sends JSON where curl and browsers send plain text."""
+    try:
+        return orjson.loads(content)
+    except orjson.JSONDecodeError:
+        return content.decode(errors="replace")
