@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from capsserve.calibration import Calibration
+from capsserve.decisions import decide
+from capsserve.evaluation.calibration import fit_calibration
+
+SCORES = np.array([[0.1, 0.2, 0.3], [0.1, 0.9, 0.3], [0.7, 0.1, 0.9]], np.float32)
+
+
+@pytest.mark.parametrize(
+    ("digits", "counts", "answers"),
+    [
+        ("auto", (0, 1, 2), [[-1, -1], [1, -1], [2, 0]]),
+        ("auto", (1,), [[2, -1], [1, -1], [2, -1]]),
+        ("auto", (2,), [[2, 1], [1, 2], [2, 0]]),
+        (1, (0, 1, 2), [[2, -1], [1, -1], [2, -1]]),
+    ],
+)
+def test_count_follows_thresholds_within_what_the_model_reads(digits, counts, answers):
+    assert decide(SCORES, digits, counts, Calibration()).digits.tolist() == answers
+
+
+def test_fitted_confidence_is_the_chance_of_being_right():
+    rng = np.random.default_rng(0)
+    best, second = rng.uniform(0.6, 1, 20_000), rng.uniform(0, 0.6, 20_000)
+    chance = 1 / (1 + np.exp(1 - 5 * best + 4 * second))
+    truth = (rng.random(20_000) > chance).astype(int)[:, None]
+    scores = np.stack([best, second], axis=1).astype(np.float32)
+    calibration = fit_calibration(scores, truth, (1,), "a test")
+    assert np.abs(decide(scores, 1, (1,), calibration).confidence - chance).mean() < 0.01
+
+
+def test_fitted_threshold_falls_between_singles_and_pairs():
+    scores = np.array([[0.9, 0.6, 0]] * 50 + [[0.9, 0.8, 0]] * 50, np.float32)
+    truth = np.array([[0, -1]] * 50 + [[0, 1]] * 50)
+    assert fit_calibration(scores, truth, (1, 2), "a test").second_threshold == pytest.approx(0.7, abs=0.02)
