@@ -11,6 +11,8 @@ from torch import Tensor, distributed
 
 from capsserve.errors import BackendError, CapsserveError, UsageError
 
+from .recipe import Recipe
+
 _SUCCESS, _FAILURE = b"+", b"-"
 
 
@@ -25,17 +27,17 @@ class Cluster:
         """Only the leading process reads and writes the output folder."""
         return self.rank == 0
 
-    @property
-    def bfloat16(self) -> bool:
-        return self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-
-    @property
-    def hardware(self) -> str:
+    def bfloat16(self, recipe: Recipe) -> bool:
         if self.device.type == "cuda":
-            precision = "bfloat16" if self.bfloat16 else "float32"
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return recipe.cpu_bfloat16 and bool(torch.cpu._is_avx512_bf16_supported())
+
+    def hardware(self, recipe: Recipe) -> str:
+        precision = "bfloat16" if self.bfloat16(recipe) else "float32"
+        if self.device.type == "cuda":
             return f"{self.size} x {torch.cuda.get_device_name(self.device)}, {precision}"
         threads = self.size * torch.get_num_threads()
-        return f"{threads} CPU thread{'s' * (threads > 1)} ({torch.backends.cpu.get_cpu_capability()}), float32"
+        return f"{threads} CPU thread{'s' * (threads > 1)} ({torch.backends.cpu.get_cpu_capability()}), {precision}"
 
     def mean(self, tensor: Tensor) -> Tensor:
         if self.size == 1:

@@ -33,7 +33,7 @@ def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, cl
     network.load_state_dict({name: tensor.half() for name, tensor in weights.items()})
     network.to(cluster.device)
     manifest = _measured(network, record, data).model_copy(
-        update={"training": _history(record, data, cluster.hardware)}
+        update={"training": _history(record, data, cluster.hardware(record.recipe))}
     )
     plot_reconstructions(network, data.validation, out)
 

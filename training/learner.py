@@ -36,7 +36,7 @@ class Learner:
         self._optimiser = _build_optimiser(network, recipe.optimiser)
         self._generator = torch.Generator(cluster.device)
         self._on_gpu = cluster.device.type == "cuda"
-        self._bfloat16 = cluster.bfloat16
+        self._bfloat16 = cluster.bfloat16(recipe)
         self._objective = _prepare(Objective(network, recipe.loss), cluster)
 
     def step(self, step: int) -> Tensor:

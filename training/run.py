@@ -110,5 +110,5 @@ def _announce(record: Record, data: TrainingData, cluster: Cluster) -> None:
     say(
         f"{'resuming' if record.step else 'training'} {manifest.name} ({manifest.parameters:,} parameters, "
         f"{len(manifest.labels)} classes, input {'x'.join(map(str, manifest.input_size))}) "
-        f"on {data.title}; {cluster.hardware}"
+        f"on {data.title}; {cluster.hardware(record.recipe)}"
     )

@@ -57,7 +57,7 @@ class ClassCapsules(nn.Module):
     def forward(self, capsules: Tensor) -> tuple[Tensor, Tensor]:
         """Capsules [N, I, child dimensions] to poses [N, classes, dimensions] and scores [N, classes]."""
         votes = _at_least_float32(torch.einsum("ijdk,nik->nijd", self.transforms, capsules))
-        poses, scores = self.router(votes, length(capsules))
+        poses, scores = self.router(votes.contiguous(), length(capsules))  # Routing rereads them many times.
         return poses, scores
 
 

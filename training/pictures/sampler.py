@@ -33,7 +33,7 @@ _KINDS = {
     "clean_pairs": _Kind(paired=True, worn=False, shift=SHIFT, other_hands=0.04),
     "worn_singles": _Kind(paired=False, worn=True, shift=2, other_hands=0.6),
     "worn_pairs": _Kind(paired=True, worn=True, shift=SHIFT, other_hands=0.15),
-    "worn_neighbours": _Kind(paired=True, worn=True, shift=2, other_hands=0.3, apart=6),
+    "worn_neighbours": _Kind(paired=True, worn=True, shift=2, other_hands=0.3, apart=7),
 }
 
 
