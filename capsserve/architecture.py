@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 
 from .schema import Schema
 
+POSE_SIDE = 4  # Of a matrix capsule's pose.
+
 
 class Convolution(Schema):
     """One stem layer: a convolution, batch normalisation if asked for, and ReLU."""
@@ -44,6 +46,10 @@ class CapsuleArchitecture(Schema):
     decoder: tuple[PositiveInt, ...] = ()  # Hidden widths; empty for a network that does not reconstruct.
 
     @property
+    def draws(self) -> int:
+        return 0
+
+    @property
     def primary_grid(self) -> tuple[int, int]:
         """Rows and columns of primary capsules."""
         windows = [(layer.kernel - 2 * layer.padding, layer.stride) for layer in self.stem]
@@ -52,6 +58,50 @@ class CapsuleArchitecture(Schema):
     @model_validator(mode="after")
     def _input_is_large_enough(self) -> Self:
         _require_cells(self.primary_grid, self.input_size)
+        return self
+
+
+class CapsuleLayer(Schema):
+    """A layer of matrix capsules: how many types it has at each position, and the unpadded window that they see."""
+
+    types: PositiveInt
+    kernel: PositiveInt
+    stride: PositiveInt = 1
+
+
+class MatrixArchitecture(Schema):
+    """A convolutional stem, then capsules with 4x4 poses: primary, convolutional and class capsules."""
+
+    kind: Literal["matrix-capsules"] = "matrix-capsules"
+    input_size: tuple[PositiveInt, PositiveInt, PositiveInt]
+    classes: PositiveInt = 10
+    stem: tuple[Convolution, ...]
+    primary: CapsuleLayer
+    capsules: tuple[CapsuleLayer, ...] = ()  # The convolutional layers, each reached by routing.
+    routing: Routing = Routing(algorithm="em")
+    decoder: tuple[PositiveInt, ...] = ()
+    variational: bool = False  # Whether the decoder is trained on sampled poses, as a Capsule-VAE.
+    draws: NonNegativeInt = 0  # How many draws of a random router's connections are stored, to measure uncertainty.
+
+    @property
+    def pose_dimensions(self) -> int:
+        return POSE_SIDE**2
+
+    @property
+    def primary_grid(self) -> tuple[int, int]:
+        return self._grid_after([self.primary])
+
+    def _grid_after(self, layers: list[CapsuleLayer]) -> tuple[int, int]:
+        windows = [(layer.kernel - 2 * layer.padding, layer.stride) for layer in self.stem]
+        return _grid(self.input_size, [*windows, *((layer.kernel, layer.stride) for layer in layers)])
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        _require_cells(self._grid_after([self.primary, *self.capsules]), self.input_size)
+        if self.variational and not self.decoder:
+            raise ValueError("variational needs a decoder: give its hidden widths, or set variational = false")
+        if self.draws == 1:
+            raise ValueError("one draw has no spread: set draws to 0, or to 2 or more")
         return self
 
 
@@ -77,6 +127,10 @@ class CnnArchitecture(Schema):
     @property
     def decoder(self) -> tuple[int, ...]:
         return ()
+
+    @property
+    def draws(self) -> int:
+        return 0
 
     @property
     def feature_grid(self) -> tuple[int, int]:
@@ -110,5 +164,7 @@ def default_kind(kind: str) -> BeforeValidator:
 
 
 Architecture = Annotated[
-    CapsuleArchitecture | CnnArchitecture, Field(discriminator="kind"), default_kind("vector-capsules")
+    CapsuleArchitecture | MatrixArchitecture | CnnArchitecture,
+    Field(discriminator="kind"),
+    default_kind("vector-capsules"),
 ]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capsserve.architecture import Architecture, CapsuleArchitecture
+from capsserve.architecture import Architecture, CnnArchitecture
 from capsserve.manifest import Manifest
 from capsserve.nn.networks import Network
 from capsserve.nn.weights import stored_tensors
@@ -22,7 +22,7 @@ def fit_architecture(architecture: Architecture, input_size: tuple[int, int, int
     """For a smaller input, kernels shrink until they fit. For a much larger one, the stem gains halving layers."""
     layout = architecture.model_dump(mode="json") | {"input_size": input_size, "classes": classes}
     if input_size[1:] != architecture.input_size[1:]:
-        grid = architecture.primary_grid if isinstance(architecture, CapsuleArchitecture) else architecture.feature_grid
+        grid = architecture.feature_grid if isinstance(architecture, CnnArchitecture) else architecture.primary_grid
         last = layout["stem"][-1] if layout["stem"] else {"channels": 32}
         halving = last | {"kernel": 3, "stride": 2, "padding": 1}
         while _cells(_shrunk(layout)) > max(_MAX_CELLS, math.prod(grid)):
@@ -34,13 +34,15 @@ def fit_architecture(architecture: Architecture, input_size: tuple[int, int, int
 def _shrunk(layout: dict[str, Any]) -> dict[str, Any]:
     side = min(layout["input_size"][1:])
     layers = []
-    for layer in _layers(layout):
+    for layer in [*_layers(layout), *layout.get("capsules", [])]:
         kernel = min(layer["kernel"], side + 2 * layer.get("padding", 0))
         side = _after(layer | {"kernel": kernel, "pool": 1}, side)
         pool = min(layer.get("pool", 1), side)
         side //= pool
         layers.append(layer | {"kernel": kernel} | ({"pool": pool} if "pool" in layer else {}))
-    return layout | ({"stem": layers[:-1], "primary": layers[-1]} if "primary" in layout else {"stem": layers})
+    stem, rest = layers[: len(layout["stem"])], layers[len(layout["stem"]) :]
+    parts = {"stem": stem, "primary": rest[0] if rest else None, "capsules": rest[1:]}
+    return {key: parts.get(key, value) for key, value in layout.items()}
 
 
 def _cells(layout: dict[str, Any]) -> int:

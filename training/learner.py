@@ -52,8 +52,9 @@ class Learner:
         batch = self._sampler.draw(recipe.batch // cluster.size, self._generator)
 
         self._optimiser.zero_grad()
+        progress = torch.full((), step / recipe.steps, device=cluster.device)
         with torch.autocast(cluster.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False):
-            losses = self._objective(*batch)
+            losses = self._objective(*batch, progress)
         losses.sum().backward()  # type: ignore[no-untyped-call]
         rate = learning_rate(recipe.optimiser, step, recipe.steps)
         for group in self._optimiser.param_groups:
@@ -103,7 +104,7 @@ def _build_optimiser(network: Network, settings: Optimiser) -> torch.optim.AdamW
     return optimiser
 
 
-def _prepare(objective: Objective, cluster: Cluster) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+def _prepare(objective: Objective, cluster: Cluster) -> Callable[..., Tensor]:
     if cluster.device.type == "cuda":
         # A step is a few milliseconds of small kernels, so it is replayed as a CUDA graph. DDP's hooks cannot be.
         torch.compiler.reset()  # An experiment trains more networks than one function may be recompiled for.

@@ -3,12 +3,16 @@
 import torch
 from torch import Tensor, nn
 
+from capsserve.nn.layers import VariationalDecoder
 from capsserve.nn.networks import Network
 
 from .batches import Batch
-from .recipe import MarginLoss
+from .recipe import Loss
 
 _PRESENT_MARGIN, _ABSENT_MARGIN, _ABSENT_WEIGHT = 0.9, 0.1, 0.5
+_FIRST_SPREAD, _LAST_SPREAD = 0.2, 0.9
+# Squared error plus this much divergence is the evidence bound for pixels with a standard deviation of 0.5.
+_POSE_DIVERGENCE_WEIGHT = 0.5
 
 
 class Objective(nn.Module):
@@ -17,22 +21,34 @@ class Objective(nn.Module):
     It holds the whole network, so that one call is all that `torch.compile` and DDP have to wrap.
     """
 
-    def __init__(self, network: Network, settings: MarginLoss) -> None:
+    def __init__(self, network: Network, settings: Loss) -> None:
         super().__init__()
         self.network = network
         self.settings = settings
 
-    def forward(self, images: Tensor, sources: Tensor, labels: Tensor) -> Tensor:
+    def forward(self, images: Tensor, sources: Tensor, labels: Tensor, progress: Tensor) -> Tensor:
+        """`progress` runs from 0 to 1 over the run. It is a tensor so that a compiled step is not compiled anew."""
         scores, poses = self.network(images)
-        return self.losses(Batch(images, sources, labels), scores, poses)
+        return self.losses(Batch(images, sources, labels), scores, poses, progress)
 
-    def losses(self, batch: Batch, scores: Tensor, poses: Tensor) -> Tensor:
+    def losses(self, batch: Batch, scores: Tensor, poses: Tensor, progress: Tensor | float = 1.0) -> Tensor:
         masks = class_masks(batch.labels, scores.shape[1])
-        classification = margin_loss(scores.float(), masks.amax(dim=1))
+        classification = self._classification(scores.float(), masks.amax(dim=1), progress)
+        for router in self.network.latent_routers():
+            classification = classification + router.divergence() / self.settings.training_images
         if self.network.decoder is None:
             return torch.stack([classification, torch.zeros_like(classification)])
-        redrawing = reconstruction_loss(redraw(self.network.decoder, poses, masks), batch.sources, batch.labels)
+        redrawing = _redrawing(self.network.decoder, batch, poses, masks)
         return torch.stack([classification, self.settings.reconstruction_weight * redrawing])
+
+    def _classification(self, scores: Tensor, present: Tensor, progress: Tensor | float) -> Tensor:
+        match self.settings.kind:
+            case "margin":
+                return margin_loss(scores, present)
+            case "spread":
+                return spread_loss(scores, present, _FIRST_SPREAD + (_LAST_SPREAD - _FIRST_SPREAD) * progress)
+            case "likelihood":
+                return likelihood_loss(scores, present)
 
 
 def class_masks(labels: Tensor, classes: int) -> Tensor:
@@ -53,5 +69,25 @@ def margin_loss(scores: Tensor, present: Tensor) -> Tensor:
     return (too_short + _ABSENT_WEIGHT * too_long).sum(dim=1).mean()
 
 
+def spread_loss(scores: Tensor, present: Tensor, margin: Tensor | float) -> Tensor:
+    """Each class that is present must lead each absent one by the margin."""
+    leads = scores.unsqueeze(2) - scores.unsqueeze(1)
+    pairs = present.unsqueeze(2) * (1 - present).unsqueeze(1)
+    return (pairs * torch.relu(margin - leads).square()).sum(dim=(1, 2)).mean()
+
+
+def likelihood_loss(scores: Tensor, present: Tensor) -> Tensor:
+    """The labels' negative log-likelihood, when a class's probability is in proportion to the odds of its score."""
+    return -(present * scores.logit(eps=1e-7).log_softmax(dim=1)).sum(dim=1).mean()
+
+
 def reconstruction_loss(drawn: Tensor, sources: Tensor, labels: Tensor) -> Tensor:
     return ((drawn - sources).square().flatten(2).sum(dim=2) * (labels >= 0)).sum(dim=1).mean()
+
+
+def _redrawing(decoder: nn.Module, batch: Batch, poses: Tensor, masks: Tensor) -> Tensor:
+    penalty: Tensor | float = 0.0
+    if isinstance(decoder, VariationalDecoder):
+        poses, divergences = decoder.draw_poses(poses)
+        penalty = _POSE_DIVERGENCE_WEIGHT * (masks * divergences.unsqueeze(1)).sum(dim=(1, 2)).mean()
+    return reconstruction_loss(redraw(decoder, poses, masks), batch.sources, batch.labels) + penalty

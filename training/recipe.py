@@ -25,8 +25,10 @@ class ImageData(Schema):
     validation: float = Field(0.05, gt=0, lt=1)  # The share of each class that is kept out of training.
 
 
-class MarginLoss(Schema):
-    kind: Literal["margin"] = "margin"
+class Loss(Schema):
+    # margin: on each class's score. spread: on the lead of the right class. likelihood: cross-entropy.
+    kind: Literal["margin", "spread", "likelihood"] = "margin"
+    training_images: PositiveInt = 57_000  # They share the divergence of a router with random connections.
     reconstruction_weight: NonNegativeFloat = 0.0005  # On the squared error summed over pixels.
 
 
@@ -57,7 +59,7 @@ class Recipe(Schema):
     architecture: Architecture | None = None
     preparation: Preparation | None = None  # By default the starting model's, or what suits the data.
     data: Annotated[ImageData | PictureData, Field(discriminator="kind"), default_kind("images")] = ImageData()
-    loss: MarginLoss = MarginLoss()
+    loss: Loss = Loss()
     optimiser: Optimiser = Optimiser()
 
     @model_validator(mode="after")

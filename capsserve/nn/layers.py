@@ -43,7 +43,7 @@ class PrimaryCapsules(nn.Module):
         """Features [N, C, H, W] to capsules [N, I, dimensions], ordered by row, column and type."""
         # Channels go last first: a direct reshape would build capsules from neighbouring pixels.
         grid = self.conv(features).permute(0, 2, 3, 1)
-        return squash(_at_least_float32(grid.reshape(features.shape[0], -1, self.dimensions)))
+        return squash(at_least_float32(grid.reshape(features.shape[0], -1, self.dimensions)))
 
 
 class ClassCapsules(nn.Module):
@@ -56,7 +56,7 @@ class ClassCapsules(nn.Module):
 
     def forward(self, capsules: Tensor) -> tuple[Tensor, Tensor]:
         """Capsules [N, I, child dimensions] to poses [N, classes, dimensions] and scores [N, classes]."""
-        votes = _at_least_float32(torch.einsum("ijdk,nik->nijd", self.transforms, capsules))
+        votes = at_least_float32(torch.einsum("ijdk,nik->nijd", self.transforms, capsules))
         poses, scores = self.router(votes.contiguous(), length(capsules))  # Routing rereads them many times.
         return poses, scores
 
@@ -79,6 +79,22 @@ class Decoder(nn.Module):
         return torch.sigmoid(self.output(features)).reshape(-1, *self.image_size)
 
 
-def _at_least_float32(tensor: Tensor) -> Tensor:
+class VariationalDecoder(Decoder):
+    """The decoder of a Capsule-VAE. It learns from poses drawn around the network's, which are kept near a standard
+    normal, so any standard normal pose decodes to a new example of its class.
+    """
+
+    def __init__(self, classes: int, dimensions: int, hidden: Sequence[int], image_size: tuple[int, int, int]) -> None:
+        super().__init__(classes * dimensions, hidden, image_size)
+        self.log_variance = nn.Linear(dimensions, dimensions)
+
+    def draw_poses(self, poses: Tensor) -> tuple[Tensor, Tensor]:
+        """Poses [N, classes, D], with noise in training, and each one's divergence from the prior, [N, classes]."""
+        log_variance = self.log_variance(poses).to(poses.dtype)
+        divergence = (poses * poses + log_variance.exp() - log_variance - 1).sum(dim=-1) / 2
+        return poses + torch.randn_like(poses) * (log_variance / 2).exp() if self.training else poses, divergence
+
+
+def at_least_float32(tensor: Tensor) -> Tensor:
     """Squared norms overflow 16-bit floats, so mixed precision ends here."""
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))

@@ -1,19 +1,33 @@
 """Whole networks, built from an `Architecture`."""
 
+import copy
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from capsserve.architecture import Architecture, CapsuleArchitecture, CnnArchitecture
+from capsserve.architecture import Architecture, CapsuleArchitecture, CnnArchitecture, MatrixArchitecture
+from capsserve.errors import UsageError
 
-from .layers import ClassCapsules, Decoder, PrimaryCapsules, build_stem
+from .layers import ClassCapsules, Decoder, PrimaryCapsules, VariationalDecoder, build_stem
+from .matrix_layers import Capsules, ClassMatrices, ConvolutionalMatrices, PrimaryMatrices
+from .routing.base import LatentRouter
+
+_DRAWS_SEED = 2020
 
 
 class Network(nn.Module):
     """Images [N, C, H, W] in 0..1 to scores [N, classes] and poses [N, classes, D]."""
 
     decoder: Decoder | None
+
+    def sampler(self) -> nn.Module | None:
+        """Where the architecture stores S draws, a module from images to the scores under each, [N, S, classes]."""
+        return None
+
+    def latent_routers(self) -> list[LatentRouter]:
+        return [module for module in self.modules() if isinstance(module, LatentRouter)]
 
 
 class CapsNet(Network):
@@ -32,6 +46,54 @@ class CapsNet(Network):
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         poses, scores = self.classes(self.primary(self.stem(image)))
         return scores, poses
+
+
+class MatrixCapsNet(Network):
+    def __init__(self, architecture: MatrixArchitecture) -> None:
+        super().__init__()
+        self.stem, channels = build_stem(architecture.input_size[0], architecture.stem)
+        self.primary = PrimaryMatrices(channels, architecture.primary)
+        self.capsules = nn.Sequential()
+        types, grid, routing = architecture.primary.types, architecture.primary_grid, architecture.routing
+        for layer in architecture.capsules:
+            self.capsules.append(built := ConvolutionalMatrices(types, grid, layer, routing))
+            types, grid = layer.types, built.router.windows.parent_grid
+        classes, dimensions = architecture.classes, architecture.pose_dimensions
+        self.classes = ClassMatrices(types, grid, classes, routing)
+        hidden, size = architecture.decoder, architecture.input_size
+        if architecture.variational:
+            self.decoder = VariationalDecoder(classes, dimensions, hidden, size)
+        else:
+            self.decoder = Decoder(classes * dimensions, hidden, size) if hidden else None
+        self.draws = architecture.draws
+        if self.draws and not self.latent_routers():
+            raise UsageError(f"{routing.algorithm} routing has no random connections: set architecture.draws to 0")
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        poses, scores = self.classes(self.capsules(self.primary(self.stem(image))))
+        return scores, poses
+
+    def sampler(self) -> nn.Module | None:
+        return _Sampler(copy.deepcopy(self)).eval() if self.draws else None
+
+
+class _Sampler(nn.Module):
+    """Shares the stem among the draws. Its parts keep their names, so that a graph finds them in the weights file."""
+
+    def __init__(self, network: MatrixCapsNet) -> None:
+        super().__init__()
+        self.stem, self.primary = network.stem, network.primary
+        self.capsules, self.classes = network.capsules, network.classes
+        self.draws = network.draws
+        random = np.random.RandomState(_DRAWS_SEED)
+        for router in network.latent_routers():
+            router.fix_draws(self.draws, random)
+
+    def forward(self, image: Tensor) -> Tensor:
+        primary = self.primary(self.stem(image))
+        repeated = Capsules(*(part.unsqueeze(-1).expand(*part.shape, self.draws).flatten(-2) for part in primary))
+        scores: Tensor = self.classes(self.capsules(repeated))[1]
+        return scores.unflatten(0, (-1, self.draws))
 
 
 class ConvNet(Network):
@@ -57,4 +119,6 @@ class ConvNet(Network):
 
 
 def build_network(architecture: Architecture) -> Network:
+    if isinstance(architecture, MatrixArchitecture):
+        return MatrixCapsNet(architecture)
     return CapsNet(architecture) if isinstance(architecture, CapsuleArchitecture) else ConvNet(architecture)

@@ -6,6 +6,7 @@ import pkgutil
 from capsserve.architecture import Routing
 from capsserve.errors import UsageError
 
+from ..windows import Windows
 from .base import Router
 
 
@@ -13,8 +14,9 @@ def algorithms() -> list[str]:
     return sorted(module.name for module in pkgutil.iter_modules(__path__) if module.name != "base")
 
 
-def build_router(routing: Routing, children: int, parents: int, dimensions: int) -> Router:
+def build_router(routing: Routing, types: int, parents: int, dimensions: int, windows: Windows | None = None) -> Router:
+    """Without `windows` there is one child of each type, and every parent sees them all."""
     if routing.algorithm not in algorithms():
         raise UsageError(f"unknown routing algorithm {routing.algorithm!r}: choose from {', '.join(algorithms())}")
     router: type[Router] = importlib.import_module(f".{routing.algorithm}", __name__).ROUTER
-    return router(children, parents, dimensions, routing.iterations)
+    return router(types, windows or Windows((1, 1), (1, 1)), parents, dimensions, routing.iterations)

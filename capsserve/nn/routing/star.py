@@ -1,0 +1,110 @@
+"""After Ahmed and Torresani, "STAR-Caps: Capsule Networks with Straight-Through Attentive Routing" (2019).
+
+It is no reproduction: docs/routing.md lists the choices made here.
+
+Every pair of child type and parent type has small networks of its own. They see the pair's votes as a square image
+with a channel for each tap, [pairs, taps, D, P, N], and all pairs run together as batched matrix products.
+"""
+
+import math
+from itertools import product
+
+import torch
+from torch import Tensor, nn
+
+from capsserve.errors import UsageError
+
+from .base import BatchLastRouter
+
+_ATTENTION_WIDTH = 3
+_LARGEST_ATTENTION = 30.0  # Its exponential must fit float32 with room to spare.
+_GATE_BIAS = 3.0  # Nearly all gates start open.
+
+
+class _Pointwise(nn.Module):
+    """A 1x1 convolution for each pair."""
+
+    def __init__(self, pairs: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(pairs, outputs, inputs) / math.sqrt(inputs))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (self.weight @ features.flatten(2)).unflatten(2, features.shape[2:])
+
+
+class _Spatial(nn.Module):
+    """A padded 3x3 convolution for each pair. On so small an image its full matrix is the fastest way to apply it."""
+
+    def __init__(self, pairs: int, channels: int, side: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(pairs, channels, channels, 9) / math.sqrt(9 * channels))
+        pixels = list(product(range(side), repeat=2))
+        offsets = [(source[0] - target[0], source[1] - target[1]) for target, source in product(pixels, pixels)]
+        placement = [[float(offset == tap) for offset in offsets] for tap in product((-1, 0, 1), repeat=2)]
+        self.placement = nn.Buffer(torch.tensor(placement), persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        pairs, channels, pixels = features.shape[:3]
+        blocks = (self.weight @ self.placement).unflatten(3, (pixels, pixels))
+        matrix = blocks.transpose(2, 3).reshape(pairs, channels * pixels, channels * pixels)
+        return (matrix @ features.flatten(3).flatten(1, 2)).reshape(features.shape)
+
+
+class _NormaliseAndRectify(nn.Module):
+    def __init__(self, pairs: int, channels: int) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(pairs * channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.relu_(self.norm(features.reshape(1, self.norm.num_features, -1))).reshape(features.shape)
+
+
+class StarRouter(BatchLastRouter):
+    """No iterations: a parent is the mean of its votes, weighed by attention, over the child types whose gate is open.
+
+    These capsules are poses alone, so the children's activations are not read.
+    """
+
+    def create_parameters(self) -> None:
+        side = math.isqrt(self.dimensions)
+        if side * side != self.dimensions:
+            raise UsageError(f"star routing needs square poses, not {self.dimensions} entries: use 16")
+        pairs, taps = self.types * self.parents, self.windows.taps
+        width = min(taps, _ATTENTION_WIDTH)
+        self.attention = nn.Sequential(
+            _Pointwise(pairs, taps, width),
+            _NormaliseAndRectify(pairs, width),
+            _Spatial(pairs, width, side),
+            _NormaliseAndRectify(pairs, width),
+            _Pointwise(pairs, width, taps),
+            _NormaliseAndRectify(pairs, taps),
+        )
+        self.gate = nn.Sequential(
+            _Pointwise(pairs, taps, taps), _NormaliseAndRectify(pairs, taps), _Pointwise(pairs, taps, 1)
+        )
+        self.gate_bias = nn.Parameter(torch.full((pairs, 1, 1, 1), _GATE_BIAS))
+
+    def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
+        by_pair = votes.unflatten(0, (self.types, -1)).transpose(1, 2).flatten(0, 1)
+        powers = self.attention(by_pair).to(votes.dtype).clamp(max=_LARGEST_ATTENTION).exp()
+        gates = self.gates(by_pair)
+        weighted, total = (
+            (gates * values.sum(dim=1)).unflatten(0, (self.types, -1)).sum(dim=0)
+            for values in (powers * by_pair, powers)
+        )
+        # Attention is never negative, so the total is below 1 only when every gate is shut.
+        poses = weighted / total.clamp(min=1)
+        return poses, poses.sigmoid().mean(dim=1)
+
+    def gates(self, by_pair: Tensor) -> Tensor:
+        """[pairs, 1, P, N], each exactly 0 or 1. In training they are drawn, and pass on their sigmoid's gradient."""
+        log_odds: Tensor = self.gate(by_pair.mean(dim=2)) + self.gate_bias
+        if not self.training:
+            return (log_odds > 0).to(log_odds.dtype)
+        # A Gumbel-softmax over two choices: the difference of two Gumbel variables is logistic.
+        noisy = log_odds + torch.rand_like(log_odds).logit(eps=1e-7)
+        soft = noisy.sigmoid()
+        return (noisy > 0) + (soft - soft.detach())
+
+
+ROUTER = StarRouter
