@@ -60,14 +60,14 @@ EXPERIMENTS = {
     "overlap": (
         (Variant("capsules", 0.052), Variant("cnn", 0.081, cnn=True)),
         {
-            "small": Scale("quickstart", "quickstart-cnn", (*_PAIRS, "steps=2000")),
+            "small": Scale("quickstart", "quickstart-cnn", (*_PAIRS, "steps=3000")),
             "paper": Scale("paper-multimnist", "paper-cnn-multimnist"),
         },
     ),
     "affine": (
         (Variant("capsules", 0.21), Variant("cnn", 0.34, cnn=True)),
         {
-            "small": Scale("quickstart", "quickstart-cnn", (*_SHIFTED, "target_error=0.015", "validate_every=150")),
+            "small": Scale("quickstart", "quickstart-cnn", (*_SHIFTED, "target_error=0.015", "validate_every=100")),
             "paper": Scale(
                 "paper-mnist",
                 "paper-cnn-multimnist",
