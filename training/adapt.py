@@ -61,10 +61,11 @@ def _after(layer: dict[str, int], side: int) -> int:
 
 
 @torch.no_grad()
-def inherit_weights(network: Network, labels: tuple[str, ...], old: Mapping[str, Tensor], base: Manifest) -> None:
-    """Copy what fits. Classes are matched by name; a new one keeps its random start."""
+def inherit_weights(network: Network, labels: tuple[str, ...], old: Mapping[str, Tensor], base: Manifest) -> float:
+    """Copy what fits, and return its share. Classes are matched by name; a new one keeps its random start."""
     kept = [(index, base.labels.index(label)) for index, label in enumerate(labels) if label in base.labels]
-    for name, tensor in stored_tensors(network).items():
+    tensors, copied = stored_tensors(network), 0
+    for name, tensor in tensors.items():
         if name not in old:
             continue
         parts = [(tensor, old[name])]
@@ -73,4 +74,5 @@ def inherit_weights(network: Network, labels: tuple[str, ...], old: Mapping[str,
             parts = [(new_blocks[new_index], old_blocks[old_index]) for new_index, old_index in kept]
         for target, source in parts:
             if target.shape == source.shape:
-                target.copy_(source)
+                copied += target.copy_(source).numel()
+    return copied / sum(tensor.numel() for tensor in tensors.values())

@@ -1,4 +1,4 @@
-"""A run's whole state in one safetensors file, replaced atomically."""
+"""A run's whole state in one safetensors file, and its metrics beside it. Both are replaced atomically."""
 
 import json
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from capsserve.schema import Schema, first_problem
 
 from .recipe import Recipe
 
-CHECKPOINT_FILE = "checkpoint.safetensors"
+CHECKPOINT_FILE, METRICS_FILE = "checkpoint.safetensors", "metrics.jsonl"
 FORMAT_VERSION = 1
 
 
@@ -45,6 +45,7 @@ class Record(Schema):
     step: int = 0
     seconds: float = 0.0
     history: tuple[Metrics, ...] = ()
+    changes: tuple[str, ...] = ()  # What was changed in the recipe on resuming, and when.
 
     @property
     def done(self) -> bool:
@@ -60,6 +61,11 @@ class Record(Schema):
 def write_checkpoint(path: Path, record: Record, tensors: Mapping[str, Tensor]) -> None:
     stored = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     write_atomically(path, save(stored, {"record": record.model_dump_json()}))
+
+
+def write_metrics(path: Path, record: Record) -> None:
+    lines = (json.dumps({"format_version": FORMAT_VERSION} | line.model_dump()) + "\n" for line in record.history)
+    write_atomically(path, "".join(lines).encode())
 
 
 def parse_checkpoint(content: bytes, path: Path) -> tuple[Record, dict[str, Tensor]]:

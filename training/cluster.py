@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
+from capsserve.cpus import usable_cores
 from capsserve.errors import BackendError, CapsserveError, UsageError
 
 from .recipe import Recipe
@@ -71,21 +72,25 @@ class Cluster:
 
 @contextmanager
 def join_cluster(device: str, threads: int | None) -> Iterator[Cluster]:
-    if threads:
-        torch.set_num_threads(threads)
+    # PyTorch's own default follows OMP_NUM_THREADS, which torchrun sets, but not a container's CPU quota.
+    torch.set_num_threads(threads or min(torch.get_num_threads(), usable_cores()))
     size = int(os.environ.get("WORLD_SIZE", "1"))
     chosen = _choose_device(device, int(os.environ.get("LOCAL_RANK", "0")))
     if chosen.type == "cuda":
         torch.cuda.set_device(chosen)
         torch.backends.cudnn.benchmark = True
-    if size == 1:
-        yield Cluster(chosen)
-        return
-    distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+    if size > 1:
+        distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
     try:
-        yield Cluster(chosen, distributed.get_rank(), size)
+        yield Cluster(chosen, distributed.get_rank() if size > 1 else 0, size)
+    except (MemoryError, RuntimeError) as error:
+        # On the CPU, PyTorch has no exception type for this.
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "DefaultCPUAllocator" not in str(error):
+            raise
+        raise CapsserveError(f"out of memory on {chosen}: lower batch, or use a smaller network or images") from error
     finally:
-        distributed.destroy_process_group()
+        if size > 1:
+            distributed.destroy_process_group()
 
 
 def _choose_device(device: str, local_rank: int) -> torch.device:

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from capsserve.architecture import Architecture
 from capsserve.errors import UsageError
-from capsserve.evaluation.datasets import DIGITS, DataError, Labelled, find_idx_folder
+from capsserve.evaluation.datasets import DIGITS, DataError, Labelled, as_floats, find_idx_folder
 from capsserve.evaluation.pairs import SHIFT
 from capsserve.evaluation.sources import Source, open_source
 from capsserve.evaluation.trials import Trial, possible_trials
+from capsserve.images.mnist_style import as_mnist, has_mnist_size
 from capsserve.images.settings import Preparation
 from capsserve.manifest import Manifest
 from capsserve.nn.networks import build_network
@@ -48,7 +49,7 @@ def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: 
     preparation = recipe.preparation or (base.preparation if base else Preparation())
     if isinstance(recipe.data, ImageData):
         source = open_source(path, recipe.data.dataset, architecture.input_size, preparation)
-        return _open_images(recipe, recipe.data, architecture, source, base is not None, device)
+        return _open_images(recipe, recipe.data, architecture, source, device)
 
     if path is not None and find_idx_folder(path) is None:
         raise UsageError(f"{path} holds no MNIST, which this recipe needs: for your own data, use the recipe fine-tune")
@@ -59,20 +60,14 @@ def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: 
 
 
 def _open_images(
-    recipe: Recipe,
-    settings: ImageData,
-    architecture: Architecture,
-    source: Source,
-    fine_tuning: bool,
-    device: torch.device,
+    recipe: Recipe, settings: ImageData, architecture: Architecture, source: Source, device: torch.device
 ) -> TrainingData:
     data, test = source.read("train") or source.read_all(), source.read("test")
     held = _hold_out(data, settings.validation)
 
     size = data.images.shape[1:]
-    fits = size[0] == architecture.input_size[0] and np.less_equal(size, architecture.input_size).all()
-    ink = fine_tuning and fits if data.ink is None else data.ink
-    preparation = source.preparation if ink or recipe.preparation else replace(source.preparation, method="resize")
+    settled = data.sources or recipe.preparation or _is_laid_out_as_mnist(data)  # Pictures come prepared.
+    preparation = source.preparation if settled else replace(source.preparation, method="resize")
     if preparation.method == "ink":  # Black padding is more paper.
         height, width = np.maximum(size, architecture.input_size)[1:].tolist()
     else:  # Serving scales a picture to the whole input, so training must fill it too.
@@ -91,6 +86,16 @@ def _open_images(
     return TrainingData(
         data.title, manifest, sampler, validation, _tests(test, manifest), checksum.hexdigest(), skipped
     )
+
+
+def _is_laid_out_as_mnist(data: Labelled) -> bool:
+    """Whether serving's ink finder would pass most of these on as they are. If not, a model must not be given it."""
+    _, channels, height, width = data.images.shape
+    if channels != 1 or not has_mnist_size((width, height), height, width):
+        return False
+    sample = np.rint(as_floats(data.images[:: len(data.images) // 100 + 1, 0]) * 255).astype(np.uint8)
+    unchanged = sum((ready := as_mnist(image)) is not None and np.array_equal(ready[0], image) for image in sample)
+    return unchanged > 0.9 * len(sample)
 
 
 def _hold_out(data: Labelled, share: float) -> NDArray[np.bool_]:

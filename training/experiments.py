@@ -117,8 +117,8 @@ def run_experiment(study: Study, cluster: Cluster) -> str:
         load_recipe(request.recipe, request.overrides)
     if study.affnist and study.name != "affine":
         raise UsageError(f"--affnist is for the experiment affine, not {study.name}")
-    affnist = read_affnist(study.affnist) if study.affnist else None
-    test = read_labelled_idx(study.data or download("mnist"), "test", "mnist")
+    affnist = read_affnist(study.affnist.expanduser()) if study.affnist else None
+    test = read_labelled_idx(study.data.expanduser() if study.data else download("mnist"), "test", "mnist")
     if test.title != "MNIST":
         raise DataError(f"{study.data} holds {test.title}, and the paper's figures are for MNIST: give that as --data")
     cluster.from_leader(lambda: _require_unused(study))

@@ -30,7 +30,10 @@ from .validation import validate
 def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, cluster: Cluster, out: Path) -> None:
     network = build_network(data.manifest.architecture).eval()
     # Rounded as the bundle stores them, so that the figures are those of the model that is served.
-    network.load_state_dict({name: tensor.half() for name, tensor in weights.items()})
+    rounded = {name: tensor.half() for name, tensor in weights.items()}
+    if not all(tensor.isfinite().all() for tensor in rounded.values()):
+        raise CapsserveError(f"the weights in {out} grew too large for float16: train anew with a lower optimiser.rate")
+    network.load_state_dict(rounded)
     network.to(cluster.device)
     manifest = _measured(network, record, data).model_copy(
         update={"training": _history(record, data, cluster.hardware(record.recipe))}
@@ -79,6 +82,8 @@ def _history(record: Record, data: TrainingData, hardware: str) -> dict[str, Jso
         "weights": f"the moving average at step {record.best.step} of {record.step}, in float16",
         "recipe": record.recipe.model_dump(mode="json", exclude={"architecture", "description", "start_from"}),
     }
+    if record.changes:
+        history["changes"] = list(record.changes)
     if record.base:
         history["fine_tuned_from"] = {
             "name": record.base.name,

@@ -108,5 +108,6 @@ def _prepare(objective: Objective, cluster: Cluster) -> Callable[..., Tensor]:
     if cluster.device.type == "cuda":
         # A step is a few milliseconds of small kernels, so it is replayed as a CUDA graph. DDP's hooks cannot be.
         torch.compiler.reset()  # An experiment trains more networks than one function may be recompiled for.
+        torch._dynamo.config.suppress_errors = True  # Without Triton or a C compiler, warn and train uncompiled.
         objective.compile(mode="reduce-overhead" if cluster.size == 1 else "default", dynamic=False)
     return DistributedDataParallel(objective) if cluster.size > 1 else objective

@@ -9,11 +9,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from capsserve.atomic import write_atomically
 from capsserve.errors import CapsserveError
 from capsserve.nn.weights import stored_tensors
 
-from .checkpoints import CHECKPOINT_FILE, Metrics, Record, write_checkpoint
+from .checkpoints import CHECKPOINT_FILE, METRICS_FILE, Metrics, Record, write_checkpoint, write_metrics
 from .cluster import Cluster
 from .data import TrainingData
 from .learner import Learner, learning_rate
@@ -21,8 +20,6 @@ from .losses import Objective
 from .plots import plot_curves, plot_reconstructions
 from .progress import StopRequest, progress_bar
 from .validation import validate
-
-METRICS_FILE = "metrics.jsonl"
 
 # Reading a loss makes the processor wait for the GPU, so there it is read only this often.
 _GPU_STEPS_PER_LOOK = 50
@@ -52,11 +49,10 @@ class Loop:
                 step = self._advance()
                 self.record = self.record.model_copy(update={"step": step, "seconds": time.monotonic() - started})
                 losses, stopping, saving = self._agree(stop.requested)
-                validating = step % self.record.recipe.validate_every == 0 or step == self.record.recipe.steps
-                if validating:
+                if step % self.record.recipe.validate_every == 0 or step == self.record.recipe.steps:
                     line = Metrics.model_validate_json(self._cluster.from_leader(partial(self._validate, losses)))
                     self._note(line)
-                if validating or stopping or saving:
+                if self.record.done or stopping or saving:
                     self._save()
                 show(self.record, sum(losses))
                 if stopping and not self.record.done:
@@ -109,6 +105,8 @@ class Loop:
         if self.record.best is line:
             for name, tensor in stored_tensors(self._learner.average).items():
                 self.best[name].copy_(tensor)
+        if self._cluster.leads:
+            write_metrics(self._out / METRICS_FILE, self.record)
 
     def _save(self) -> None:
         self._cluster.from_leader(self._write)
@@ -119,8 +117,7 @@ class Loop:
         # The loss is from before the step's update, so it does not vouch for the weights.
         self._require_finite(all(bool(tensor.isfinite().all()) for tensor in tensors.values()), "update")
         write_checkpoint(self._out / CHECKPOINT_FILE, self.record, tensors)
-        lines = "".join(line.model_dump_json() + "\n" for line in self.record.history)
-        write_atomically(self._out / METRICS_FILE, lines.encode())
+        write_metrics(self._out / METRICS_FILE, self.record)  # A killed run's may be ahead of its checkpoint.
 
     def _tensors(self) -> dict[str, Tensor]:
         best = {f"best.{name}": tensor for name, tensor in self.best.items()}
@@ -130,5 +127,6 @@ class Loop:
         if not finite:
             raise CapsserveError(
                 f"the {what} is not finite at step {self.record.step:,}; {self._out / CHECKPOINT_FILE} keeps step "
-                f"{self._saved_step:,}, the last good one saved: train again with a lower optimiser.rate"
+                f"{self._saved_step:,}, the last good one saved: go on with --resume and a lower rate, such as "
+                f"--set optimiser.rate={self.record.recipe.optimiser.rate / 4:.2g}"
             )

@@ -50,7 +50,7 @@ class Recipe(Schema):
     description: str = ""
     start_from: str | None = None  # A model to fine-tune; its architecture replaces the recipe's.
     steps: PositiveInt
-    batch: PositiveInt = 128  # Over all processes.
+    batch: int = Field(128, ge=2)  # Over all processes. Batch normalisation needs two.
     seed: NonNegativeInt = 0
     validate_every: PositiveInt = 1000  # Steps.
     target_error: float | None = Field(None, ge=0, le=1)  # The run ends early at this validation error.

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from capsserve.bundle import MANIFEST_FILE, open_bundle, read_manifest
+from capsserve.cpus import usable_cores
 from capsserve.errors import UsageError
 from capsserve.nn.networks import build_network
 from capsserve.nn.weights import load_network, stored_tensors
@@ -45,15 +46,13 @@ def train(request: Request, cluster: Cluster) -> tuple[str, ...]:
         checkpoint = cluster.from_leader(lambda: claim_folder(out, request.resume, cleanup))
         if checkpoint:
             record, saved = parse_checkpoint(checkpoint, out / CHECKPOINT_FILE)
-            _require_same_recipe(request, record)
+            record = _continued(request, record)
             if cluster.from_leader(lambda: b"finished" if _is_finished(out) else None):
                 return ()
             data, loop = _resume(request, record, saved, cluster)
         else:
             data, loop = _begin(request, cluster)
         if cluster.leads:
-            for cause in data.skipped:
-                say(f"warning: left out: {cause}")
             _announce(loop.record, data, cluster)
         loop.run()
         torch.set_flush_denormal(False)
@@ -79,12 +78,14 @@ def _begin(request: Request, cluster: Cluster) -> tuple[TrainingData, Loop]:
     torch.manual_seed(recipe.seed)
     network = build_network(data.manifest.architecture)
     if start:
-        inherit_weights(network, data.manifest.labels, stored_tensors(load_network(start)), start.manifest)
+        share = inherit_weights(network, data.manifest.labels, stored_tensors(load_network(start)), start.manifest)
+        if cluster.leads:
+            say(f"{share:.0%} of the weights start from {start.manifest.name}")
     return data, Loop(Learner(network, recipe, data.sampler, cluster), data, record, request.out, cluster)
 
 
 def _resume(request: Request, record: Record, saved: dict[str, Tensor], cluster: Cluster) -> tuple[TrainingData, Loop]:
-    torch.set_num_threads(request.threads or record.threads)
+    torch.set_num_threads(request.threads or min(record.threads, usable_cores()))
     path = request.data or (Path(record.data) if record.data else None)
     data = open_data(record.recipe, record.base, path, cluster.device)
     if record.data_checksum not in (None, data.checksum):
@@ -95,10 +96,20 @@ def _resume(request: Request, record: Record, saved: dict[str, Tensor], cluster:
     return data, loop
 
 
-def _require_same_recipe(request: Request, record: Record) -> None:
+def _continued(request: Request, record: Record) -> Record:
+    """The recipe must be the run's own, except for a lower rate, which gets a run past a non-finite loss."""
     recipe = load_recipe(request.recipe, [*record.overrides, *request.overrides])
+    old, rate = record.recipe.optimiser, recipe.optimiser.rate
+    if rate < old.rate and not record.done:
+        update = {
+            "recipe": record.recipe.model_copy(update={"optimiser": old.model_copy(update={"rate": rate})}),
+            "overrides": (*record.overrides, f"optimiser.rate={rate}"),
+            "changes": (*record.changes, f"optimiser.rate was {old.rate} up to step {record.step}, and then {rate}"),
+        }
+        record = record.model_copy(update=update)
     if change := next(differences(record.recipe.model_dump(), recipe.model_dump()), None):
         raise UsageError(f"cannot resume {request.out}: {change}; keep the run's settings, or choose a new --out")
+    return record
 
 
 def _is_finished(out: Path) -> bool:
@@ -107,6 +118,8 @@ def _is_finished(out: Path) -> bool:
 
 def _announce(record: Record, data: TrainingData, cluster: Cluster) -> None:
     manifest = data.manifest
+    for warning in [*(f"left out: {cause}" for cause in data.skipped), *record.changes]:
+        say(f"warning: {warning}")
     say(
         f"{'resuming' if record.step else 'training'} {manifest.name} ({manifest.parameters:,} parameters, "
         f"{len(manifest.labels)} classes, input {'x'.join(map(str, manifest.input_size))}) "

@@ -22,7 +22,8 @@ def evaluate(
         typer.Option("--test", help="Only this test. Default: singles and pairs, as far as the model reads them."),
     ] = None,
     images: Annotated[
-        int | None, typer.Option("--images", min=1, help="Images in each test. Default: one for each test image.")
+        int | None,
+        typer.Option("--images", min=1, max=1_000_000, help="Images in each test. Default: one for each test image."),
     ] = None,
     mistakes: Annotated[Path | None, typer.Option("--mistakes", help="Draw the mistakes in this PNG file.")] = None,
     backend: flags.BackendFlag = "auto",

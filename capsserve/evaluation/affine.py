@@ -32,7 +32,7 @@ def read_affnist(path: Path) -> Labelled:
             images.append(np.asarray(fields["image"], np.uint8).T.reshape(len(labels[-1]), 1, SIDE, SIDE))
         except Exception as error:  # SciPy raises nearly any type on a damaged file.
             raise DataError(f"{file} is not an affNIST file ({error!r}): give test.mat or test_batches") from error
-    return Labelled("affNIST", np.concatenate(images), np.concatenate(labels), DIGITS, ink=True)
+    return Labelled("affNIST", np.concatenate(images), np.concatenate(labels), DIGITS)
 
 
 def make_shifted(images: NDArray[np.uint8]) -> NDArray[np.uint8]:

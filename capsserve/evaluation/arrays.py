@@ -35,7 +35,7 @@ def read_npz(path: Path, split: Split | None, title: str) -> Labelled | None:
     images = _scaled(_channels_first(images, path), path)
     if labels.shape not in ((len(images),), (len(images), 1)):
         raise DataError(f"{path} has labels of shape {list(labels.shape)}: give one for each of {len(images):,} images")
-    return Labelled(title, images, *_indexed(labels.ravel(), names, path), ink=None)
+    return Labelled(title, images, *_indexed(labels.ravel(), names, path))
 
 
 def _channels_first(images: NDArray[Any], path: Path) -> NDArray[Any]:

@@ -41,7 +41,6 @@ class Labelled:
     images: NDArray[Any]  # [N, C, H, W]: uint8, or float32 in 0..1.
     labels: NDArray[np.int64]  # [N] indices into `names`.
     names: tuple[str, ...]
-    ink: bool | None  # Whether this is light writing on black; None where the format does not tell.
     sources: tuple[str, ...] = ()  # Each picture's file, relative to the data folder.
     skipped: tuple[str, ...] = ()  # Why each unreadable picture was left out.
 
@@ -62,7 +61,7 @@ def read_labelled_idx(folder: Path, split: Split, dataset: str) -> Labelled:
     title = _TITLES.get("".join(map(str, labels[:10])))
     clothes = title == "Fashion-MNIST" if title else dataset == "fashion-mnist" and labels.max() < len(CLOTHES)
     names = CLOTHES if clothes else tuple(map(str, range(labels.max() + 1)))
-    return Labelled(title or folder.resolve().name, images[:, None], labels, names, ink=not clothes)
+    return Labelled(title or folder.resolve().name, images[:, None], labels, names)
 
 
 def find_idx_folder(folder: Path, dataset: str = "mnist") -> Path | None:

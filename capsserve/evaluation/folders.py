@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from capsserve.cpus import usable_cores
 from capsserve.images.prepare import prepare
 from capsserve.images.settings import Preparation
 
 from .datasets import DataError, Labelled, index_names
+from .progress import with_progress
 
 _IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".heic", ".heif", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".pgm"}
 _MAX_THREADS = 8  # Each may hold a whole decoded photo.
@@ -19,8 +21,9 @@ def read_class_folders(
     folder: Path, title: str, input_size: tuple[int, int, int], preparation: Preparation
 ) -> Labelled:
     files = [path for subfolder in _visible(folder) if subfolder.is_dir() for path in _files(subfolder)]
-    with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
-        pictures = list(pool.map(lambda path: prepare(path, input_size, preparation), files))
+    with ThreadPoolExecutor(min(_MAX_THREADS, usable_cores())) as pool:
+        prepared = pool.map(lambda path: prepare(path, input_size, preparation), files)
+        pictures = list(with_progress(prepared, len(files), "reading pictures"))
     # Notes and indexes lie among the pictures of many folders; only a file that should be a picture is reported.
     skipped = tuple(
         picture.error.message
@@ -36,7 +39,7 @@ def read_class_folders(
     labels, names = index_names([_text(path.parts[0]) for path in read])
     sources = tuple(_text(path.as_posix()) for path in read)
     images = np.concatenate(list(read.values()))
-    return Labelled(title, images, labels, names, preparation.method == "ink", sources, skipped)
+    return Labelled(title, images, labels, names, sources, skipped)
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -13,7 +13,6 @@ _SEED = 2017
 
 class Pairs(NamedTuple):
     images: NDArray[np.uint8]  # [N, H + 8, W + 8]
-    layers: NDArray[np.uint8]  # [N, 2, H + 8, W + 8]: each digit alone.
     labels: NDArray[np.int64]  # [N, 2]
 
 
@@ -37,4 +36,4 @@ def make_pairs(images: NDArray[np.uint8], labels: NDArray[np.int64], count: int)
     for top, left in np.ndindex(2 * SHIFT + 1, 2 * SHIFT + 1):
         here = (corners == (top, left)).all(axis=2)
         layers[here, top : top + height, left : left + width] = images[picks[here]]
-    return Pairs(layers[:, 0] + np.minimum(layers[:, 1], 255 - layers[:, 0]), layers, labels[picks])
+    return Pairs(layers[:, 0] + np.minimum(layers[:, 1], 255 - layers[:, 0]), labels[picks])

@@ -12,6 +12,9 @@ from .datasets import DataError, Labelled, Split, find_idx_folder, has_split, re
 from .downloads import CHECKSUMS, download
 from .folders import read_class_folders
 
+# Training makes its own validation split, so a folder that is named for one can serve as the test set.
+_SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("test", "testing", "val", "validation")}
+
 
 @dataclass(frozen=True)
 class Source:
@@ -30,8 +33,9 @@ class Source:
             return None if missing else read_labelled_idx(folder, split, self.dataset)
         if (path / f"{split}.npz").is_file():
             return read_npz(path / f"{split}.npz", split, title) or read_npz(path / f"{split}.npz", None, title)
-        if (path / split).is_dir() and any(entry.is_dir() for entry in (path / split).iterdir()):
-            return read_class_folders(path / split, title, self.input_size, self.preparation)
+        for folder in (path / name for name in _SPLIT_FOLDERS[split]):
+            if folder.is_dir() and any(entry.is_dir() for entry in folder.iterdir()):
+                return read_class_folders(folder, title, self.input_size, self.preparation)
         if len(files := list(path.glob("*.npz"))) == 1 and files[0].stem not in ("train", "test"):
             return read_npz(files[0], split, title)
         return None
