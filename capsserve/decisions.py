@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .calibration import Calibration, Odds
-from .options import Digits
 from .tensors import Floats, Integers
+
+Digits = Literal["auto", 1, 2, "row"]
 
 MAX_DIGITS = 2
 NO_DIGIT = -1
@@ -29,7 +31,7 @@ def decide(
 ) -> Decisions:
     """`blank` marks pictures in which no ink was found. Under `auto` they hold no digit, whatever the model reads."""
     ranked = ranked_scores(scores)
-    if digits == "auto":
+    if isinstance(digits, str):
         counts, odds = _count_digits(ranked, digit_counts, calibration), calibration.auto
         if blank is not None:
             counts[blank], ranked[blank, 1:] = 0, 0

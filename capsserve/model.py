@@ -9,24 +9,33 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .answers import Answerer
 from .backends import open_backend
 from .bundle import open_bundle
-from .decisions import NO_DIGIT, Decisions, decide
+from .decisions import Decisions, decide
 from .images.decode import Picture
-from .images.notices import Notice
-from .images.prepare import Prepared, prepare
+from .images.prepare import Prepared, Regions, prepare
 from .manifest import Manifest
 from .options import ReadOptions
-from .prediction import Prediction, rounded
+from .prediction import Prediction
 from .tensors import Floats, Outputs, fit_batch
-
-_NO_INK = Notice("no_ink", "the picture looks empty, so the digits that were asked for are a guess")
 
 
 def prepare_picture(picture: Picture, manifest: Manifest, options: ReadOptions, source: str | None = None) -> Prepared:
     """Needs no back end, so decoding threads and processes can call it. A bad picture comes back with an `error`."""
+    regions = None
+    if template := options.template:
+        boxes, rows = zip(*((region.box, region.digits == "row") for region in template.regions), strict=True)
+        regions = Regions(boxes, rows, template.page_size)
     return prepare(
-        picture, manifest.input_size, manifest.preparation, raw=options.raw, limits=options.limits, source=source
+        picture,
+        manifest.input_size,
+        manifest.preparation,
+        raw=options.raw,
+        row=options.digits == "row",
+        regions=regions,
+        limits=options.limits,
+        source=source,
     )
 
 
@@ -53,7 +62,7 @@ class Model:
         return self.answer(pictures, self.run(self.stack(pictures)), options)
 
     def stack(self, pictures: Sequence[Prepared]) -> Floats:
-        """The batch for these pictures. One with an error adds no row."""
+        """The batch for these pictures. One with an error adds no image; a row or a template adds any number."""
         return np.concatenate([np.empty((0, *self.manifest.input_size), np.float32), *(p.inputs for p in pictures)])
 
     def decide(self, scores: Floats, options: ReadOptions) -> Decisions:
@@ -61,23 +70,7 @@ class Model:
 
     def answer(self, pictures: Sequence[Prepared], outputs: Outputs, options: ReadOptions) -> list[Prediction]:
         """A prediction for each picture, given the outputs for `stack(pictures)`."""
-        blank = np.array([picture.blank for picture in pictures if not picture.error], bool)
-        decisions = decide(
-            outputs["scores"], options.digits, self.manifest.digit_counts, self.manifest.calibration, blank
-        )
-        rows = zip(
-            decisions.digits.tolist(),
-            rounded(decisions.confidence),
-            rounded(outputs["scores"]),
-            outputs["poses"],
-            strict=True,
-        )
-        return [
-            Prediction(picture.source, error=picture.error)
-            if picture.error
-            else self._one(picture, options, *next(rows))
-            for picture in pictures
-        ]
+        return Answerer(self.manifest, self.reconstruct, options).answer(pictures, outputs)
 
     def reconstruct(self, poses: Floats, digits: Sequence[int]) -> Floats:
         """Draw each digit alone, [len(digits), C, H, W], from one image's poses [K, D] or from one set per digit."""
@@ -85,35 +78,3 @@ class Model:
             return np.empty((0, *self.manifest.input_size), np.float32)
         mask = np.eye(poses.shape[-2], dtype=np.float32)[list(digits)]
         return self.backend.reconstruct(np.broadcast_to(poses, (len(digits), *poses.shape[-2:])).copy(), mask)
-
-    def _one(
-        self,
-        picture: Prepared,
-        options: ReadOptions,
-        chosen: list[int],
-        confidence: float,
-        scores: list[float],
-        poses: Floats,
-    ) -> Prediction:
-        digits = [digit for digit in chosen if digit != NO_DIGIT]
-        confidence, warnings = min(confidence, picture.max_confidence), picture.warnings
-        if picture.blank and digits:
-            confidence, warnings = 0.0, (*warnings, _NO_INK)
-        return Prediction(
-            source=picture.source,
-            digits=digits,
-            labels=[self.manifest.labels[digit] for digit in digits],
-            boxes=[list(picture.box) for _ in digits],
-            confidence=confidence,
-            scores=scores,
-            warnings=[*warnings, *confidence_warnings(confidence, options)],
-            poses=poses.copy() if options.poses else None,
-            reconstructions=self.reconstruct(poses, digits) if options.reconstructions else None,
-            crop=picture.inputs[0] if options.crop else None,
-        )
-
-
-def confidence_warnings(confidence: float, options: ReadOptions) -> list[Notice]:
-    if options.min_confidence is None or confidence >= options.min_confidence:
-        return []
-    return [Notice("low_confidence", f"confidence {confidence:.4g} is below {options.min_confidence:g}")]

@@ -1,15 +1,14 @@
 """What a caller can ask for when pictures are read."""
 
 from dataclasses import dataclass
-from typing import Literal
 
+from .decisions import Digits as Digits
 from .errors import UsageError
 from .images.settings import Limits
 from .manifest import Manifest
+from .template import Template
 
-Digits = Literal["auto", 1, 2]
-
-_DIGITS_BY_NAME: dict[str, Digits] = {"auto": "auto", "1": 1, "2": 2}
+_DIGITS_BY_NAME: dict[str, Digits] = {"auto": "auto", "1": 1, "2": 2, "row": "row"}
 
 
 def parse_digits(value: object) -> Digits:
@@ -29,13 +28,21 @@ class ReadOptions:
     reconstructions: bool = False
     crop: bool = False
     limits: Limits = Limits()
+    template: Template | None = None  # Its regions have their own `digits`.
 
     def check(self, manifest: Manifest) -> None:
         """Refuse what this model cannot do, before any picture is read."""
-        counts = [count for count in manifest.digit_counts if count]
-        if self.digits != "auto" and self.digits not in counts:
-            choices = " or ".join(["auto", *map(str, counts)])
-            raise UsageError(f"model {manifest.name} does not read digits={self.digits}: use {choices}")
+        modes: list[Digits] = ["auto", *(count for count in manifest.digit_counts if count)]
+        if 1 in modes and manifest.preparation.method == "ink":
+            modes.append("row")
+        for digits in [region.digits for region in self.template.regions] if self.template else [self.digits]:
+            if digits not in modes:
+                choices = " or ".join(map(str, modes))
+                raise UsageError(f"model {manifest.name} does not read digits={digits}: use {choices}")
+        if self.raw and (self.template or self.digits == "row"):
+            raise UsageError("raw pictures are not searched for writing: leave raw off for a row or a template")
+        if self.template and self.digits != "auto":
+            raise UsageError("a template gives digits for each region: leave digits out")
         if self.min_confidence is not None and not 0 <= self.min_confidence <= 1:
             raise UsageError(f"min_confidence is {self.min_confidence}: give a value from 0 to 1")
         if self.reconstructions and not manifest.architecture.decoder:

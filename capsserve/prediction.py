@@ -16,19 +16,24 @@ class Prediction:
     """A picture that could not be read has an `error`, no digits, and None for `confidence` and `scores`."""
 
     source: str | None = None
-    digits: list[int] = field(default_factory=list)  # Class indices, best first.
+    digits: list[int] = field(default_factory=list)  # Class indices, best first; in a row, left to right.
     labels: list[str] = field(default_factory=list)
     boxes: list[list[int]] = field(default_factory=list)  # x, y, width, height in the upright picture.
     confidence: float | None = None  # The estimated chance that the whole answer is right.
     scores: list[float] | None = None  # Each class's presence; they do not sum to 1.
     warnings: list[Notice] = field(default_factory=list)
     error: Notice | None = None
-    poses: Floats | None = field(default=None, repr=False, compare=False)  # [classes, D]
+    text: str | None = None  # Of a row or a field: its labels joined.
+    digit_confidences: list[float] | None = None  # Of a row.
+    fields: dict[str, "Prediction"] | None = None  # Of a template: an answer for each region, by name.
+    poses: Floats | None = field(default=None, repr=False, compare=False)  # [classes, D]; in a row, [digits, D].
     reconstructions: Floats | None = field(default=None, repr=False, compare=False)  # [digits, C, H, W]
     crop: Floats | None = field(default=None, repr=False, compare=False)  # [C, H, W]: what the model saw.
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON object. Poses, reconstructions and the crop appear only where they were asked for."""
+        """The JSON object. What follows `error` appears only where it was asked for."""
+        fields = self.fields and {name: answer.to_dict() for name, answer in self.fields.items()}
+        extras = {"text": self.text, "digit_confidences": self.digit_confidences, "fields": fields}
         arrays = {"poses": self.poses, "reconstructions": self.reconstructions, "crop": self.crop}
         return {
             "source": self.source,
@@ -39,7 +44,9 @@ class Prediction:
             "scores": self.scores,
             "warnings": [dict(vars(warning)) for warning in self.warnings],
             "error": dict(vars(self.error)) if self.error else None,
-        } | {name: rounded(array) for name, array in arrays.items() if array is not None}
+            **{name: value for name, value in extras.items() if value is not None},
+            **{name: rounded(array) for name, array in arrays.items() if array is not None},
+        }
 
 
 def rounded(array: Floats) -> Any:

@@ -1,7 +1,8 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any, overload
 
@@ -14,6 +15,7 @@ from .images.decode import Picture
 from .model import Model, prepare_picture
 from .options import Digits, ReadOptions, parse_digits
 from .prediction import Prediction
+from .template import parse_template, read_template
 from .tensors import Outputs
 
 # Pictures are prepared this many at a time, so a long iterable needs little memory.
@@ -48,6 +50,7 @@ class Recognizer:
         digits: Digits = "auto",
         *,
         raw: bool = False,
+        template: str | os.PathLike[str] | Mapping[str, Any] | None = None,
         min_confidence: float | None = None,
         poses: bool = False,
         reconstructions: bool = False,
@@ -56,9 +59,13 @@ class Recognizer:
         """Read paths, file contents, PIL images or arrays: a list for an iterable, one `Prediction` for one picture.
 
         A picture that cannot be read gets an `error` and does not disturb the others. `raw` skips normalisation;
+        `template`, a JSON file or its object, names regions to read as `fields`;
         `min_confidence` adds a warning to doubtful answers; the last three options fill the fields of their names.
         """
         options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop)
+        if template is not None:
+            regions = read_template(template) if isinstance(template, str | os.PathLike) else parse_template(template)
+            options = replace(options, template=regions)
         options.check(self._model.manifest)
         if isinstance(pictures, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
             return self._read([pictures], options)[0]

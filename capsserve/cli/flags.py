@@ -1,5 +1,6 @@
 """Flags and exit codes that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,7 +16,12 @@ ModelFlag = Annotated[str, typer.Option("--model", "-m", help=_MODEL_HELP)]
 BackendFlag = Annotated[str, typer.Option("--backend", help="auto, onnxruntime, tensorrt or torch.")]
 DeviceFlag = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
 ThreadsFlag = Annotated[int | None, typer.Option("--threads", min=1, help="CPU threads. Default: the usable cores.")]
-DigitsFlag = Annotated[str, typer.Option("--digits", help="How many digits a picture holds: auto, 1 or 2.")]
+DigitsFlag = Annotated[
+    str, typer.Option("--digits", help="What a picture holds: auto, 1, 2, or row for a written number.")
+]
+TemplateFlag = Annotated[
+    Path | None, typer.Option("--template", metavar="FILE", help="A JSON file of named regions, each read as a field.")
+]
 RawFlag = Annotated[bool, typer.Option("--raw", help="Skip normalisation: the pixels are the model's input.")]
 MinConfidenceFlag = Annotated[
     float | None, typer.Option("--min-confidence", help="Add a low_confidence warning to answers below this.")

@@ -19,6 +19,7 @@ def predict(
     images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files; - reads standard input.")],
     model: flags.ModelFlag = "digits",
     digits: flags.DigitsFlag = "auto",
+    template: flags.TemplateFlag = None,
     raw: flags.RawFlag = False,
     min_confidence: flags.MinConfidenceFlag = None,
     poses: Annotated[bool, typer.Option("--poses", help="Add each class's pose to the JSON.")] = False,
@@ -32,8 +33,10 @@ def predict(
     """Read the digits in pictures."""
     from capsserve.model import Model, prepare_picture
     from capsserve.options import ReadOptions, parse_digits
+    from capsserve.template import read_template
 
-    options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop)
+    regions = read_template(template) if template else None
+    options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop, template=regions)
     loaded = Model(model, backend, device, threads)
     options.check(loaded.manifest)
     as_json = as_json or poses or reconstructions or crop
@@ -58,6 +61,7 @@ def predict(
 
 
 def _describe(prediction: "Prediction") -> str:
-    answer = " ".join(prediction.labels) or "no digit"
+    fields = [f"{name}={field.text or ''}" for name, field in (prediction.fields or {}).items()]
+    answer = prediction.text or " ".join(fields or prediction.labels) or "no digit"
     notes = [f"confidence {prediction.confidence:.3f}", *(warning.message for warning in prediction.warnings)]
     return f"{prediction.source or '-'}: {answer} ({'; '.join(notes)})"

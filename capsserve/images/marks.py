@@ -18,8 +18,8 @@ class Writing:
     rivals: int  # Marks elsewhere on the page that are about as large and as dark.
 
 
-@dataclass(frozen=True)
-class _Mark:
+@dataclass(frozen=True, eq=False)
+class Mark:
     label: int
     left: int
     top: int
@@ -30,27 +30,41 @@ class _Mark:
     at_border: bool
 
     @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+    @property
     def size(self) -> int:
-        return max(self.right - self.left, self.bottom - self.top)
+        return max(self.width, self.height)
 
+    @property
+    def centre(self) -> float:
+        return (self.left + self.right) / 2
 
-def noise_floor(contrast: Array) -> tuple[float, float]:
-    """The contrast of bare paper, and its standard deviation."""
-    # A fat digit can cover most of a tight crop, so whatever lies near strong ink is left out.
-    sample = contrast[::2, ::2]
-    bare = cv2.dilate((sample > 0.5 * sample.max()).view(np.uint8), np.ones((5, 5), np.uint8)) == 0
-    values = np.sort(sample[bare] if bare.mean() > 0.03 else sample, axis=None)
-    quarter, half = float(values[len(values) // 4]), float(values[len(values) // 2])
-    return half, (half - quarter) / 0.67
+    @property
+    def middle(self) -> float:
+        return (self.top + self.bottom) / 2
+
+    @property
+    def box(self) -> Box:
+        return self.left, self.top, self.width, self.height
+
+    def mask(self, labels: Array) -> Array:
+        mask: Array = labels[self.top : self.bottom, self.left : self.right] == self.label
+        return mask
 
 
 def find_writing(contrast: Array, faintest: float) -> Writing | None:
     # The darkest mark may be a blot or a binding, so the writing is chosen first and the threshold set from it.
-    _, marks = _find_marks(contrast, max(faintest, 0.12 * float(contrast.max())))
+    _, marks = find_marks(contrast, max(faintest, 0.12 * float(contrast.max())))
     if not marks:
         return None
     level = marks[0].level
-    labels, marks = _find_marks(contrast, max(faintest, 0.3 * level))
+    labels, marks = find_marks(contrast, max(faintest, 0.3 * level))
     marks = [mark for mark in marks if mark.level > 0.4 * level]
     if not marks:
         return None
@@ -59,14 +73,14 @@ def find_writing(contrast: Array, faintest: float) -> Writing | None:
     mask = np.isin(labels, [mark.label for mark in kept])
     x, y, width, height = box = bounds(mask)
     mask = mask[y : y + height, x : x + width]
-    ink = _even_out(contrast[y : y + height, x : x + width], mask, level)
+    ink = even_out(contrast[y : y + height, x : x + width], mask, level)
     left_out = [mark for mark in marks if mark not in kept and mark.level > 0.55 * level]
     rivals = [mark for mark in left_out if mark.size > 0.5 * marks[0].size]
-    further = any(_could_be_digit(mark, labels, box) for mark in left_out)
+    further = any(could_be_digit(mark, labels, height) for mark in left_out)
     return Writing(ink, box, further or _stand_apart(ink), len(rivals))
 
 
-def _find_marks(contrast: Array, threshold: float) -> tuple[Array, list[_Mark]]:
+def find_marks(contrast: Array, threshold: float | Array, most: int = _MOST_MARKS) -> tuple[Array, list[Mark]]:
     """Connected marks, likeliest first."""
     mask = contrast > threshold
     count, labels, stats, centres = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=8)
@@ -76,18 +90,18 @@ def _find_marks(contrast: Array, threshold: float) -> tuple[Array, list[_Mark]]:
     levels = np.bincount(owners, values**3, count) / np.maximum(mass, 1e-9)
     rows, columns = contrast.shape
     marks = []
-    for label in np.argsort(-mass)[: min(_MOST_MARKS, count - 1)].tolist():
+    for label in np.argsort(-mass)[: min(most, count - 1)].tolist():
         left, top, width, height, area = stats[label].tolist()
         at_border = min(left, top, columns - left - width, rows - top - height) <= 1
         off_centre = np.hypot(centres[label, 0] / columns - 0.5, centres[label, 1] / rows - 0.5)
         # Writing is long for its area, tall more than wide, dark, and usually clear of the border.
         extent = min(max(width, height), 3 * height) * min(1.0, max(width, height) ** 2 / (3 * area))
         weight = extent * levels[label] ** 1.25 * np.exp(-3 * off_centre**2) * (0.35 if at_border else 1)
-        marks.append(_Mark(label, left, top, left + width, top + height, float(levels[label]), weight, at_border))
+        marks.append(Mark(label, left, top, left + width, top + height, float(levels[label]), weight, at_border))
     return labels, sorted(marks, key=lambda mark: -mark.weight)
 
 
-def _gather(marks: list[_Mark], labels: Array) -> list[_Mark]:
+def _gather(marks: list[Mark], labels: Array) -> list[Mark]:
     """The likeliest mark and those that belong with it. The longer a stroke, the wider a gap it may bridge."""
     kept, rest = marks[:1], marks[1:]
     while rest:
@@ -109,7 +123,7 @@ def _gather(marks: list[_Mark], labels: Array) -> list[_Mark]:
     return kept
 
 
-def _even_out(contrast: Array, mask: Array, level: float) -> Array:
+def even_out(contrast: Array, mask: Array, level: float) -> Array:
     """Bring faint and firm strokes to the same strength."""
     contrast = contrast * cv2.dilate(mask.view(np.uint8), np.ones((3, 3), np.uint8))
     reach = max(2, round(0.05 * max(mask.shape)))
@@ -119,13 +133,24 @@ def _even_out(contrast: Array, mask: Array, level: float) -> Array:
     return ink
 
 
-def _could_be_digit(mark: _Mark, labels: Array, writing: Box) -> bool:
-    height = mark.bottom - mark.top
-    if height < (0.6 if mark.at_border else 0.25) * writing[3] or height < 0.5 * mark.size:
+def could_be_digit(mark: Mark, labels: Array, writing_height: float) -> bool:
+    if mark.height < (0.6 if mark.at_border else 0.25) * writing_height:
         return False
-    if mark.at_border and height > 1.6 * writing[3]:
+    if mark.at_border and (mark.height > 1.6 * writing_height or mark.height < 0.5 * mark.width):
         return False
-    return mark.size > 3 * stroke_width(labels[mark.top : mark.bottom, mark.left : mark.right] == mark.label)
+    pen = stroke_width(mark.mask(labels))
+    return mark.size > 3 * pen and mark.height > min(0.5 * mark.width, 0.6 * writing_height)
+
+
+def is_speck(ink: Array, size: float, page_side: float, rivals: int) -> bool:
+    """`size` is the ink's longer side, in the pixels in which the page's side is given."""
+    extent, width = max(ink.shape), max(stroke_width(ink), 1e-3)
+    if size < 7 or extent < 2.7 * width:
+        return True
+    # A tiny mark must have some shape to it, and stand out from the page's other marks.
+    shapeless = ink.sum() / width < 1.5 * extent or extent < 4.5 * width
+    share = size / page_side
+    return bool(share < 0.012 or (shapeless and (share < 0.035 or (share < 0.12 and rivals >= 3))))
 
 
 def _stand_apart(ink: Array) -> bool:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from .planes import Array, grey_of, largest_outline, rim, shrink_to
+from .planes import Array, grey_of, largest_outline, rim, shrink_to, side_of
 
 _SURVEY_SIDE = 128  # Decisions about the whole picture are made at this size.
 _WINDOWS = (0.04, 0.08, 0.14, 0.24, 0.42)  # Candidates for "wider than a stroke", as shares of the picture.
@@ -20,6 +20,9 @@ def isolate_sheet(pixels: Array) -> Array:
     light = _light_part(survey)
     inner = light if rim(light).mean() < 0.5 else 1 - light
     if not 0.1 < inner.mean() < 0.98 or rim(inner).mean() > 0.4 or _steepness(survey, inner) < 0.3:
+        return pixels
+    areas = np.sort(cv2.connectedComponentsWithStats(inner, connectivity=4)[2][1:, 4])
+    if len(areas) > 1 and areas[-2] > 0.4 * areas[-1]:  # The cells of a form.
         return pixels
     hull = cv2.convexHull(largest_outline(inner))
     sheet = cv2.erode(cv2.fillConvexPoly(np.zeros_like(inner), hull, (1,)), _SQUARE, iterations=2)
@@ -66,9 +69,19 @@ def ink_contrast(pixels: Array, smoothing: float) -> Array:
     return contrast
 
 
+def noise_floor(contrast: Array) -> tuple[float, float]:
+    """The contrast of bare paper, and its standard deviation."""
+    # A fat digit can cover most of a tight crop, so whatever lies near strong ink is left out.
+    sample = contrast[::2, ::2]
+    bare = cv2.dilate((sample > 0.5 * sample.max()).view(np.uint8), np.ones((5, 5), np.uint8)) == 0
+    values = np.sort(sample[bare] if bare.mean() > 0.03 else sample, axis=None)
+    quarter, half = float(values[len(values) // 4]), float(values[len(values) // 2])
+    return half, (half - quarter) / 0.67
+
+
 def _paper_under(pixels: Array, window: float, cropped: bool) -> Array:
     """A closing fills in whatever is dark and narrower than the window, and keeps shadows and edges as they are."""
-    reach = max(1, round(window * max(pixels.shape[:2]) / 2))
+    reach = max(1, round(window * side_of(pixels.shape) / 2))
     kernel = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
     if cropped:
         return cv2.morphologyEx(pixels, cv2.MORPH_CLOSE, kernel)
@@ -109,7 +122,7 @@ def _steepness(grey: Array, part: Array) -> float:
 
 def _is_digit_on_plain_paper(survey: Array, ink: Array) -> bool:
     paper = rim(survey)[rim(ink) == 0]
-    if ink.mean() < 0.12 or not paper.size or _steepness(survey, ink) < 0.18:
+    if not 0.12 < ink.mean() < 0.72 or not paper.size or _steepness(survey, ink) < 0.18:
         return False
     unevenness = np.median(np.abs(paper - np.median(paper)))
     return bool(unevenness < 0.04 * _step(survey, ink)) and _lies_around_centre(ink)

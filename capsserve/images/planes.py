@@ -16,8 +16,14 @@ def rescale(pixels: Array, scale: float) -> Array:
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
 
 
+def side_of(shape: tuple[int, ...]) -> float:
+    """The size that steps scale with: the longer side, but for a strip of writing a multiple of its height."""
+    height, width = shape[:2]
+    return max(height, min(width, 2.5 * height), width / 40)
+
+
 def shrink_to(pixels: Array, side: int) -> Array:
-    scale = side / max(pixels.shape[:2])
+    scale = side / side_of(pixels.shape)
     return rescale(pixels, scale) if scale < 1 else pixels
 
 
@@ -41,6 +47,12 @@ def largest_outline(mask: Array) -> Array:
 def bounds(mask: Array) -> Box:
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
     return x, y, width, height
+
+
+def runs(flags: Array) -> list[list[int]]:
+    """Where each stretch of true values starts and stops."""
+    edges: list[list[int]] = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return edges
 
 
 def stroke_width(ink: Array) -> float:

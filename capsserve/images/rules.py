@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .planes import Array, bounds, disc, rim
+from .frames import erase_frames
+from .planes import Array, bounds, disc, rim, side_of
 
 _SAMPLES = 64  # Along each line.
 _MOST_CANDIDATES = 400
@@ -34,14 +35,16 @@ class _Rule:
         return abs((self.angle - other.angle + period / 2) % period - period / 2) < 6
 
 
-def erase_rules(contrast: Array, faintest: float) -> Array:
-    """`faintest` is the lowest contrast that is not noise."""
-    inset = max(1, min(contrast.shape) // 16)
-    if min(contrast.shape) < 32 or (rim(contrast[inset:-inset, inset:-inset]) > faintest).sum() < 2:
-        return contrast
+def erase_print(contrast: Array, faintest: float) -> Array:
+    """Erase ruling, then a form's frames, then lone lines. `faintest` is the lowest contrast that is not noise."""
     rules = _find_rules(contrast, faintest)
     ruling = [rule for rule in rules if sum(_are_alike(rule, other) for other in rules) >= 3]
-    contrast = _erase(contrast, ruling)
+    if sum(rule.reaches_borders for rule in ruling) < 3:
+        ruling = []
+    unruled = _erase(contrast, ruling)
+    contrast = erase_frames(unruled, faintest)
+    if contrast is not unruled:
+        rules = _find_rules(contrast, faintest)
     # A line with no others like it is a margin, an underline, or a long stroke in a tight crop.
     lone = [rule for rule in rules if rule not in ruling and rule.reaches_borders]
     erased = _erase(contrast, lone)
@@ -82,6 +85,9 @@ def _were_strokes(lone: list[_Rule], erased: Array, on_ruled_paper: bool) -> boo
 
 
 def _find_rules(contrast: Array, faintest: float) -> list[_Rule]:
+    inset = max(1, min(contrast.shape) // 16)
+    if min(contrast.shape) < 32 or (rim(contrast[inset:-inset, inset:-inset]) > faintest).sum() < 2:
+        return []
     # Only the crests of the strokes vote, which is quick and gives each line one sharp peak.
     crests = (contrast > faintest) & (
         (contrast >= cv2.dilate(contrast, np.ones((5, 1), np.uint8)))
@@ -94,7 +100,7 @@ def _find_rules(contrast: Array, faintest: float) -> list[_Rule]:
     normal = np.stack([np.cos(angle), np.sin(angle)], axis=1)
     points = _chords(distance, normal, contrast.shape)
 
-    widest = max(3, round(0.025 * max(contrast.shape)))
+    widest = max(3, round(0.025 * side_of(contrast.shape)))
     offsets = np.arange(-widest, widest + 1, dtype=np.float32)
     across = (points[:, None] + offsets[None, :, None, None] * normal[:, None, None]).reshape(-1, _SAMPLES, 2)
     strips = cv2.remap(contrast, across, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
@@ -115,6 +121,9 @@ def _find_rules(contrast: Array, faintest: float) -> list[_Rule]:
             reaches_borders = crest[index, [1, -2]].min() > 0.3 * usual[index]
             rules.append(_Rule(start, end, width, float(strong[index]), bool(reaches_borders)))
             cv2.line(taken, start, end, (1,), width + 1)
+    # In a tightly cropped number each 1 runs from border to border too, but it is dark and no line crosses it.
+    if contrast.shape[1] > contrast.shape[0] and all(rule.upright for rule in rules):
+        return [rule for rule in rules if rule.level < 0.55 * contrast.max()]
     return rules
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+MAX_ROW_DIGITS = 64
+
 
 @dataclass(frozen=True)
 class Preparation:
