@@ -1,12 +1,13 @@
 import functools
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import capsserve
-from tests.support import sample_digits
+from tests.support import require_program, sample_digits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -18,6 +19,17 @@ def large_data():
     if not os.environ.get("CAPSSERVE_TEST_DATA"):
         pytest.skip("CAPSSERVE_TEST_DATA is not set")
     return Path(os.environ["CAPSSERVE_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def only_loopback():
+    """The start of a command that runs in a new network namespace."""
+    bring_up = ["sh", "-c", f'{require_program("ip")} link set lo up && exec "$@"', "sh"]
+    for flags in (["--net"], ["--net", "--map-root-user"]):
+        command = [require_program("unshare"), *flags, *bring_up]
+        if subprocess.run([*command, "true"], capture_output=True, check=False).returncode == 0:
+            return command
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)("cannot make a network namespace")
 
 
 @pytest.fixture(scope="session")

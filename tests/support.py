@@ -40,6 +40,14 @@ def require_program(name):
     return path
 
 
+def fashion_mnist():
+    """The folder of Debian's package. Without it a test skips, except in CI."""
+    folder = Path("/usr/share/datasets/fashion-mnist")
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("dataset-fashion-mnist is not installed")
+    return folder
+
+
 def encode(pixels, image_format="PNG", **options):
     buffer = io.BytesIO()
     (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(buffer, image_format, **options)
