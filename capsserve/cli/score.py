@@ -19,6 +19,7 @@ def score(
     out: Annotated[str, typer.Option("--out", help="The result: a .csv, .jsonl or .parquet file, here or on S3.")],
     model: flags.ModelFlag = "digits",
     digits: flags.DigitsFlag = "auto",
+    template: flags.TemplateFlag = None,
     raw: flags.RawFlag = False,
     min_confidence: flags.MinConfidenceFlag = None,
     report: Annotated[str | None, typer.Option("--report", help="Also write an HTML page to this file.")] = None,
@@ -41,8 +42,10 @@ def score(
         from capsserve.options import ReadOptions, parse_digits
         from capsserve.scoring.job import Job
         from capsserve.scoring.runners import Compute, open_runner
+        from capsserve.template import read_template
 
-        options = ReadOptions(parse_digits(digits), raw, min_confidence)
+        regions = read_template(template) if template else None
+        options = ReadOptions(parse_digits(digits), raw, min_confidence, template=regions)
         job = Job(folder, out, report, resume=resume, overwrite=overwrite)
         summary = job.run(open_runner(runner, address, model, Compute(backend, device, threads, workers)), options)
     except KeyboardInterrupt:

@@ -13,6 +13,7 @@ from . import s3
 
 class Destination:
     def __init__(self, name: str) -> None:
+        s3.refuse_other_urls(name)
         self.name = name
         self.remote = s3.is_url(name)
         self.location = name if self.remote else os.path.realpath(Path(name).expanduser())

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from capsserve.prediction import Prediction
+
+Record = dict[str, Any]  # `Prediction.to_dict()`.
 
 
 class Entry(NamedTuple):

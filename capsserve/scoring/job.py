@@ -7,22 +7,20 @@ from contextlib import closing, suppress
 from pathlib import PurePath
 from typing import Any
 
-import orjson
-
 from capsserve.bundle import MANIFEST_FILE, Bundle, sha256
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.options import ReadOptions
 
 from . import s3
 from .destination import Destination
-from .entries import as_text
+from .entries import Record, as_text
 from .listing import Listing
 from .meter import meter
 from .progress import SUFFIX, Progress, open_progress, progress_files
 from .runners import Runner
 from .scorer import in_batches
 from .summary import Summary
-from .tables import Record, table_writer
+from .tables import table_format, table_writer
 
 
 class Job:
@@ -33,7 +31,7 @@ class Job:
             raise UsageError("--resume keeps an earlier run and --overwrite discards it: choose one")
         if report is not None and PurePath(report).suffix.lower() not in (".html", ".htm"):
             raise UsageError(f"--report is {report}: end it in .html")
-        self._write_table = table_writer(out)
+        self._format = table_format(out)
         self._listing = Listing(folder)
         self._out = Destination(out)
         self._report = None if report is None else Destination(report)
@@ -43,19 +41,20 @@ class Job:
 
     def run(self, runner: Runner, options: ReadOptions) -> Summary:
         options.check(runner.bundle.manifest)
+        write_table = table_writer(self._format, runner.bundle.manifest.labels, options)
         for destination in self._destinations:
             destination.make_folder()
         with open_progress(self._out, overwrite=self._overwrite) as progress:
             self._start(progress, self._settings(runner.bundle, options))
             summary = self._score(progress, runner, options)
             with self._out.staged() as draft:
-                self._write_table(draft, _counted(progress, summary), summary.manifest.labels)
+                write_table(draft, _counted(progress, summary))
             progress.finish()
             if self._report:
                 from .report import render_report
 
                 title = as_text(PurePath(self._listing.root).name) or "a list of paths"
-                page = render_report(summary, title, self._listing.root, options, runner.compute.decoders)
+                page = render_report(summary, title, self._listing.root, runner.compute.decoders)
                 with self._report.staged() as draft:
                     draft.write_text(page, encoding="utf-8")
         return summary
@@ -91,14 +90,15 @@ class Job:
         listed, unscored = progress.count_listed(), progress.count_unscored()
         started = time.monotonic()
         if unscored:
-            scoring = runner.score(in_batches(progress.unscored()), self._listing.root, options)
+            scoring = runner.score(in_batches(progress.unscored(), options), self._listing.root, options)
             with meter(listed, listed - unscored) as advance, closing(scoring), progress.recording():
                 for rows in scoring:
                     progress.record(rows)
                     advance(len(rows))
         if missing := progress.count_unscored():
             raise CapsserveError(f"{missing:,} images came back without a row: run again with --resume")
-        return Summary(runner.bundle.manifest, self._listing.skipped, listed, unscored, time.monotonic() - started)
+        seconds = time.monotonic() - started
+        return Summary(runner.bundle.manifest, options, self._listing.skipped, listed, unscored, seconds)
 
     def _settings(self, bundle: Bundle, options: ReadOptions) -> dict[str, Any]:
         """All that decides what a row says."""
@@ -111,7 +111,13 @@ class Job:
         return {
             "folder": folder,
             "model": {"name": bundle.manifest.name, "sha256": sha256(bundle.folder / MANIFEST_FILE)},
-            "options": {"digits": options.digits, "raw": options.raw, "min-confidence": options.min_confidence},
+            "options": {
+                "digits": options.digits,
+                "raw": options.raw,
+                "min-confidence": options.min_confidence,
+                # Without its defaults, a template stays the same in a release that has added one.
+                "template": options.template and options.template.model_dump(mode="json", exclude_defaults=True),
+            },
         }
 
 
@@ -135,11 +141,12 @@ def _refuse_other_settings(earlier: dict[str, Any], now: dict[str, Any], name: s
 def _as_flag(option: str, value: object) -> str:
     if value is None or value is False:
         return f"without --{option}"
+    if isinstance(value, dict):
+        return f"with another --{option}"
     return f"with --{option}" if value is True else f"with --{option} {value}"
 
 
 def _counted(progress: Progress, summary: Summary) -> Iterator[Record]:
-    for row in progress.rows():
-        record = orjson.loads(row.prediction)
-        summary.add(row.path, record)
+    for path, record in progress.records():
+        summary.add(path, record)
         yield record

@@ -29,6 +29,7 @@ class Listing:
     """Iterate once, in no particular order; `skipped` then counts what was not an image, by extension."""
 
     def __init__(self, folder: str) -> None:
+        s3.refuse_other_urls(folder)
         self.skipped: Counter[str] = Counter()
         self._given = folder
         self._own_files: Collection[str] = ()

@@ -14,6 +14,10 @@ _LOG_SECONDS = 10
 _WINDOW_SECONDS = 30
 
 
+def as_rate(images_per_second: float) -> str:
+    return f"{images_per_second:,.{0 if images_per_second >= 10 else 1}f} images/s"
+
+
 @contextmanager
 def meter(total: int, done: int) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each number of images scored."""
@@ -37,7 +41,7 @@ def meter(total: int, done: int) -> Iterator[Callable[[int], None]]:
         state, now = bar.tasks[0], time.monotonic()
         rate = state.speed or (state.completed - done) / max(now - started, 1e-3)
         left = timedelta(seconds=round((total - state.completed) / rate))
-        text = f"{state.completed:,}/{total:,} images, {rate:,.0f} images/s, {left} left"
+        text = f"{state.completed:,}/{total:,} images, {as_rate(rate)}, {left} left"
         bar.update(task, description=text)
         if not console.is_interactive and (now >= next_line or state.finished):
             print(text, file=sys.stderr, flush=True)

@@ -14,21 +14,29 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from capsserve.errors import CapsserveError
 
 from . import s3
 from .destination import Destination
-from .entries import Entry, Row
+from .entries import Entry, Record, Row
 
 FORMAT_VERSION = 1
 SUFFIX = ".progress"
 
 # Paths are blobs because file names need not be valid UTF-8.
 _SCHEMA = (
+    "DROP TABLE IF EXISTS run",
+    "DROP TABLE IF EXISTS rows",
     "CREATE TABLE run (settings TEXT NOT NULL, finished INTEGER NOT NULL)",
+    "CREATE TABLE rows (path BLOB PRIMARY KEY, size INTEGER, modified INTEGER, error_code TEXT, prediction BLOB)",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+# Every run makes this table anew, so it is no part of the format.
+_LISTING_SCHEMA = (
+    "DROP TABLE IF EXISTS listed",
     "CREATE TABLE listed (path BLOB PRIMARY KEY, source TEXT, size INTEGER, modified INTEGER, problem TEXT)"
-    " WITHOUT ROWID",
-    "CREATE TABLE rows (path BLOB PRIMARY KEY, size INTEGER, modified INTEGER, error_code TEXT, prediction BLOB)"
     " WITHOUT ROWID",
 )
 # Failures that may pass, failures of files that are gone, and rows of files that have changed.
@@ -64,16 +72,10 @@ class Progress:
         """Take in today's listing. If that fails, the file stays as it was."""
         execute = self._database.execute
         self._begin()
-        if not keep_rows:
-            for (table,) in execute(
-                "SELECT name FROM sqlite_master WHERE name IN ('run', 'listed', 'rows')"
-            ).fetchall():
-                execute(f"DROP TABLE {table}")
-            for statement in (*_SCHEMA, f"PRAGMA user_version = {FORMAT_VERSION}"):
-                execute(statement)
+        for statement in _LISTING_SCHEMA if keep_rows else _SCHEMA + _LISTING_SCHEMA:
+            execute(statement)
         execute("DELETE FROM run")
         execute("INSERT INTO run VALUES (?, 0)", [json.dumps(settings)])
-        execute("DELETE FROM listed")
         self._database.executemany(
             "INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)",
             ((os.fsencode(entry.path), *entry[1:]) for entry in entries),
@@ -115,10 +117,10 @@ class Progress:
             raise
         self._save()
 
-    def rows(self) -> Iterator[Row]:
-        """In the byte order of their paths."""
-        for path, *rest in self._database.execute("SELECT path, error_code, prediction FROM rows ORDER BY path"):
-            yield Row(os.fsdecode(path), *rest)
+    def records(self) -> Iterator[tuple[str, Record]]:
+        """Each path with its prediction, in the byte order of the paths."""
+        for path, prediction in self._database.execute("SELECT path, prediction FROM rows ORDER BY path"):
+            yield os.fsdecode(path), orjson.loads(prediction)
 
     def finish(self) -> None:
         self._begin()
@@ -163,7 +165,7 @@ def open_progress(out: Destination, *, overwrite: bool) -> Iterator[Progress]:
                     yield Progress(database, file, location if out.remote else None)
                 finally:
                     _remove_if_unused(database, file)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, json.JSONDecodeError) as error:
             raise _explained(error, out.name, name) from error
 
 
@@ -199,17 +201,20 @@ def _remove_if_unused(database: sqlite3.Connection, file: Path) -> None:
             file.unlink()
 
 
-def _is_damage(error: sqlite3.Error) -> bool:
-    return _primary_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+def _is_damage(error: Exception) -> bool:
+    codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+    return isinstance(error, json.JSONDecodeError) or _primary_code(error) in codes
 
 
-def _primary_code(error: sqlite3.Error) -> int:
+def _primary_code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _explained(error: sqlite3.Error, result: str, name: str) -> CapsserveError:
+def _explained(error: Exception, result: str, name: str) -> CapsserveError:
     if _primary_code(error) == sqlite3.SQLITE_BUSY:
         return CapsserveError(f"another run is writing {result}: wait for it, or choose another --out")
     if _is_damage(error):
         return CapsserveError(f"{name} is damaged ({error}): remove it and start again with --overwrite")
-    return CapsserveError(f"cannot write {name} ({error}): make room on its disk, then run again with --resume")
+    denied = _primary_code(error) in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+    mend = "check its permissions" if denied else "make room on its disk"
+    return CapsserveError(f"cannot write {name} ({error}): {mend}, then run again with --resume")

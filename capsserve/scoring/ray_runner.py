@@ -48,8 +48,8 @@ class RayRunner:
     def __init__(self, model: str, compute: Compute, address: str | None) -> None:
         if compute.device not in ("auto", "cpu", "cuda"):
             raise UsageError(f"device is {compute.device!r}: Ray assigns the GPUs, so use auto, cpu or cuda")
-        if compute.backend not in BACKENDS:
-            raise UsageError(f"backend is {compute.backend!r}: choose from {', '.join(BACKENDS)}")
+        if compute.backend not in ("auto", *BACKENDS):
+            raise UsageError(f"backend is {compute.backend!r}: choose from auto, {', '.join(BACKENDS)}")
         self.bundle = open_bundle(model)
         self.compute = compute
         self._address = address

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,6 +18,12 @@ _PARALLEL_READS = 16
 
 def is_url(location: str) -> bool:
     return location.startswith(_SCHEME)
+
+
+def refuse_other_urls(location: str) -> None:
+    """Taken for a local path, gs://bucket/r.csv would quietly make a folder named `gs:`."""
+    if re.match(r"\w{2,}://", location) and not is_url(location):
+        raise UsageError(f"{location} is neither a local path nor an {_SCHEME} path: give one of those")
 
 
 def list_objects(prefix: str) -> Iterator[tuple[str, int, int]]:

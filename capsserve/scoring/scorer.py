@@ -15,16 +15,22 @@ from .isolation import Crash, IsolatedPool
 
 # A batch goes through the model at once, and is decoded in chunks. No bound depends on the machine or on timing,
 # so every runner makes the same batches and gets the same roundings.
-_BATCH = 256, 64 * 2**20
-_CHUNK = 32, 4 * 2**20
+_BATCH_FILES, _BATCH_BYTES = 256, 64 * 2**20
+_BATCH_PAGES = 32  # A row or a form is many inputs to the model.
+_CHUNKS_IN_BATCH = 8
+_CHUNK_BYTES = 4 * 2**20
 _BATCHES_AHEAD = 2
 MAX_DECODERS = 16  # More would find no chunk waiting.
 
 _Decoding = list[Future[list[Prepared | Crash]]]
 
 
-def in_batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    return in_groups(entries, *_BATCH)
+def in_batches(entries: Iterable[Entry], options: ReadOptions) -> Iterator[list[Entry]]:
+    return in_groups(entries, _batch_files(options), _BATCH_BYTES)
+
+
+def _batch_files(options: ReadOptions) -> int:
+    return _BATCH_PAGES if options.template or options.digits == "row" else _BATCH_FILES
 
 
 class Scorer:
@@ -37,7 +43,8 @@ class Scorer:
         """Each batch's rows. The batches after it are decoded while the model runs."""
         started: deque[tuple[list[Entry], _Decoding]] = deque()
         for batch in batches:
-            started.append((batch, [self._pool.submit(chunk) for chunk in in_groups(batch, *_CHUNK)]))
+            chunks = in_groups(batch, _batch_files(self._options) // _CHUNKS_IN_BATCH, _CHUNK_BYTES)
+            started.append((batch, [self._pool.submit(chunk) for chunk in chunks]))
             if len(started) > _BATCHES_AHEAD:
                 yield self._read(*started.popleft())
         while started:

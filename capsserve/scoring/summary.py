@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from capsserve.manifest import Manifest
+from capsserve.options import ReadOptions
 
-from .tables import Record
+from .entries import Record
+from .meter import as_rate
 
 BINS = 20
 _EXAMPLES = 48
@@ -25,6 +27,7 @@ class Summary:
     """Each row is counted once: as failed, else doubtful, else empty, else read."""
 
     manifest: Manifest
+    options: ReadOptions
     skipped: Counter[str]
     listed: int  # Images that this run found.
     scored: int  # Those of them that had no row yet.
@@ -58,9 +61,11 @@ class Summary:
             if len(self.failures) < _EXAMPLES:
                 self.failures.append(Example(path, record))
             return
-        if any(warning["code"] == "low_confidence" for warning in record["warnings"]):
+        fields = record.get("fields", {}).values()
+        marked = any(warning["code"] == "low_confidence" for warning in record["warnings"])
+        if marked or any(answer["error"] for answer in fields):
             self.doubtful += 1
-        elif record["digits"]:
+        elif any(answer["digits"] for answer in [record, *fields]):
             self.read += 1
         else:
             self.empty += 1
@@ -71,7 +76,12 @@ class Summary:
             del kept[_EXAMPLES:]
         if expected := self.expected_labels(path):
             self.labelled += 1
-            self.right += sorted(record["labels"]) == expected
+            self.right += self.agrees(record, expected)
+
+    def agrees(self, record: Record, expected: list[str]) -> bool:
+        """Only a row has an order: an overlapping pair comes best first."""
+        labels: list[str] = record["labels"]
+        return expected == (labels if self.options.digits == "row" else sorted(labels))
 
     def expected_labels(self, path: str) -> list[str] | None:
         """What the image's own folder is named after or, failing that, the outermost subfolder."""
@@ -100,13 +110,17 @@ class Summary:
             gone = f", {self.images - self.listed:,} of them for files now gone" if self.images > self.listed else ""
             lines.append(f"{self.images - self.scored:,} rows kept from the earlier run{gone}")
         if self.scored:
-            lines.append(f"{self.scored:,} scored in {self.seconds:.1f} s ({self.scored / self.seconds:,.0f} images/s)")
+            lines.append(f"{self.scored:,} scored in {self.seconds:.1f} s ({as_rate(self.scored / self.seconds)})")
         return lines
 
     def _labels_in(self, name: str) -> list[str] | None:
-        """One label, or two where the model reads pairs: 27, 2_7, 2-7."""
+        """One label; two where the model reads pairs (27, 2_7, 2-7); or the whole text of a row."""
+        if self.options.template:
+            return None
         if name in self.manifest.labels:
             return [name]
+        if self.options.digits == "row":
+            return list(name) if set(name) <= set(self.manifest.labels) else None
         pair = list(name) if len(name) == 2 else re.split(r"[ _+-]", name)
         if 2 in self.manifest.digit_counts and len(pair) == 2 and set(pair) <= set(self.manifest.labels):
             return sorted(pair)

@@ -1,89 +1,153 @@
 """Write predictions, in their JSON form, as CSV, JSON Lines or Parquet."""
 
-import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice
+from operator import methodcaller
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from capsserve.errors import UsageError, needs_extra
+from capsserve.options import ReadOptions
 
-Record = dict[str, Any]  # `Prediction.to_dict()`.
-TableWriter = Callable[[Path, Iterable[Record], Sequence[str]], None]
+from .entries import Record
 
+TableWriter = Callable[[Path, Iterable[Record]], None]
+
+_EXTENSIONS = (".csv", ".jsonl", ".parquet")
+_ROW_GROUP = 2048
 # Apostrophes that were there already get one more, so that taking one off always restores the text.
 _FORMULA = re.compile(r"['\s]*[=+\-@\t\r\n]")
-_ROW_GROUP = 8192
+# Spreadsheets may split at semicolons and tabs too, which `csv` leaves unquoted: what follows could be a formula.
+_NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
 
 
-def table_writer(name: str) -> TableWriter:
-    """The writer that a file's extension asks for."""
-    writers: dict[str, TableWriter] = {".csv": _write_csv, ".jsonl": _write_json_lines, ".parquet": _write_parquet}
+class _Column(NamedTuple):
+    name: str
+    cell: Callable[[Record], Any]
+
+
+def table_format(name: str) -> str:
     extension = PurePath(name).suffix.lower()
-    if extension not in writers:
-        raise UsageError(f"--out is {name}: end it in one of {', '.join(writers)}")
+    if extension not in _EXTENSIONS:
+        raise UsageError(f"--out is {name}: end it in one of {', '.join(_EXTENSIONS)}")
     if extension == ".parquet":
         with needs_extra("parquet", "Parquet output"):
             import pyarrow.parquet  # noqa: F401 - so that the lack shows before the work, not after it.
-    return writers[extension]
+    return extension
 
 
-def _write_csv(file: Path, records: Iterable[Record], labels: Sequence[str]) -> None:
-    no_scores = [None] * len(labels)
-    with file.open("w", encoding="utf-8", newline="") as stream:
-        table = csv.writer(stream)
-        scores = [f"score_{label}" for label in labels]
-        table.writerow(["source", "digits", "labels", "boxes", "confidence", *scores, "warnings", "error"])
-        table.writerows(
-            [
-                _defused(record["source"]),
-                " ".join(map(str, record["digits"])),
-                _defused(" ".join(record["labels"])),
-                " | ".join(" ".join(map(str, box)) for box in record["boxes"]),
-                record["confidence"],
-                *(record["scores"] or no_scores),
-                " | ".join(map(_notice, record["warnings"])),
-                _notice(record["error"]) if record["error"] else None,
-            ]
-            for record in records
-        )
+def table_writer(extension: str, labels: Sequence[str], options: ReadOptions) -> TableWriter:
+    if extension == ".jsonl":
+        return _write_json_lines
+    fields = [region.name for region in options.template.regions] if options.template else []
+    if extension == ".csv":
+        columns = _form_columns(fields) if fields else _picture_columns(labels, options)
+        _refuse_repeats(column.name for column in columns)
+        return partial(_write_csv, columns)
+    schema = _parquet_schema(fields, options)
+    _refuse_repeats(schema.names)
+    return partial(_write_parquet, schema, fields)
 
 
-def _defused(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
+def _refuse_repeats(names: Iterable[str]) -> None:
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise UsageError(f"the table would have two columns named {name!r}: rename that region, or write .jsonl")
 
 
-def _notice(notice: dict[str, str]) -> str:
-    return f"{notice['code']}: {notice['message']}"
-
-
-def _write_json_lines(file: Path, records: Iterable[Record], _labels: Sequence[str]) -> None:
+def _write_json_lines(file: Path, records: Iterable[Record]) -> None:
     with file.open("wb") as stream:
         stream.writelines(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE) for record in records)
 
 
-def _write_parquet(file: Path, records: Iterable[Record], _labels: Sequence[str]) -> None:
+def _picture_columns(labels: Sequence[str], options: ReadOptions) -> list[_Column]:
+    of_rows = ["text", "digit_confidences"] if options.digits == "row" else []
+    return [
+        *_keys("source", "digits", "labels", *of_rows, "boxes", "confidence"),
+        *(_Column(f"score_{label}", partial(_score, index)) for index, label in enumerate(labels)),
+        *_keys("warnings", "error"),
+    ]
+
+
+def _form_columns(fields: list[str]) -> list[_Column]:
+    details = [(name, key) for name in fields for key in ("confidence", "digits")]
+    return [
+        *_keys("source"),
+        *(_Column(name, partial(_of_field, name, "text")) for name in fields),
+        *_keys("confidence"),
+        *(_Column(f"{name}_{key}", partial(_of_field, name, key)) for name, key in details),
+        *_keys("warnings", "error"),
+    ]
+
+
+def _keys(*keys: str) -> list[_Column]:
+    return [_Column(key, methodcaller("get", key)) for key in keys]
+
+
+def _score(index: int, record: Record) -> float | None:
+    return record["scores"][index] if record["scores"] else None
+
+
+def _of_field(name: str, key: str, record: Record) -> Any:
+    return record["fields"][name].get(key) if "fields" in record else None
+
+
+def _write_csv(columns: list[_Column], file: Path, records: Iterable[Record]) -> None:
+    with file.open("w", encoding="utf-8", newline="") as stream:
+        stream.write(_csv_line(column.name for column in columns))
+        stream.writelines(_csv_line([column.cell(record) for column in columns]) for record in records)
+
+
+def _csv_line(values: Iterable[Any]) -> str:
+    return ",".join([repr(value) if isinstance(value, float) else _csv_cell(_flat(value)) for value in values]) + "\r\n"
+
+
+def _flat(value: Any) -> str:
+    if isinstance(value, list):
+        return (" | " if value and isinstance(value[0], list | dict) else " ").join(map(_flat, value))
+    if isinstance(value, dict):
+        return f"{value['code']}: {value['message']}"
+    return "" if value is None else str(value)
+
+
+def _csv_cell(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    text = f"'{text}" if _FORMULA.match(text) else text
+    return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text
+
+
+def _parquet_schema(fields: list[str], options: ReadOptions) -> Any:
+    import pyarrow as pa
+
+    notice = pa.struct({"code": pa.string(), "message": pa.string()})
+    source, confidence = ("source", pa.string()), ("confidence", pa.float64())
+    of_rows = [("text", pa.string()), ("digit_confidences", pa.list_(pa.float64()))]
+    notices = [("warnings", pa.list_(notice)), ("error", notice)]
+    answer = [
+        ("digits", pa.list_(pa.int32())),
+        ("labels", pa.list_(pa.string())),
+        *(of_rows if fields or options.digits == "row" else []),
+        ("boxes", pa.list_(pa.list_(pa.int32()))),
+        confidence,
+        ("scores", pa.list_(pa.float64())),
+        *notices,
+    ]
+    if not fields:
+        return pa.schema([source, *answer])
+    details = ("fields", pa.struct(dict.fromkeys(fields, pa.struct(answer))))
+    return pa.schema([source, *((name, pa.string()) for name in fields), confidence, details, *notices])
+
+
+def _write_parquet(schema: Any, fields: list[str], file: Path, records: Iterable[Record]) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
-    notice = pa.struct({"code": pa.string(), "message": pa.string()})
-    schema = pa.schema(
-        {
-            "source": pa.string(),
-            "digits": pa.list_(pa.int32()),
-            "labels": pa.list_(pa.string()),
-            "boxes": pa.list_(pa.list_(pa.int32())),
-            "confidence": pa.float64(),
-            "scores": pa.list_(pa.float64()),
-            "warnings": pa.list_(notice),
-            "error": notice,
-        }
-    )
-    remaining = iter(records)
+    rows = (record | {name: _of_field(name, "text", record) for name in fields} for record in records)
     with file.open("wb") as stream, parquet.ParquetWriter(stream, schema) as table:
-        while group := list(islice(remaining, _ROW_GROUP)):
+        while group := list(islice(rows, _ROW_GROUP)):
             table.write_table(pa.Table.from_pylist(group, schema))

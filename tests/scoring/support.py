@@ -8,6 +8,8 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 
+import cv2
+import numpy as np
 import psutil
 
 from tests.support import encode, sample_digits
@@ -60,6 +62,23 @@ def write_digits(folder, count, name="{index:04}.png"):
         (folder / relative).parent.mkdir(parents=True, exist_ok=True)
         (folder / relative).write_bytes(encode(images[index % len(images)]))
     return names
+
+
+def write_form(path, *numbers):
+    """A white page, 400 pixels wide, with each number on a line of its own, 100 pixels high."""
+    images, labels = sample_digits()
+    page = np.full((100 * len(numbers), 400), 255, np.uint8)
+    for line, number in enumerate(numbers):
+        for place, digit in enumerate(number):
+            ink = cv2.resize(images[labels == int(digit)][0], (56, 56), interpolation=cv2.INTER_CUBIC)
+            page[22 + 100 * line :, 20 + 56 * place :][:56, :56] = 255 - ink
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encode(page))
+
+
+def form_template(*names):
+    """A region for each line of `write_form`."""
+    return {"regions": [{"name": name, "box": [0, 100 * line, 400, 100]} for line, name in enumerate(names)]}
 
 
 def read_csv(path):

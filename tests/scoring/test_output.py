@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import pty
@@ -6,10 +7,13 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyarrow import parquet
 
 from capsserve.bundle import open_bundle
 from capsserve.errors import CapsserveError, UsageError
+from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
 from capsserve.scoring.summary import Summary
 from capsserve.scoring.tables import table_writer
@@ -70,10 +74,21 @@ def test_the_three_formats_agree(mixed):
 @pytest.mark.parametrize("name", ["=A1", "+1", "-1", "@SUM(1)", "\t=1", "\r=1", "  =1", "'=1"])
 def test_a_name_like_a_formula_stays_text(name, tmp_path):
     records = [Prediction(name, labels=[name]).to_dict(), Prediction("'a-b=c").to_dict()]
-    table_writer("r.csv")(tmp_path / "r.csv", records, [])
+    table_writer(".csv", [], ReadOptions())(tmp_path / "r.csv", records)
     defused, plain = read_csv(tmp_path / "r.csv")
     assert defused["source"] == defused["labels"] == f"'{name}"
     assert plain["source"] == "'a-b=c"
+
+
+@given(st.text(st.sampled_from("a=,;'\" \t\r\n\u2028é"), min_size=1))
+def test_any_name_comes_back_from_csv_and_no_separator_frees_a_formula(tmp_path_factory, name):
+    file = tmp_path_factory.getbasetemp() / "names.csv"
+    table_writer(".csv", [], ReadOptions())(file, [Prediction(name).to_dict()])
+    assert read_csv(file)[0]["source"] in (name, f"'{name}")
+    for separator in ",;\t":
+        with file.open(encoding="utf-8", newline="") as stream:
+            cells = [cell for row in csv.reader(stream, delimiter=separator) for cell in row]
+        assert not any(cell.lstrip().startswith("=") for cell in cells)
 
 
 def test_the_summary_counts_each_kind_of_row(mixed):
@@ -98,7 +113,7 @@ def test_the_summary_counts_each_kind_of_row(mixed):
     ],
 )
 def test_folder_names_are_labels(path, labels):
-    assert Summary(open_bundle("digits").manifest, {}, 0, 0, 0).expected_labels(path) == labels
+    assert Summary(open_bundle("digits").manifest, ReadOptions(), {}, 0, 0, 0).expected_labels(path) == labels
 
 
 def test_min_confidence_marks_rows_for_review(mixed, tmp_path):
@@ -127,7 +142,7 @@ def test_a_terminal_shows_the_rate_and_the_time_left(folder, tmp_path):
                 shown += part
         assert run.wait() == 0
         assert "3 images: 3 read" in run.stdout.read()
-    assert re.search(r"━.*3/3 images, [\d,]+ images/s, 0:00:00 left", shown.decode())
+    assert re.search(r"━.*3/3 images, [\d,.]+ images/s, 0:00:00 left", shown.decode())
 
 
 def test_existing_files_are_not_replaced_without_a_flag(score, folder, tmp_path):
@@ -153,6 +168,8 @@ def test_wrong_usage_is_refused(score, folder, tmp_path):
         score(folder, tmp_path / "folder.csv", overwrite=True)
     with pytest.raises(UsageError, match=r"end it in \.html"):
         score(folder, tmp_path / "r.csv", report=tmp_path / "r.csv")
+    with pytest.raises(UsageError, match="neither a local path nor an s3://"):
+        score(folder, "gs://bucket/r.csv")
     with pytest.raises(UsageError, match="choose one"):
         score(folder, tmp_path / "r.csv", resume=True, overwrite=True)
 

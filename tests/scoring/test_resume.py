@@ -108,8 +108,16 @@ def test_a_newer_progress_format_is_refused(score, top):
         score(top / "images", top / "r.csv", resume=True)
 
 
-def test_a_damaged_progress_file_is_named_and_can_be_overwritten(score, top):
-    (top / "r.csv.progress").write_text("not a database" * 100)
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"not a database" * 100,
+        lambda content: content[: len(content) // 2],
+        lambda content: content.replace(b'"digits":[', b'"digits":!'),
+    ],
+)
+def test_a_damaged_progress_file_is_named_and_can_be_overwritten(damage, score, top):
+    (top / "r.csv.progress").write_bytes(damage((top / "r.csv.progress").read_bytes()))
     with pytest.raises(CapsserveError, match=r"r\.csv\.progress is damaged"):
         score(top / "images", top / "r.csv", resume=True)
     assert score(top / "images", top / "r.csv", overwrite=True).scored == 2
