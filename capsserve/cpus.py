@@ -1,7 +1,9 @@
-"""How many cores this process may really use."""
+"""The processor, and how many of its cores this process may really use."""
 
 import math
 import os
+import platform
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -16,6 +18,11 @@ def usable_cores() -> int:
     """
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, math.floor(min([allowed, *_quotas()])))
+
+
+def processor_name() -> str:
+    described = re.search(r"^model name\s*: (.+)", _read(Path("/proc/cpuinfo")), re.MULTILINE)
+    return described[1] if described else platform.processor() or platform.machine()
 
 
 def _quotas() -> Iterator[float]:

@@ -37,7 +37,7 @@ class _Writer:
         plan = self.plans[name]
         layer = plan.convolution
         if plan.phases:
-            parts = [self._phase(layer, rows, columns, plan.blocks) for rows, columns in plan.phases]
+            parts = [self._phase(layer, rows, columns) for rows, columns in plan.phases]
             result = self._finish(layer, parts)
         else:
             result = self._product(layer, range(layer.rows.outputs), range(layer.columns.outputs))
@@ -48,7 +48,10 @@ class _Writer:
 
     def _input(self, layer: Convolution) -> str:
         if layer.input not in self._features:
-            self._features[layer.input] = self._edit.transpose(layer.input, 2, 3, 1, 0)
+            # In two steps, because ONNX Runtime is fast only at moving one axis.
+            edit, sizes = self._edit, (layer.rows.inputs, layer.columns.inputs, layer.channels)
+            flat = edit("Flatten", edit.transpose(layer.input, 0, 2, 3, 1))
+            self._features[layer.input] = edit.reshape(edit.transpose(flat, 1, 0), *sizes, -1)
         return self._features[layer.input]
 
     def _input_at(self, layer: Convolution, rows: list[int], columns: list[int]) -> str:
@@ -70,7 +73,7 @@ class _Writer:
         result = edit("Conv", patches, kernel, *filter(None, [layer.bias]))
         return edit("Relu", result) if layer.relu else result
 
-    def _phase(self, layer: Convolution, rows: Phase, columns: Phase, blocks: int) -> str:
+    def _phase(self, layer: Convolution, rows: Phase, columns: Phase) -> str:
         """One phase's share of the output, [rows, columns * out_channels * batch]."""
         edit = self._edit
         high, wide = rows.points * rows.tiles, columns.points * columns.tiles
@@ -78,25 +81,21 @@ class _Writer:
         values = edit("MatMul", rows.input_transform(), values)
         values = edit("MatMul", columns.input_transform(), edit.reshape(values, high, len(columns.positions), -1))
         places = rows.points, rows.tiles, columns.points, columns.tiles
-        values = edit.reshape(values, *places, blocks, layer.channels // blocks, -1)
-        values = edit("MatMul", self._kernel(layer, rows, columns, blocks), values)
-        if blocks > 1:
-            values = edit("MatMul", np.ones((1, blocks)), edit.reshape(values, high * wide, blocks, -1))
+        values = edit.reshape(values, *places, layer.channels, -1)
+        values = edit("MatMul", self._kernel(layer, rows, columns), values)
         values = edit("MatMul", columns.output_transform(), edit.reshape(values, high, wide, -1))
         return edit("MatMul", rows.output_transform(), edit.reshape(values, high, -1))
 
-    def _kernel(self, layer: Convolution, rows: Phase, columns: Phase, blocks: int) -> str:
+    def _kernel(self, layer: Convolution, rows: Phase, columns: Phase) -> str:
         edit = self._edit
-        sizes = layer.out_channels, blocks, layer.channels // blocks
-        taps = edit.transpose(edit.reshape(layer.kernel, *sizes, -1), 3, 1, 0, 2)
-        taps = edit.reshape(taps, -1, layer.out_channels * layer.channels)
+        taps = edit.transpose(edit.reshape(layer.kernel, layer.out_channels * layer.channels, -1), 1, 0)
         both = edit("Mul", rows.kernel_transform()[:, None, :, None], columns.kernel_transform()[None, :, None, :])
         kernel = edit("MatMul", edit.reshape(both, rows.points * columns.points, -1), taps)
-        return edit.reshape(kernel, rows.points, 1, columns.points, 1, blocks, layer.out_channels, -1)
+        return edit.reshape(kernel, rows.points, 1, columns.points, 1, layer.out_channels, -1)
 
     def _finish(self, layer: Convolution, parts: list[str]) -> str:
         edit = self._edit
-        result = edit("Sum", *parts) if len(parts) > 1 else parts[0]
+        result = edit.sum(parts)
         if layer.bias:
             # Broadcasting is slow along a short last axis, so the bias is repeated for each image first.
             bias = edit("Expand", edit.reshape(layer.bias, -1, 1), self._batch_size(layer))

@@ -1,34 +1,98 @@
-"""Write a bundle with checked graphs."""
+"""Write a bundle whose graphs have been checked, with whatever else its target needs."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from capsserve.atomic import staged_folder
-from capsserve.backends import open_backend
+from capsserve.backends.devices import Gpu, find_gpu
+from capsserve.backends.engine_builder import RTX, TENSORRT, Library
+from capsserve.backends.engine_store import EngineStore
+from capsserve.backends.reference import write_reference
 from capsserve.bundle import WEIGHTS_FILE, Bundle, seal_bundle
-from capsserve.graphs import Graph
+from capsserve.errors import BackendError
+from capsserve.tensors import slice_outputs
 
+from .edge import write_edge_kit
 from .editing import serialise
 from .errors import ExportError
-from .routing import expand_routing, with_votes
+from .parity import Parity
+from .samples import REFERENCE_SIZE, calibration_sample
+from .settings import ExportSettings
+from .targets import Written, cpu_encoders, plain_graph, standalone_encoder
 from .tracing import Reference
+from .triton import complete_repository, version_folder
+
+Report = Callable[[str], None]
 
 
-def export_bundle(source: Bundle, out: Path) -> Bundle:
-    """Write `source` to the vacant folder `out`, with graphs for the CPU."""
+def export_bundle(
+    source: Bundle,
+    out: Path,
+    settings: ExportSettings = ExportSettings(),  # noqa: B008 - frozen
+    report: Report = lambda line: None,
+) -> Bundle:
+    """Write `source` to the vacant folder `out`. If anything fails, nothing is left behind."""
+    builder = _find_builder(settings) if settings.builds_engine else None
+    inner = version_folder(source.manifest) if settings.layout == "triton" else Path()
     with staged_folder(out) as draft:
-        reference = Reference(source)
-        shutil.copyfile(source.weights_path, draft / WEIGHTS_FILE)
-        graphs = [Graph(file="encoder.onnx", role="encoder", chunk=4)]
-        (draft / "encoder.onnx").write_bytes(serialise(expand_routing(reference.trace_encoder(), with_votes)))
-        if decoder := reference.trace_decoder():
-            graphs.append(Graph(file="decoder.onnx", role="decoder"))
-            (draft / "decoder.onnx").write_bytes(serialise(decoder))
-        bundle = seal_bundle(draft, source.manifest.model_copy(update={"graphs": tuple(graphs)}))
-        images = np.random.default_rng(0).random((5, *source.manifest.input_size), np.float32)
-        found = open_backend(bundle, "onnxruntime", "cpu", 1).infer(images)
-        if not np.abs(found["poses"] - reference.infer(images)["poses"]).max() < 1e-4:
-            raise ExportError("the graph does not match PyTorch")
-    return Bundle(out.resolve(), bundle.manifest)
+        (draft / inner).mkdir(parents=True, exist_ok=True)
+        bundle = _write_graphs(source, draft / inner, settings, report)
+        if builder:
+            store = EngineStore(bundle, *builder, settings.workspace_mib)
+            (bundle.folder / store.file_name).write_bytes(store.build(report))
+        if settings.target == "jetson":
+            write_edge_kit(bundle)
+        if settings.layout == "triton":
+            complete_repository(bundle)
+        bundle = seal_bundle(bundle.folder, bundle.manifest)
+    return Bundle(out.resolve() / inner, bundle.manifest)
+
+
+def _find_builder(settings: ExportSettings) -> tuple[Library, Gpu | None]:
+    if settings.target == "rtx":
+        return Library.load(RTX), None
+    library = Library.load(TENSORRT)
+    try:
+        return library, find_gpu("cuda")
+    except BackendError as error:
+        raise ExportError(
+            f"a TensorRT engine is built on the GPU that will run it, and {error}: export there, "
+            "or use --target rtx or jetson, which need no GPU"
+        ) from error
+
+
+def _write_graphs(source: Bundle, folder: Path, settings: ExportSettings, report: Report) -> Bundle:
+    reference = Reference(source)
+    graphs = _trace(source, reference, settings, report)
+    parity = Parity(source, reference, settings.precision)
+    kept = []
+    for written in graphs:
+        try:
+            report(parity.check(written))
+        except ExportError as error:
+            if written.graph.min_batch == 1:
+                raise
+            # A network may magnify Toom-Cook's rounding. The first encoder takes large batches too, only more slowly.
+            report(f"{error}; it is left out")
+        else:
+            (folder / written.graph.file).write_bytes(serialise(written.model))
+            kept.append(written.graph)
+    write_reference(folder, parity.pixels[:REFERENCE_SIZE], slice_outputs(parity.expected, 0, REFERENCE_SIZE))
+    shutil.copyfile(source.weights_path, folder / WEIGHTS_FILE)
+    return seal_bundle(folder, source.manifest.model_copy(update={"graphs": tuple(kept)}))
+
+
+def _trace(source: Bundle, reference: Reference, settings: ExportSettings, report: Report) -> list[Written]:
+    calibration = calibration_sample(source.manifest, settings.calibration)
+    report(f"tracing {source.manifest.name}")
+    encoder = reference.trace_encoder()
+    if (settings.target, settings.precision) == ("cpu", "fp32"):
+        graphs = cpu_encoders(encoder)
+    else:
+        graphs = [standalone_encoder(encoder, source.weights_path.read_bytes(), settings, calibration)]
+    if source.manifest.architecture.decoder:
+        graphs.append(plain_graph(reference.trace_decoder(), "decoder"))
+    if source.manifest.architecture.draws:
+        graphs.append(plain_graph(reference.trace_draws(), "draws"))
+    return graphs

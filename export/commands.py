@@ -1,6 +1,76 @@
-def export() -> None:
-    raise NotImplementedError
+"""`capsserve export` and `capsserve bench`."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from capsserve.cli import flags
+from capsserve.cli.terminal import printable
+from capsserve.errors import CapsserveError, needs_extra
+
+# Spelled out again, because importing the manifest's types would slow down every --help.
+_Target = Literal["cpu", "cuda", "tensorrt", "rtx", "jetson"]
+_Precision = Annotated[
+    Literal["fp32", "fp16", "int8"] | None, typer.Option(help="Default: fp32 for the CPU, fp16 for a GPU.")
+]
 
 
-def bench() -> None:
-    raise NotImplementedError
+def export(
+    model: flags.ModelArgument,
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    target: Annotated[_Target, typer.Option(help="What will run it.")] = "cpu",
+    precision: _Precision = None,
+    layout: Annotated[Literal["bundle", "triton"], typer.Option(help="triton writes a model repository.")] = "bundle",
+    calibration: Annotated[Path | None, typer.Option(help="A folder of pictures to calibrate int8 on.")] = None,
+    max_batch: Annotated[int | None, typer.Option(min=1, max=8192, help="The most images in one GPU run.")] = None,
+    workspace: Annotated[int | None, typer.Option(min=1, max=2**20, help="An engine's scratch memory in MiB.")] = None,
+) -> None:
+    """Write ONNX graphs, a TensorRT engine or an edge bundle, checked against PyTorch."""
+    from capsserve.atomic import require_vacant
+    from capsserve.bundle import open_bundle
+
+    from .settings import ExportSettings, default_precision
+
+    settings = ExportSettings(target, precision or default_precision(target), layout, calibration, max_batch, workspace)
+    source = open_bundle(model)
+    require_vacant(out)
+    with needs_extra("train", "export"):
+        from .bundles import export_bundle
+    export_bundle(source, out, settings, _progress)
+    print(printable(str(out)))
+
+
+def bench(
+    model: Annotated[
+        list[str] | None, typer.Option("--model", "-m", help="Repeat for several. Default: all that ship.")
+    ] = None,
+    batch: Annotated[
+        list[int] | None,
+        typer.Option(min=1, max=8192, help="Repeat for several. Default: 1, 8 and 64, or 1024 on a GPU."),
+    ] = None,
+    backend: flags.BackendFlag = "auto",
+    device: flags.DeviceFlag = "auto",
+    precision: _Precision = None,
+    threads: flags.ThreadsFlag = None,
+    seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long each row is timed.")] = 1.0,
+    as_json: flags.JsonFlag = False,
+) -> None:
+    """Time each back end beside PyTorch eager and a stock ONNX export, and check it against PyTorch."""
+    from capsserve.bundle import open_bundle, shipped_names
+
+    from .bench import Bench, render
+
+    bundles = [open_bundle(name) for name in model or shipped_names()]
+    runner = Bench(backend, device, precision, threads, batch or [], seconds, _progress)
+    rows = [row for bundle in bundles for row in runner.measure(bundle)]
+    print("\n".join(json.dumps(asdict(row)) for row in rows) if as_json else render(rows, runner.hardware))
+    if runner.failures:
+        raise CapsserveError("; ".join(runner.failures))
+
+
+def _progress(line: str) -> None:
+    print(printable(line), file=sys.stderr)

@@ -6,6 +6,8 @@ from itertools import product
 
 from onnx import NodeProto
 
+from capsserve.graphs import PAD_MULTIPLE
+
 from .editing import Editor, attributes
 from .toom_cook import Axis, Phase
 
@@ -13,15 +15,11 @@ from .toom_cook import Axis, Phase
 _WRITE_COST = 6  # For each value that an operator puts out.
 _WEIGHT_COST = 14  # For each weight fetched from main memory, once per run.
 
-# Images per run with the batch as the last axis: the width of ONNX Runtime's product kernel on AVX2.
-# A narrower product takes as long or longer, and a wider one pushes the features out of the cache.
-CHUNK = 16
+# Images per run with the batch as the last axis. Fewer wait for the weights to arrive from memory,
+# and more push the features out of the cache.
+CHUNK = 2 * PAD_MULTIPLE
 _MAX_CHUNK_VALUES = 2**24
 _MAX_WEIGHTS = 2**26
-
-# Weights that outgrow the cache stream in 25% faster with rows this short, which the prefetcher follows.
-_BLOCK_CHANNELS = 64
-_CACHED_WEIGHTS = 2**22
 
 # With fewer input channels, the transforms cost more than Toom-Cook saves, and a GPU's tensor cores sit idle.
 _THIN_CHANNELS = 16
@@ -63,12 +61,9 @@ class Plan:
     work: int  # For each image.
     weights: int
     widest: int  # The most values that one operator puts out for one image.
-    blocks: int = 1  # The input channels are multiplied in this many blocks, which are then summed.
 
-    @property
-    def cost(self) -> int:
-        """Of one chunk."""
-        return self.work * CHUNK + self.weights * _WEIGHT_COST
+    def cost(self, images: int) -> int:
+        return self.work * images + self.weights * _WEIGHT_COST
 
 
 def find_convolutions(edit: Editor) -> list[Convolution]:
@@ -89,15 +84,15 @@ def plan_convolutions(convolutions: list[Convolution]) -> list[Plan]:
 
 
 def break_even_batch(plans: list[Plan]) -> int:
-    """The number of images that direct convolution gets through in the time of one planned chunk."""
+    """The number of images that direct convolution gets through in the time of the narrowest planned run."""
     direct = sum(plan.convolution.multiply_adds for plan in plans)
-    return math.ceil(sum(plan.cost for plan in plans) / direct) if plans else CHUNK
+    return math.ceil(sum(plan.cost(PAD_MULTIPLE) for plan in plans) / direct) if plans else PAD_MULTIPLE
 
 
 def _cheapest_plan(convolution: Convolution) -> Plan:
     tiles = [] if convolution.is_thin else product(convolution.rows.tiles(), convolution.columns.tiles())
     plans = [_patch_plan(convolution), *(_toom_cook_plan(convolution, *tile) for tile in tiles)]
-    return min(plans, key=lambda plan: (plan.weights > _MAX_WEIGHTS, plan.cost))
+    return min(plans, key=lambda plan: (plan.weights > _MAX_WEIGHTS, plan.cost(CHUNK)))
 
 
 def _describe(edit: Editor, node: NodeProto) -> Convolution | None:
@@ -148,7 +143,4 @@ def _toom_cook_plan(convolution: Convolution, row_tile: int, column_tile: int) -
         return _patch_plan(convolution)
     work = sum(values * (length + _WRITE_COST) for values, length in steps)
     weights = sum(math.prod(phase.points for phase in pair) for pair in phases) * channels * out_channels
-    read_once = all(phase.tiles == 1 for phase in phases[0])
-    streamed = read_once and weights > _CACHED_WEIGHTS and channels % _BLOCK_CHANNELS == 0
-    blocks = channels // _BLOCK_CHANNELS if streamed else 1
-    return Plan(convolution, phases, work, weights, blocks * max(values for values, _ in steps), blocks)
+    return Plan(convolution, phases, work, weights, max(values for values, _ in steps))

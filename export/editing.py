@@ -27,9 +27,12 @@ class Editor:
         for tensor in graph.initializer:
             self._types[tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims).tensor_type
         self._constants = {tensor.name for tensor in graph.initializer}
+        self._weights = {tensor.name for tensor in graph.initializer if tensor.external_data}
         for node in self.nodes:
             if self._constants.issuperset(filter(None, node.input)):
                 self._constants.update(node.output)
+                if self._weights.intersection(node.input):
+                    self._weights.update(node.output)
         taken = self._constants.union(*(node.output for node in self.nodes))
         self._names: Iterator[str] = (name for number in count() if (name := f"v{number}") not in taken)
 
@@ -59,6 +62,9 @@ class Editor:
     def transpose(self, value: Operand, *order: int) -> str:
         return self("Transpose", value, perm=order)
 
+    def sum(self, values: Sequence[str]) -> str:
+        return self("Sum", *values) if len(values) > 1 else values[0]
+
     def shape(self, name: str) -> tuple[int, ...]:
         """Of a value in the graph as it was. An axis that depends on the batch is 0; an unknown shape is empty."""
         return tuple(axis.dim_value for axis in self._types[name].shape.dim) if name in self._types else ()
@@ -68,6 +74,10 @@ class Editor:
 
     def is_constant(self, name: str) -> bool:
         return name in self._constants
+
+    def is_weight(self, name: str) -> bool:
+        """Whether it is a constant made from the weights file."""
+        return name in self._weights
 
     def readers(self, name: str) -> list[NodeProto]:
         return [node for node in self.nodes if name in node.input]

@@ -29,7 +29,7 @@ def to_half(model: ModelProto) -> ModelProto:
         return halves[name]
 
     for node in edit.nodes:
-        if node.op_type in _PRODUCTS and sum(map(edit.is_constant, node.input[:2])) == 1:
+        if node.op_type in _PRODUCTS and sum(map(edit.is_weight, node.input[:2])) == 1:
             inputs = list(map(narrow, node.input))
         elif node.op_type in _FOLLOWERS and node.input[0] in made_in_half and len(node.output) == 1:
             inputs = [halves[node.input[0]], *node.input[1:]]
@@ -48,6 +48,8 @@ def emulate_half(model: ModelProto) -> ModelProto:
 
     On a CPU, ONNX Runtime would skip the rounding between float16 nodes and make the graph look better than it is.
     """
+    if all(tensor.data_type != TensorProto.FLOAT16 or tensor.external_data for tensor in model.graph.initializer):
+        return model
     typed = shape_inference.infer_shapes(model)
     edit = Editor(typed)
     for tensor in edit.model.graph.initializer:

@@ -5,8 +5,10 @@ coupling, and the last update of the logits is dead. Below, N is the batch, I th
 J the classes with D dimensions each.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from onnx import ModelProto, TensorProto
@@ -15,6 +17,8 @@ from .editing import Editor, Operand, attributes
 
 ROUTING_DOMAIN = "capsserve"
 ROUTING_NODE = "SquashAndRoute"
+
+_BLOCK_VALUES = 2**15  # For each image.
 
 
 @dataclass(frozen=True)
@@ -65,38 +69,66 @@ def with_votes(edit: Editor, layer: Layer) -> str:
     return edit.reshape(poses, -1, classes, dimensions)
 
 
-def without_votes(edit: Editor, layer: Layer, half: bool = False) -> str:
+def without_votes(edit: Editor, layer: Layer, *, half: bool = False, cached: bool = False) -> str:
     """For many images: never form the votes, so that every product has the batch as its last axis.
 
-    A class's input is its transforms times the weighted capsules, and a logit is a capsule times the pose carried
-    back through the transform. With `half` the products are float16; squash and softmax are always float32.
+    With `half` the products are float16; squash and softmax are always float32. With `cached` each pass goes through
+    the children a block at a time, so that what one step writes is still in a CPU's cache for the next.
     """
-
-    def narrow(value: Operand) -> Operand:
-        return edit("Cast", value, to=TensorProto.FLOAT16) if half else value
-
-    def multiply(left: Operand, right: Operand) -> str:
-        product = edit("MatMul", left, right)
-        return edit("Cast", product, to=TensorProto.FLOAT) if half else product
-
-    children, classes, dimensions, child_dimensions = layer.sizes
-    entries = child_dimensions * children
+    children, classes, _, child_dimensions = layer.sizes
     grid = edit.reshape(edit.transpose(layer.grid, 2, 3, 1, 0), children, child_dimensions, -1)
-    capsules = narrow(_squash(edit, edit.reshape(edit.transpose(grid, 1, 0, 2), child_dimensions, -1), 0, layer))
-    forward = narrow(edit.reshape(edit.transpose(layer.transforms, 1, 2, 3, 0), classes, dimensions, entries))
-    backward = edit.transpose(forward, 0, 2, 1)
-    ones = narrow(np.ones((1, child_dimensions)))  # A product with these is a faster sum than ReduceSum.
+    count = math.ceil(children * classes * child_dimensions / _BLOCK_VALUES) if cached else 1
+    edges = [children * index // count for index in range(count + 1)]
+    blocks = [_Block(edit, layer, grid, *span, half) for span in pairwise(edges)]
 
-    summed = multiply(edit.reshape(forward, -1, entries), edit.reshape(capsules, entries, -1))
-    total = poses = _squash(edit, edit("Mul", edit.reshape(summed, classes, dimensions, -1), 1 / classes), 1, layer)
+    summed = edit.sum([block.uniform_share() for block in blocks])
+    total = poses = _squash(edit, edit("Mul", summed, 1 / classes), 1, layer)
     for _ in range(layer.iterations - 1):
-        carried = edit.reshape(edit("MatMul", backward, narrow(total)), classes, child_dimensions, -1)
-        logits = edit.reshape(multiply(ones, edit("Mul", carried, capsules)), classes, -1)
-        coupling = narrow(edit.reshape(_softmax(edit, logits, classes), classes, 1, -1))
-        weighted = edit.reshape(edit("Mul", coupling, capsules), classes, entries, -1)
-        poses = _squash(edit, multiply(forward, weighted), 1, layer)
+        poses = _squash(edit, edit.sum([block.routed_share(total) for block in blocks]), 1, layer)
         total = edit("Add", total, poses)
     return edit.transpose(poses, 2, 0, 1)
+
+
+class _Block:
+    """Some of the children, and their share of each class's input, [J, D, N].
+
+    The share is the transforms times the weighted capsules, and a logit is a capsule times the pose carried back
+    through the transform.
+    """
+
+    def __init__(self, edit: Editor, layer: Layer, grid: str, start: int, stop: int, half: bool) -> None:
+        self._edit, self._half = edit, half
+        children, self._classes, self._dimensions, self._child_dimensions = layer.sizes
+        self._entries = self._child_dimensions * (stop - start)
+        transforms = layer.transforms
+        if stop - start < children:
+            grid, transforms = (edit("Slice", value, [start], [stop], [0]) for value in (grid, transforms))
+        capsules = edit.reshape(edit.transpose(grid, 1, 0, 2), self._child_dimensions, -1)
+        self._capsules = self._narrow(_squash(edit, capsules, 0, layer))
+        self._forward = self._narrow(edit.reshape(edit.transpose(transforms, 1, 2, 3, 0), 0, 0, -1))
+        self._backward = edit.transpose(self._forward, 0, 2, 1)
+
+    def uniform_share(self) -> str:
+        edit = self._edit
+        forward = edit.reshape(self._forward, -1, self._entries)
+        summed = self._multiply(forward, edit.reshape(self._capsules, self._entries, -1))
+        return edit.reshape(summed, self._classes, self._dimensions, -1)
+
+    def routed_share(self, total: str) -> str:
+        edit, classes = self._edit, self._classes
+        carried = edit.reshape(edit("MatMul", self._backward, self._narrow(total)), classes, self._child_dimensions, -1)
+        ones = self._narrow(np.ones((1, self._child_dimensions)))  # A product with these is faster than ReduceSum.
+        logits = edit.reshape(self._multiply(ones, edit("Mul", carried, self._capsules)), classes, -1)
+        coupling = self._narrow(edit.reshape(_softmax(edit, logits, classes), classes, 1, -1))
+        weighted = edit.reshape(edit("Mul", coupling, self._capsules), classes, self._entries, -1)
+        return self._multiply(self._forward, weighted)
+
+    def _narrow(self, value: Operand) -> Operand:
+        return self._edit("Cast", value, to=TensorProto.FLOAT16) if self._half else value
+
+    def _multiply(self, left: Operand, right: Operand) -> str:
+        product = self._edit("MatMul", left, right)
+        return self._edit("Cast", product, to=TensorProto.FLOAT) if self._half else product
 
 
 def _squash(edit: Editor, vectors: str, axis: int, layer: Layer) -> str:

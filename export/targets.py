@@ -1,4 +1,4 @@
-"""Which rewrites a traced encoder gets for each target and precision."""
+"""Which rewrites a trace gets for each target and precision, and how many images it runs at once."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 from onnx import ModelProto
 
 from capsserve.backends.folding import fold_constants
-from capsserve.graphs import Graph, Precision, Target
+from capsserve.graphs import Graph, Role
 from capsserve.tensors import Floats
 
 from .batch_last import rewrite_convolutions
@@ -17,10 +17,16 @@ from .normalisation import fold_batch_norm
 from .patches import thin_convolutions_as_products
 from .quantisation import CPU_SCHEME, TENSORRT_SCHEME, quantise
 from .routing import ROUTING_NODE, expand_routing, with_votes, without_votes
+from .settings import ExportSettings
+from .tracing import Trace
 
-ENCODER_FILE = "encoder.onnx"
 _BATCH_ENCODER_FILE = "encoder-batch.onnx"
-_VOTES_CHUNK = 4  # The votes of more images would not stay in the cache.
+_MAX_BREAK_EVEN = 12  # Past this, Toom-Cook gains too little for the digits that it loses.
+
+# The most values that one operator may put out in one run, and the most images.
+_CPU_LIMITS = 2**20, 16
+_GPU_LIMITS = 2**28, 1024
+_SMALL_GPU_LIMITS = 2**25, 256  # For an edge device, and for a bundle that was not made for a GPU.
 
 
 @dataclass(frozen=True)
@@ -29,41 +35,51 @@ class Written:
     model: ModelProto
 
 
-def cpu_encoders(traced: ModelProto) -> list[Written]:
-    """Float32 graphs that point into the weights file: one for a few images and, if a rewrite fits, one for many."""
-    model = fold_batch_norm(traced)
-    plans = plan_convolutions(find_convolutions(Editor(model)))
-    if break_even_batch(plans) > CHUNK:
-        plans = []
-    if not plans and all(node.op_type != ROUTING_NODE for node in model.graph.node):
-        return [Written(Graph(file=ENCODER_FILE, role="encoder", chunk=CHUNK), model)]
-    few = Graph(file=ENCODER_FILE, role="encoder", chunk=_VOTES_CHUNK)
-    many = Graph(
-        file=_BATCH_ENCODER_FILE, role="encoder", min_batch=max(2, break_even_batch(plans)), chunk=CHUNK, pad=True
+def plain_graph(trace: Trace, role: Role) -> Written:
+    graph = Graph(
+        file=f"{role}.onnx",
+        role=role,
+        chunk=_chunk(trace, *_CPU_LIMITS),
+        gpu_chunk=_chunk(trace, *_SMALL_GPU_LIMITS),
     )
-    return [
-        Written(few, expand_routing(model, with_votes)),
-        Written(many, expand_routing(rewrite_convolutions(model, plans), without_votes)),
-    ]
+    return Written(graph, fold_batch_norm(trace.model))
 
 
-def standalone_encoder(
-    traced: ModelProto, weights: bytes, target: Target, precision: Precision, max_batch: int, calibration: Floats | None
-) -> Written:
+def cpu_encoders(trace: Trace) -> list[Written]:
+    """Float32 graphs that point into the weights file: one for a few images and, if a rewrite fits, one for many."""
+    plain = plain_graph(trace, "encoder")
+    few = Written(plain.graph, expand_routing(plain.model, with_votes))
+    plans = plan_convolutions(find_convolutions(Editor(plain.model)))
+    if break_even_batch(plans) > _MAX_BREAK_EVEN:
+        plans = []
+    routed = any(node.op_type == ROUTING_NODE for node in plain.model.graph.node)
+    # Other routers keep their votes, which may be too many for a whole chunk at once.
+    if not routed and not (plans and plain.graph.gpu_chunk >= 4 * CHUNK):
+        return [few]
+    batching = {"file": _BATCH_ENCODER_FILE, "min_batch": max(2, break_even_batch(plans)), "chunk": CHUNK, "pad": True}
+    many = expand_routing(rewrite_convolutions(plain.model, plans), partial(without_votes, cached=True))
+    return [few, Written(plain.graph.model_copy(update=batching), many)]
+
+
+def standalone_encoder(trace: Trace, weights: bytes, settings: ExportSettings, calibration: Floats) -> Written:
     """One graph that holds its own weights. Toom-Cook is left out: it is exact only in float32."""
-    model = fold_batch_norm(traced)
+    target, precision = settings.target, settings.precision
+    plain = plain_graph(trace, "encoder")
+    model = plain.model
     if precision == "int8":
-        assert calibration is not None
-        model = quantise(
-            fold_constants(model, weights), calibration, CPU_SCHEME if target == "cpu" else TENSORRT_SCHEME
-        )
+        scheme = CPU_SCHEME if target == "cpu" else TENSORRT_SCHEME
+        model = quantise(fold_constants(model, weights), calibration, scheme)
     elif target == "cuda":  # TensorRT has first-layer kernels of its own.
         model = thin_convolutions_as_products(model)
     if precision == "fp16":
         model = to_half(model)
-    if target == "cpu":
-        model, max_batch = expand_routing(model, with_votes), _VOTES_CHUNK
-    else:
-        model = expand_routing(model, partial(without_votes, half=precision != "fp32"))
-    graph = Graph(file=ENCODER_FILE, role="encoder", target=target, precision=precision, chunk=max_batch)
-    return Written(graph, fold_constants(model, weights))
+    model = expand_routing(model, with_votes if target == "cpu" else partial(without_votes, half=precision != "fp32"))
+    limits = _SMALL_GPU_LIMITS if target in ("cpu", "jetson") else _GPU_LIMITS
+    changes = {"target": target, "precision": precision, "gpu_chunk": settings.max_batch or _chunk(trace, *limits)}
+    return Written(plain.graph.model_copy(update=changes), fold_constants(model, weights))
+
+
+def _chunk(trace: Trace, max_values: int, max_images: int) -> int:
+    """The largest power of two within the limits."""
+    fitting = max(1, min(max_images, max_values // trace.widest))
+    return 1 << (fitting.bit_length() - 1)

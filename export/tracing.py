@@ -5,13 +5,14 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass
 
 import onnx_ir
 import onnxscript.optimizer
 import torch
 from onnx import ModelProto
 from torch import Tensor, nn
+from torch.export import ExportedProgram
 
 from capsserve.backends.torch import TorchBackend
 from capsserve.bundle import Bundle
@@ -27,44 +28,42 @@ from .weights import link_weights
 # The oldest set whose Q/DQ nodes take float16. TensorRT 10.0 parses up to 20.
 OPSET = 19
 _IR_VERSION = 9
-_EXAMPLE_BATCH = 3  # A size of 0 or 1 would be taken for a constant.
+EXAMPLE_BATCH = 3  # A size of 0 or 1 would be taken for a constant.
+
+
+@dataclass(frozen=True)
+class Trace:
+    model: ModelProto  # It points into the bundle's weights file.
+    widest: int  # The most values that one operator puts out for one image.
 
 
 class Reference(TorchBackend):
-    """A bundle's PyTorch network. Its traces point into the bundle's weights file."""
+    """A bundle's PyTorch network, to trace and to compare with."""
 
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle, None)
         self._bundle = bundle
 
-    def trace_encoder(self) -> ModelProto:
+    def trace_encoder(self) -> Trace:
         """Dynamic routing comes out as a single node, for `routing.expand_routing` to write."""
-        traced = _trace(_mark_routing(self.network), {"image": self._example()}, ["scores", "poses"])
-        return link_weights(traced, self._bundle.weights_path)
+        return self._trace(_mark_routing(self.network), {"image": self._example()}, ["scores", "poses"])
 
-    def trace_decoder(self) -> ModelProto | None:
-        if self.network.decoder is None:
-            return None
+    def trace_decoder(self) -> Trace:
+        assert self.network.decoder is not None
         scores, poses = self.network(self._example())
-        traced = _trace(self.network.decoder, {"poses": poses, "mask": scores}, ["reconstruction"])
-        return link_weights(traced, self._bundle.weights_path, prefix="decoder.")
+        return self._trace(self.network.decoder, {"poses": poses, "mask": scores}, ["reconstruction"], "decoder.")
 
-    def export_stock(self, path: Path) -> None:
-        """What `torch.onnx.export` writes with its defaults: the yardstick for speed."""
-        with _quietly():
-            torch.onnx.export(
-                self.network,
-                (self._example(),),
-                path,
-                input_names=["image"],
-                output_names=["scores", "poses"],
-                dynamic_shapes=({0: torch.export.Dim("batch")},),
-                external_data=False,
-                verbose=False,
-            )
+    def trace_draws(self) -> Trace:
+        assert self._sampler is not None
+        return self._trace(self._sampler, {"image": self._example()}, ["draws"])
+
+    def _trace(self, module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], prefix: str = "") -> Trace:
+        program, model = _export(module, inputs, outputs)
+        simplified = _simplify(model, set(module.state_dict()))
+        return Trace(link_weights(simplified, self._bundle.weights_path, prefix), _widest(program))
 
     def _example(self) -> Tensor:
-        return torch.zeros(_EXAMPLE_BATCH, *self._bundle.manifest.input_size)
+        return torch.zeros(EXAMPLE_BATCH, *self._bundle.manifest.input_size)
 
 
 class _UnsquashedCapsules(nn.Module):
@@ -104,11 +103,11 @@ def _mark_routing(network: Network) -> nn.Module:
     return marked.eval()
 
 
-def _trace(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> ModelProto:
+def _export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> tuple[ExportedProgram, onnx_ir.Model]:
     shapes = tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs)
     einsum = torch.ops.aten.einsum.default
     try:
-        with _quietly():
+        with quietly():
             program = torch.export.export(module, tuple(inputs.values()), dynamic_shapes=shapes)
             if any(node.target is einsum for node in program.graph.nodes):
                 program = program.run_decompositions({einsum: einsum.decompose})
@@ -124,7 +123,14 @@ def _trace(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> 
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise ExportError(f"PyTorch cannot trace this network for any batch size: {cause}") from error
     assert exported is not None
-    return _simplify(exported.model, set(module.state_dict()))
+    return program, exported.model
+
+
+def _widest(program: ExportedProgram) -> int:
+    """Only the sizes that depend on the batch are symbolic."""
+    values = (node.meta.get("val") for node in program.graph.nodes)
+    sizes = (value.numel() for value in values if isinstance(value, Tensor))
+    return max(int(size) for size in sizes if isinstance(size, torch.SymInt)) // EXAMPLE_BATCH
 
 
 def _simplify(model: onnx_ir.Model, stored: set[str]) -> ModelProto:
@@ -137,7 +143,7 @@ def _simplify(model: onnx_ir.Model, stored: set[str]) -> ModelProto:
         value = graph.initializers.pop(name)
         value.const_value = None
         graph.inputs.append(value)
-    with _quietly():
+    with quietly():
         onnxscript.optimizer.optimize_ir(model)
     proto: ModelProto = onnx_ir.to_proto(model)
     proto.ir_version = _IR_VERSION
@@ -150,7 +156,7 @@ def _simplify(model: onnx_ir.Model, stored: set[str]) -> ModelProto:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """The exporter warns about its own internals and about torchvision; a user can act on none of it."""
     previous = logging.root.manager.disable
     logging.disable(logging.WARNING)

@@ -18,27 +18,25 @@ _log = logging.getLogger(__name__)
 
 def open_backend(bundle: Bundle, backend: str, device: str, threads: int | None) -> Backend:
     """`auto` takes the first that works, fastest first. What was asked for by name is used, or it is an error."""
-    _check_arguments(backend, device, threads)
+    check_arguments(backend, device, threads)
     if device == "cpu":
         return _open_on_cpu(bundle, backend, threads)
-    gpu_required = device != "auto" or backend == "tensorrt"
-    # Its integer convolutions have no GPU kernels.
-    cpu_only = any(graph.target == "cpu" and graph.precision == "int8" for graph in bundle.manifest.graphs)
+    gpu = None
     try:
-        if cpu_only:
-            raise BackendError("it was quantised for the CPU, and needs exporting with --target tensorrt")
-        return _open_on_gpu(bundle, backend, find_gpu(device))
+        gpu = find_gpu(device)
+        return _open_on_gpu(bundle, backend, gpu)
     except BackendError as error:
-        if gpu_required:
+        if device != "auto" or backend == "tensorrt":
             raise BackendError(
                 f"cannot run {bundle.manifest.name} on a GPU: {error}; see capsserve doctor, "
                 "or use --backend auto --device cpu"
             ) from error
-        _log.info("%s runs on the CPU: %s", bundle.manifest.name, error)
+        # A GPU that stays idle is worth a word; that there is none is not.
+        _log.log(logging.WARNING if gpu else logging.INFO, "%s runs on the CPU: %s", bundle.manifest.name, error)
     return _open_on_cpu(bundle, backend, threads)
 
 
-def _check_arguments(backend: str, device: str, threads: int | None) -> None:
+def check_arguments(backend: str, device: str, threads: int | None) -> None:
     if backend not in ("auto", *BACKENDS):
         raise UsageError(f"backend is {backend!r}: choose from auto, {', '.join(BACKENDS)}")
     if not (isinstance(device, str) and re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", device)):
@@ -60,6 +58,8 @@ def _open_on_cpu(bundle: Bundle, backend: str, threads: int | None) -> Backend:
 
 
 def _open_on_gpu(bundle: Bundle, backend: str, gpu: Gpu) -> Backend:
+    if any(graph.target == "cpu" and graph.precision == "int8" for graph in bundle.manifest.graphs):
+        raise BackendError("its integer convolutions are made for a CPU, so export it with --target tensorrt")
     # PyTorch comes last because it compiles for a minute or so in every new process.
     order = ["tensorrt", "onnxruntime", "torch"]
     if any(graph.target == "cuda" for graph in bundle.manifest.graphs):

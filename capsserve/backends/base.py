@@ -17,6 +17,9 @@ class Backend(Protocol):
     def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
         """Draw [N, C, H, W] images from poses [N, K, D], each of the class that its one-hot mask [N, K] picks."""
 
+    def draws(self, batch: Floats) -> Floats:
+        """Scores [N, S, K] under each stored draw. Only for an architecture that has draws."""
+
 
 def one_line(error: BaseException) -> str:
     """A runtime's message, fit to stand inside one of ours."""

@@ -4,19 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from capsserve.graphs import Graph
 from capsserve.tensors import Floats, Outputs
-
-_CPU_PIECE = 16
-_GPU_PIECE = 256
-
-
-def cpu_piece(graph: Graph) -> int:
-    return graph.chunk if graph.target == "cpu" else _CPU_PIECE
-
-
-def gpu_piece(graph: Graph | None) -> int:
-    return _GPU_PIECE if graph is None or graph.target == "cpu" else graph.chunk
 
 
 def split(batch: Floats, size: int) -> list[Floats]:
@@ -31,6 +19,10 @@ def join(results: Iterable[Outputs]) -> Outputs:
         "scores": np.concatenate([piece["scores"] for piece in pieces]),
         "poses": np.concatenate([piece["poses"] for piece in pieces]),
     }
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
 
 
 def pad(piece: Floats, size: int) -> Floats:

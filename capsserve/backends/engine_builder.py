@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -66,11 +65,7 @@ class Library:
 
 
 def build_engine(
-    library: Library,
-    graph: bytes,
-    settings: BuildSettings,
-    timings: bytes = b"",
-    progress: Callable[[str], None] = lambda phase: print(phase, file=sys.stderr),
+    library: Library, graph: bytes, settings: BuildSettings, timings: bytes, progress: Callable[[str], None]
 ) -> tuple[bytes, bytes]:
     """The engine for a self-contained graph, and the timing cache `timings` with what this build added."""
     api, require = library.api, library.require

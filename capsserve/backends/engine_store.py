@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from capsserve.atomic import write_atomically
 from capsserve.bundle import WEIGHTS_FILE, Bundle
 from capsserve.errors import BackendError
 
-from .batches import gpu_piece
 from .devices import Gpu
 from .engine_builder import DEFAULT_WORKSPACE_MIB, RTX, BuildSettings, Library, build_engine
 from .folding import fold_constants
@@ -26,13 +26,11 @@ _log = logging.getLogger(__name__)
 class EngineStore:
     """A TensorRT engine fits one kind of GPU. A TensorRT-RTX engine is portable, and needs none to be built."""
 
-    def __init__(
-        self, bundle: Bundle, library: Library, gpu: Gpu | None, workspace_mib: int = DEFAULT_WORKSPACE_MIB
-    ) -> None:
+    def __init__(self, bundle: Bundle, library: Library, gpu: Gpu | None, workspace_mib: int | None = None) -> None:
         self._bundle = bundle
         self._library = library
         self._graph = encoders(bundle)[0]
-        self.settings = BuildSettings(gpu_piece(self._graph), workspace_mib)
+        self.settings = BuildSettings(self._graph.gpu_chunk, workspace_mib or DEFAULT_WORKSPACE_MIB)
         hardware = None if gpu is None or library.name == RTX else (gpu.name, gpu.capability)
         platform = _LAYOUT_VERSION, library.name, library.version, hardware
         files = bundle.manifest.files
@@ -48,17 +46,18 @@ class EngineStore:
         for path in [*shipped, self._cached]:
             if engine := _read(path):
                 try:
-                    return attempt(engine)
+                    attempt(engine)
+                    return
                 except BackendError as error:
                     _log.warning("%s does not fit, so it is built again: %s", path, error)
-        engine = self.build()
+        engine = self.build(lambda line: print(line, file=sys.stderr))
         attempt(engine)
         _keep(self._cached, engine)
 
-    def build(self) -> bytes:
+    def build(self, progress: Callable[[str], None]) -> bytes:
         model = onnx.load(self._bundle.folder / self._graph.file, load_external_data=False)
         graph = fold_constants(model, self._bundle.weights_path.read_bytes()).SerializeToString()
-        engine, timings = build_engine(self._library, graph, self.settings, _read(self._timings))
+        engine, timings = build_engine(self._library, graph, self.settings, _read(self._timings), progress)
         _keep(self._timings, timings)
         return engine
 

@@ -15,7 +15,7 @@ from capsserve.manifest import Manifest
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
 from .base import one_line
-from .batches import gpu_piece, join, pad, padded_sizes, split
+from .batches import join, pad, padded_sizes, split
 from .devices import Gpu
 from .reference import self_check
 from .sessions import Sessions, encoders, open_session, session_options
@@ -50,34 +50,31 @@ def cuda_session(graph: bytes, weights: bytes, gpu: Gpu, tuned: bool = True) -> 
 def open_on_cuda(bundle: Bundle, gpu: Gpu) -> "BoundBackend":
     graph = encoders(bundle)[0]
     session = cuda_session((bundle.folder / graph.file).read_bytes(), bundle.weights_path.read_bytes(), gpu)
-    return BoundBackend(bundle, session, gpu.device, padded_sizes(gpu_piece(graph)))
+    return BoundBackend(bundle, session, gpu.device, padded_sizes(graph.gpu_chunk))
 
 
-class BoundBackend:
+class BoundBackend(Sessions):
     """Runs a session on buffers that stay on its device, one set for each batch size."""
 
     name = "onnxruntime"
 
     def __init__(self, bundle: Bundle, session: Any, device: str, sizes: Sequence[int]) -> None:
+        super().__init__(bundle)
         self.device = device
-        self._session = session
+        self._encoder = session
         self._buffers = [_Buffers(session, bundle.manifest, device, size) for size in sizes]
         self._lock = threading.Lock()
-        self._cpu_sessions = Sessions(bundle)
-        self_check(self, bundle, encoders(bundle)[0].precision, list(sizes))
+        self_check(self, bundle, encoders(bundle)[0].precision, sizes)
 
     def infer(self, batch: Floats) -> Outputs:
         return join(map(self._run, split(batch, self._buffers[-1].size)))
-
-    def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
-        return self._cpu_sessions.reconstruct(poses, mask)
 
     def _run(self, piece: Floats) -> Outputs:
         buffers = next(buffers for buffers in self._buffers if buffers.size >= len(piece))
         with self._lock:
             buffers.image.update_inplace(pad(piece, buffers.size))
             buffers.binding.synchronize_inputs()
-            self._session.run_with_iobinding(buffers.binding)
+            self._encoder.run_with_iobinding(buffers.binding)
             buffers.binding.synchronize_outputs()
             outputs: Outputs = {"scores": buffers.scores.numpy().copy(), "poses": buffers.poses.numpy().copy()}
         return slice_outputs(outputs, 0, len(piece))

@@ -1,5 +1,6 @@
 """PyTorch's outputs for a few images, kept in each bundle so that a GPU back end can prove itself before it serves."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,15 @@ from capsserve.graphs import Precision
 from capsserve.tensors import Floats, Outputs
 
 from .base import Backend
+from .batches import round_up
 
 REFERENCE_FILE = "reference.safetensors"
 
-# Bounds on the mean of `differences`.
-TOLERANCES: dict[Precision, float] = {"fp32": 1e-4, "fp16": 0.005, "int8": 0.04}
+# Bounds on `differences`. A network with hard gates jumps where rounding flips one, so one image in sixteen may
+# pass its precision's bound, up to a second that still catches a row with another image's answer.
+TOLERANCES: dict[Precision, float] = {"fp32": 1e-4, "fp16": 0.02, "int8": 0.15}
+OUTLIER_SHARE = 1 / 16
+OUTLIER_TOLERANCE = 0.3
 
 
 def differences(found: Outputs, expected: Outputs) -> Floats:
@@ -26,6 +31,31 @@ def differences(found: Outputs, expected: Outputs) -> Floats:
     poses = np.abs(found["poses"] - expected["poses"]).max(axis=(1, 2)) / scale
     largest: Floats = np.maximum(np.abs(found["scores"] - expected["scores"]).max(axis=1), poses)
     return np.where(np.isnan(largest), np.float32("inf"), largest)
+
+
+def mismatch(gaps: Floats, precision: Precision) -> str | None:
+    """How these `differences` break the bounds, if they do."""
+    tolerance = TOLERANCES[precision]
+    past = int((gaps > tolerance).sum())
+    if past <= len(gaps) * OUTLIER_SHARE and gaps.max() <= OUTLIER_TOLERANCE:
+        return None
+    worst = "with NaN or infinity" if np.isinf(gaps.max()) else f"by up to {gaps.max():.2g}"
+    return f"{past} of {len(gaps)} images differ from PyTorch by more than the {tolerance:g} for {precision}, {worst}"
+
+
+def first_mismatch(
+    infer: Callable[[Floats], Outputs], images: Floats, expected: Outputs, precision: Precision, sizes: Iterable[int]
+) -> str | None:
+    """Each batch size may have kernels of its own, so each reads all the images, repeated to fill it."""
+    for size in sizes:
+        batches = (np.arange(round_up(len(images), size)) % len(images)).reshape(-1, size)
+        gaps = [
+            differences(infer(images[rows]), {"scores": expected["scores"][rows], "poses": expected["poses"][rows]})
+            for rows in batches
+        ]
+        if problem := mismatch(np.concatenate(gaps), precision):
+            return f"at batch {size}, {problem}"
+    return None
 
 
 def write_reference(folder: Path, pixels: NDArray[np.uint8], outputs: Outputs) -> None:
@@ -43,22 +73,7 @@ def read_reference(bundle: Bundle) -> tuple[Floats, Outputs]:
         raise BundleError(f"{bundle.folder / REFERENCE_FILE} is damaged ({error}): export the bundle again") from error
 
 
-def self_check(backend: Backend, bundle: Bundle, precision: Precision, sizes: list[int]) -> None:
-    """Each batch size may have kernels of its own, so each reads all the images. This is the warm-up as well."""
-    images, expected = read_reference(bundle)
-    for size in sizes:
-        rows = np.arange(-(-len(images) // size) * size) % len(images)
-        found = [
-            differences(
-                backend.infer(images[batch]), {"scores": expected["scores"][batch], "poses": expected["poses"][batch]}
-            )
-            for batch in rows.reshape(-1, size)
-        ]
-        # A mean over each whole set of images, so that wrong rows cannot hide in a large batch.
-        sets = np.array_split(np.concatenate(found), len(rows) // len(images))
-        worst = max(float(each.mean()) for each in sets)
-        if worst > TOLERANCES[precision]:
-            raise BackendError(
-                f"{backend.name} on {backend.device} failed its self-check at batch {size}: it differs from PyTorch by "
-                f"{worst:.2g}, past the {TOLERANCES[precision]:g} allowed for {precision}; use another back end"
-            )
+def self_check(backend: Backend, bundle: Bundle, precision: Precision, sizes: Iterable[int]) -> None:
+    """This is the warm-up as well."""
+    if problem := first_mismatch(backend.infer, *read_reference(bundle), precision, sizes):
+        raise BackendError(f"{backend.name} on {backend.device} failed its self-check: {problem}")

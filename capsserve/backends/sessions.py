@@ -4,14 +4,16 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from capsserve.bundle import WEIGHTS_FILE, Bundle
 from capsserve.errors import BackendError, BundleError
-from capsserve.graphs import Graph
+from capsserve.graphs import Graph, Role
 from capsserve.tensors import Floats, Outputs
 
 from .base import one_line
+from .batches import split
 
 Provider = str | tuple[str, Mapping[str, str]]
 
@@ -49,21 +51,36 @@ def encoders(bundle: Bundle) -> list[Graph]:
 
 
 class Sessions:
-    """CPU sessions, each opened on first use: transforming a large network's weights takes a moment.
+    """What the back ends that read ONNX share: CPU sessions, and the rarely used graphs that always run in them.
 
-    The files are read at once, so that a bundle replaced on disk cannot mix into a model that is already loaded.
+    Each session is opened on first use, since transforming a large network's weights takes a moment. The files are
+    read at once, so that a bundle replaced on disk cannot mix into a model that is already loaded.
     """
 
     def __init__(self, bundle: Bundle) -> None:
-        graphs = bundle.manifest.graphs
-        self._decoder = next((graph for graph in graphs if graph.role == "decoder"), None)
+        self._graphs = bundle.manifest.graphs
         self._folder = bundle.folder
         self._weights = bundle.weights_path.read_bytes()
-        self._contents = {graph.file: (bundle.folder / graph.file).read_bytes() for graph in graphs}
-        self._locks = {graph.file: threading.Lock() for graph in graphs}
+        self._contents = {graph.file: (bundle.folder / graph.file).read_bytes() for graph in self._graphs}
+        self._locks = {graph.file: threading.Lock() for graph in self._graphs}
         self._open: dict[tuple[str, int], Any] = {}
 
-    def get(self, graph: Graph, threads: int) -> Any:
+    def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
+        drawn: Floats = self._session(self._graph("decoder"), 1).run(None, {"poses": poses, "mask": mask})[0]
+        return drawn
+
+    def draws(self, batch: Floats) -> Floats:
+        graph = self._graph("draws")
+        session = self._session(graph, 1)
+        return np.concatenate([session.run(None, {"image": piece})[0] for piece in split(batch, graph.chunk)])
+
+    def _graph(self, role: Role) -> Graph:
+        for graph in self._graphs:
+            if graph.role == role:
+                return graph
+        raise BackendError(f"bundle {self._folder} has no {role} graph: run capsserve export on it")
+
+    def _session(self, graph: Graph, threads: int) -> Any:
         key = graph.file, threads
         with self._locks[graph.file]:
             if key not in self._open:
@@ -74,10 +91,3 @@ class Sessions:
                         f"ONNX Runtime cannot open {self._folder / graph.file} ({one_line(error)}): export it again"
                     ) from error
             return self._open[key]
-
-    def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
-        """Reconstructions are rare and cheap, so they are drawn on one CPU thread wherever the encoder runs."""
-        if self._decoder is None:
-            raise BackendError(f"bundle {self._folder} has no decoder graph: export it for another target")
-        drawn: Floats = self.get(self._decoder, 1).run(None, {"poses": poses, "mask": mask})[0]
-        return drawn

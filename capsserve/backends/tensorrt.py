@@ -29,12 +29,12 @@ def library_for(target: str) -> Library:
     return Library.load(next(filter(is_installed, order), order[0]))
 
 
-class TensorRtBackend:
+class TensorRtBackend(Sessions):
     name = "tensorrt"
 
     def __init__(self, bundle: Bundle, gpu: Gpu) -> None:
+        super().__init__(bundle)
         self.device = gpu.device
-        self._cpu_sessions = Sessions(bundle)
         self._lock = threading.Lock()
         graph = encoders(bundle)[0]
         library = library_for(graph.target)
@@ -52,9 +52,6 @@ class TensorRtBackend:
 
     def infer(self, batch: Floats) -> Outputs:
         return join(map(self._run, split(batch, self._sizes[-1])))
-
-    def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
-        return self._cpu_sessions.reconstruct(poses, mask)
 
     def _run(self, piece: Floats) -> Outputs:
         with self._lock, self._stream.current():

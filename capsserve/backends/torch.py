@@ -1,5 +1,8 @@
 """Run the PyTorch reference on the CPU, just as it is written."""
 
+import functools
+
+import numpy as np
 import torch
 
 from capsserve.bundle import Bundle
@@ -27,6 +30,14 @@ class TorchBackend:
         assert self.network.decoder is not None
         drawn: Floats = self.network.decoder(torch.tensor(poses), torch.tensor(mask)).numpy()
         return drawn
+
+    def draws(self, batch: Floats) -> Floats:
+        assert self._sampler is not None
+        return np.concatenate([self._sampler(torch.tensor(image)).numpy() for image in split(batch, 1)])
+
+    @functools.cached_property
+    def _sampler(self) -> torch.nn.Module | None:
+        return self.network.sampler()
 
     def _run(self, piece: Floats) -> Outputs:
         scores, poses = self.network(torch.tensor(piece))

@@ -11,8 +11,9 @@ from capsserve.errors import BackendError
 from capsserve.graphs import Precision
 from capsserve.tensors import Floats, Outputs
 
-from .batches import gpu_piece, join, padded_sizes, split
+from .batches import join, padded_sizes, split
 from .reference import self_check
+from .sessions import encoders
 from .torch import TorchBackend
 from .torch_rewrites import rewrite_for_gpu
 
@@ -21,23 +22,21 @@ Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 _WARM_UP_RUNS = 3
 
 
-class TorchCudaBackend:
+class TorchCudaBackend(TorchBackend):
     """Float16 for a bundle that was exported in reduced precision, else float32."""
-
-    name = "torch"
 
     def __init__(self, bundle: Bundle, device: str) -> None:
         if not torch.cuda.is_available():
             raise BackendError(
                 f"PyTorch {torch.__version__} cannot use CUDA: install a CUDA build that suits the driver"
             )
+        super().__init__(bundle, None)
         self.device = device
-        self._reference = TorchBackend(bundle, None)
         self._lock = threading.Lock()
-        graph = next((graph for graph in bundle.manifest.graphs if graph.role == "encoder"), None)
-        precision: Precision = "fp32" if graph is None or graph.precision == "fp32" else "fp16"
-        sizes = padded_sizes(gpu_piece(graph))
-        self._network = rewrite_for_gpu(self._reference.network, half=precision == "fp16").to(device)
+        graph = encoders(bundle)[0]
+        precision: Precision = "fp32" if graph.precision == "fp32" else "fp16"
+        sizes = padded_sizes(graph.gpu_chunk)
+        self._network = rewrite_for_gpu(self.network, half=precision == "fp16").to(device)
         compiled = torch.compile(self._network, fullgraph=True)
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._stream.wait_stream(torch.cuda.current_stream(device))
@@ -50,9 +49,6 @@ class TorchCudaBackend:
 
     def infer(self, batch: Floats) -> Outputs:
         return join(map(self._run, split(batch, self._replays[-1].size)))
-
-    def reconstruct(self, poses: Floats, mask: Floats) -> Floats:
-        return self._reference.reconstruct(poses, mask)
 
     def _run(self, piece: Floats) -> Outputs:
         replay = next(replay for replay in self._replays if replay.size >= len(piece))

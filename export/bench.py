@@ -1,0 +1,182 @@
+"""`capsserve bench`: time the back ends and their yardsticks in turns, so that a busy moment slows them all alike."""
+
+import math
+import multiprocessing
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from capsserve.backends import BACKENDS, check_arguments
+from capsserve.backends.base import one_line
+from capsserve.backends.devices import find_gpu
+from capsserve.backends.engine_builder import TENSORRT, is_installed
+from capsserve.backends.reference import mismatch
+from capsserve.backends.sessions import encoders
+from capsserve.bundle import Bundle
+from capsserve.cli.terminal import table
+from capsserve.cpus import processor_name, usable_cores
+from capsserve.errors import BackendError, MissingExtraError, needs_extra
+from capsserve.graphs import Precision, Target
+
+from .contenders import EAGER, STOCK, Contender, peak_memory
+from .settings import ExportSettings, default_precision
+
+_TURNS = 5
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    backend: str
+    device: str
+    precision: Precision
+    batch: int
+    images_per_second: float  # At the median run.
+    speedup: float | None  # Over the stock export.
+    p50_ms: float
+    p99_ms: float
+    peak_memory_mb: float  # The process's, on the host, up to this batch size.
+    difference: float | None  # The largest from PyTorch; None for NaN.
+
+
+class Bench:
+    """`failures` gathers the back ends that differed from PyTorch, or were asked for and did not run."""
+
+    def __init__(
+        self,
+        backend: str,
+        device: str,
+        precision: Precision | None,
+        threads: int | None,
+        sizes: list[int],
+        seconds: float,
+        report: Callable[[str], None],
+    ) -> None:
+        check_arguments(backend, device, threads)
+        self._backend, self._precision, self._seconds, self._report = backend, precision, seconds, report
+        self._threads = threads or usable_cores()
+        self._device, self.hardware = "cpu", f"{processor_name()}, threads: {self._threads}"
+        try:
+            if device != "cpu":
+                gpu = find_gpu(device)
+                self._device, self.hardware = gpu.device, gpu.name
+        except BackendError as error:
+            if device != "auto" or backend == "tensorrt":
+                raise BackendError(f"cannot measure on a GPU: {error}; use --device cpu") from error
+        self._sizes = sorted(set(sizes)) or [1, 8, 64 if self._device == "cpu" else 1024]
+        self.failures: list[str] = []
+
+    def measure(self, bundle: Bundle) -> list[Row]:
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="capsserve-bench-")))
+            spawn = multiprocessing.get_context("spawn")
+            workers: dict[Contender, Executor] = {
+                contender: stack.enter_context(ProcessPoolExecutor(1, spawn))
+                for contender in self._contenders(bundle, scratch)
+            }
+            rows = [row for size in self._sizes for row in self._race(bundle.manifest.name, workers, size)]
+        if all(row.backend in (STOCK, EAGER) for row in rows):
+            self.failures.append(f"no back end ran {bundle.manifest.name}: see the lines above")
+        return rows
+
+    def _contenders(self, bundle: Bundle, scratch: Path) -> list[Contender]:
+        on_cpu = self._device == "cpu"
+        own = encoders(bundle)[0].precision
+        precision = self._precision or (own if on_cpu or own != "fp32" else default_precision("cuda"))
+        # The yardsticks have no int8, and a CPU gains nothing from float16.
+        plain: Precision = "fp32" if on_cpu or precision == "fp32" else "fp16"
+        found = []
+        with self._skipping(f"{STOCK} and {EAGER}"):
+            with needs_extra("train", "the comparison"):
+                from .stock import export_stock
+            self._report(f"{bundle.manifest.name}: writing the {STOCK}")
+            export_stock(bundle, scratch / "stock.onnx", half=plain == "fp16")
+            for name in (STOCK, EAGER):
+                found.append(Contender(name, bundle.folder, self._device, plain, self._threads, scratch / "stock.onnx"))
+        for name in [self._backend] if self._backend != "auto" else ["onnxruntime"] if on_cpu else BACKENDS:
+            with self._skipping(name):
+                folder = self._exported(bundle, name, precision, scratch)
+                runs = plain if name == "torch" else precision
+                found.append(Contender(name, folder, self._device, runs, self._threads))
+        return found
+
+    def _exported(self, bundle: Bundle, backend: str, precision: Precision, scratch: Path) -> Path:
+        """The bundle itself if it already is what this back end wants."""
+        target: Target = "cpu" if self._device == "cpu" else "cuda"
+        if backend == "tensorrt":
+            target = "tensorrt" if is_installed(TENSORRT) else "rtx"
+        graph = encoders(bundle)[0]
+        if graph.precision == precision and (graph.target == "cpu") == (target == "cpu"):
+            return bundle.folder
+        if not (scratch / target).exists():
+            with needs_extra("train", f"exporting in {precision}"):
+                from .bundles import export_bundle
+            export_bundle(bundle, scratch / target, ExportSettings(target, precision), self._report)
+        return scratch / target
+
+    def _race(self, model: str, workers: dict[Contender, Executor], size: int) -> Iterator[Row]:
+        self._report(f"{model}: batch {size}")
+        gaps = {}
+        for contender, worker in workers.items():
+            with self._skipping(f"{contender.name} at batch {size}"):
+                gaps[contender] = worker.submit(contender.compare, size).result()
+        runs: dict[Contender, list[float]] = {contender: [] for contender in gaps}
+        for _ in range(_TURNS):
+            for contender, durations in runs.items():
+                durations += workers[contender].submit(contender.time, size, self._seconds / _TURNS).result()
+        stock = next((float(np.median(runs[each])) for each in runs if each.name == STOCK), None)
+        for contender, durations in runs.items():
+            if contender.name in BACKENDS and (problem := mismatch(gaps[contender], contender.precision)):
+                self.failures.append(f"{model} on {contender.name} at batch {size}: {problem}")
+            p50, p99 = np.percentile(durations, [50, 99]).tolist()
+            largest = float(gaps[contender].max())
+            yield Row(
+                model=model,
+                backend=contender.name,
+                device=self._device,
+                precision=contender.precision,
+                batch=size,
+                images_per_second=size / p50,
+                speedup=stock and stock / p50,
+                p50_ms=p50 * 1000,
+                p99_ms=p99 * 1000,
+                peak_memory_mb=workers[contender].submit(peak_memory).result() / 1e6,
+                difference=largest if math.isfinite(largest) else None,
+            )
+
+    @contextmanager
+    def _skipping(self, what: str) -> Iterator[None]:
+        """What is not installed is only left out. A back end that is there and fails is a failure."""
+        try:
+            yield
+        except Exception as error:  # A yardstick may run out of memory, in any library's way.
+            line = f"left out {what}: {one_line(error)}"
+            self._report(line)
+            absent = isinstance(error, MissingExtraError) or isinstance(error.__cause__, MissingExtraError)
+            if what.startswith(BACKENDS) and not what.startswith(EAGER) and not absent:
+                self.failures.append(line)
+
+
+def render(rows: list[Row], hardware: str) -> str:
+    header = "model, back end, precision, batch, images/s, vs stock, p50 ms, p99 ms, peak memory MB, difference"
+    cells = [
+        [
+            row.model,
+            row.backend,
+            row.precision,
+            str(row.batch),
+            f"{row.images_per_second:,.0f}",
+            f"{row.speedup:.2f}x" if row.speedup else "",
+            f"{row.p50_ms:.2f}",
+            f"{row.p99_ms:.2f}",
+            f"{row.peak_memory_mb:,.0f}",
+            "NaN" if row.difference is None else f"{row.difference:.0e}",
+        ]
+        for row in rows
+    ]
+    return f"{hardware}\n\n{table(header.split(', '), cells)}"

@@ -1,0 +1,71 @@
+"""Turn a picture into this bundle's input tensor, as capsserve does. Without this step, photos are misread.
+
+It needs Python 3.10, NumPy, Pillow and OpenCV.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:  # A bundle's `normaliser` is a copy of this package.
+    from capsserve.images.decode import Picture
+    from capsserve.images.prepare import Prepared, prepare
+    from capsserve.images.settings import Preparation
+else:
+    from normaliser.decode import Picture
+    from normaliser.prepare import Prepared, prepare
+    from normaliser.settings import Preparation
+
+BUNDLE = Path(__file__).resolve().parent
+MANIFEST = json.loads((BUNDLE / "model.json").read_text(encoding="utf-8"))
+
+# Versions of OpenCV and libjpeg round differently, which moves the edges of strokes a little.
+_MAX_MEAN_DIFFERENCE = 0.01
+
+
+def preprocess(picture: Picture) -> Prepared:
+    """Takes a path, bytes, a PIL image or an array. `inputs` is float32 [1, C, H, W], unless `error` is set."""
+    return prepare(picture, tuple(MANIFEST["architecture"]["input_size"]), Preparation(**MANIFEST["preparation"]))
+
+
+def check() -> None:
+    vectors = BUNDLE / "vectors"
+    for picture, tensor in json.loads((vectors / "vectors.json").read_text())["pictures"].items():
+        difference = np.abs(_read(vectors / picture).inputs.ravel() - np.fromfile(vectors / tensor, "<f4")).mean()
+        if not difference <= _MAX_MEAN_DIFFERENCE:
+            sys.exit(f"error: {picture} differs from {tensor} by {difference:.2g}: upgrade Pillow and OpenCV")
+        print(f"{picture} is within {difference:.1g} of {tensor}")
+
+
+def _read(path: Path) -> Prepared:
+    prepared = preprocess(path)
+    if prepared.error:
+        sys.exit(f"error: {prepared.error.message}")
+    for warning in prepared.warnings:
+        print(f"warning: {warning.message}", file=sys.stderr)
+    return prepared
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("picture", type=Path, nargs="?")
+    parser.add_argument("out", type=Path, nargs="?", help="gets little-endian float32, for trtexec --loadInputs")
+    parser.add_argument("--check", action="store_true", help="run the test vectors")
+    arguments = parser.parse_args()
+    try:
+        if arguments.check:
+            check()
+        elif arguments.out:
+            _read(arguments.picture).inputs.astype("<f4").tofile(arguments.out)
+        else:
+            parser.error("give a picture and an output file, or --check")
+    except OSError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

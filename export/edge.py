@@ -1,0 +1,74 @@
+"""What an edge device needs beside the graph: scripts, the picture normaliser and test vectors for both."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import capsserve.images
+from capsserve.backends.reference import OUTLIER_SHARE, OUTLIER_TOLERANCE, TOLERANCES, read_reference
+from capsserve.backends.sessions import encoders
+from capsserve.bundle import Bundle
+from capsserve.manifest import Manifest
+from capsserve.model import prepare_picture
+from capsserve.options import ReadOptions
+
+from .samples import Pixels, digit_sheet
+
+_VECTORS_VERSION = 1
+_SCRIPTS = Path(__file__).with_name("device")
+_ASSETS = Path(__file__).with_name("assets")
+
+
+def write_edge_kit(bundle: Bundle) -> None:
+    for script in ("build_engine.py", "preprocess.py"):
+        shutil.copyfile(_SCRIPTS / script, bundle.folder / script)
+    shutil.copyfile(_ASSETS / "edge-readme.md", bundle.folder / "README.md")
+    shutil.copytree(
+        Path(capsserve.images.__file__).parent,
+        bundle.folder / "normaliser",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    vectors = bundle.folder / "vectors"
+    vectors.mkdir()
+    shutil.copyfile(_ASSETS / "NOTICE", vectors / "NOTICE")
+    images, expected = read_reference(bundle)
+    images.astype("<f4").tofile(vectors / "image.bin")
+    index = {
+        "format_version": _VECTORS_VERSION,
+        "tolerance": TOLERANCES[encoders(bundle)[0].precision],
+        "outlier_share": OUTLIER_SHARE,
+        "outlier_tolerance": OUTLIER_TOLERANCE,
+        "pictures": _write_pictures(vectors, bundle.manifest),
+        "scores": expected["scores"].tolist(),
+        "poses": expected["poses"].reshape(len(images), -1).tolist(),
+    }
+    (vectors / "vectors.json").write_text(json.dumps(index))
+
+
+def _write_pictures(folder: Path, manifest: Manifest) -> dict[str, str]:
+    """Each picture's name to that of its tensor. Between them they take the normaliser's main ways."""
+    digits = digit_sheet()
+    pictures = {
+        "mnist.png": digits[0],
+        "scan.png": _page(digits[1], ink=(0, 0, 0), paper=(255, 255, 255), shadow=0),
+        "photo.jpg": _page(digits[2], ink=(120, 50, 30), paper=(205, 220, 230), shadow=0.45),
+        "chalk.png": _page(digits[3], ink=(235, 235, 235), paper=(50, 60, 40), shadow=0.2),
+        "blank.png": np.full((240, 320), 255, np.uint8),
+    }
+    tensors = {name: f"{Path(name).stem}.bin" for name in pictures}
+    for name, pixels in pictures.items():
+        cv2.imencode(Path(name).suffix, pixels)[1].tofile(folder / name)
+        prepare_picture(folder / name, manifest, ReadOptions()).inputs.astype("<f4").tofile(folder / tensors[name])
+    return tensors
+
+
+def _page(digit: Pixels, ink: tuple[int, int, int], paper: tuple[int, int, int], shadow: float) -> Pixels:
+    """The digit off-centre on a 640x480 page, whose left edge is darker by `shadow`. Colours are blue first."""
+    cover = np.zeros((480, 640, 1))
+    cover[90:314, 300:524, 0] = cv2.resize(digit, (224, 224), interpolation=cv2.INTER_CUBIC) / 255
+    light = np.linspace(1 - shadow, 1, 640)[:, None]
+    page: Pixels = ((cover * ink + (1 - cover) * paper) * light).astype(np.uint8)
+    return page

@@ -1,0 +1,57 @@
+"""A Triton model repository, whose one version folder is the bundle."""
+
+import re
+import shutil
+from pathlib import Path
+
+from capsserve.backends.engine_builder import BuildSettings
+from capsserve.backends.sessions import encoders
+from capsserve.bundle import Bundle
+from capsserve.manifest import Manifest
+
+_LABELS_FILE = "labels.txt"
+_CONFIG = """\
+name: "{name}"
+platform: "{platform}"
+max_batch_size: {max_batch}
+input [
+  {{ name: "image" data_type: TYPE_FP32 dims: {input_size} }}
+]
+output [
+  {{ name: "scores" data_type: TYPE_FP32 dims: [{classes}] label_filename: "{labels}" }},
+  {{ name: "poses" data_type: TYPE_FP32 dims: [{classes}, {dimensions}] }}
+]
+instance_group [
+  {{ {instance} }}
+]
+dynamic_batching {{ }}
+"""
+
+
+def version_folder(manifest: Manifest) -> Path:
+    return Path(re.sub(r"[^A-Za-z0-9_-]", "_", manifest.name), "1")
+
+
+def complete_repository(bundle: Bundle) -> None:
+    """On a Jetson, `model.plan` is what the bundle's build_engine.py writes."""
+    graph, architecture = encoders(bundle)[0], bundle.manifest.architecture
+    instance = "kind: KIND_CPU" if graph.target == "cpu" else "kind: KIND_GPU"
+    if graph.target == "tensorrt":
+        shutil.copyfile(next(bundle.folder.glob("*.engine")), bundle.folder / "model.plan")
+        # Only the last profile takes every batch size.
+        instance += f' profile: "{len(BuildSettings(graph.gpu_chunk).batch_sizes) - 1}"'
+    elif graph.target != "jetson":
+        shutil.copyfile(bundle.folder / graph.file, bundle.folder / "model.onnx")
+    config = _CONFIG.format(
+        name=bundle.folder.parent.name,
+        platform="tensorrt_plan" if graph.target in ("tensorrt", "jetson") else "onnxruntime_onnx",
+        max_batch=graph.gpu_chunk,
+        input_size=list(architecture.input_size),
+        classes=architecture.classes,
+        dimensions=architecture.pose_dimensions,
+        labels=_LABELS_FILE,
+        instance=instance,
+    )
+    (bundle.folder.parent / "config.pbtxt").write_text(config)
+    labels = "".join(" ".join(label.split()) + "\n" for label in bundle.manifest.labels)
+    (bundle.folder.parent / _LABELS_FILE).write_text(labels, encoding="utf-8")
