@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from capsserve.backends.batches import join
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
 from .metrics import ModelMetrics
@@ -95,7 +96,7 @@ class Batcher:
             job.parts.append(slice_outputs(outcome, start, stop))
             job.done_rows += len(rows)
             if job.done_rows == job.total_rows:
-                job.answer.set_result(_join(job.parts))
+                job.answer.set_result(join(job.parts))
         self._metrics.batch_size.observe(stop)
         self._metrics.inference_seconds.observe(seconds)
 
@@ -108,12 +109,3 @@ def _take(jobs: Iterable[_Job], room: int) -> Iterator[tuple[_Job, Floats]]:
             rows, job.waiting = job.waiting[:room], job.waiting[room:]
             room -= len(rows)
             yield job, rows
-
-
-def _join(parts: list[Outputs]) -> Outputs:
-    if len(parts) == 1:
-        return parts[0]
-    return {
-        "scores": np.concatenate([part["scores"] for part in parts]),
-        "poses": np.concatenate([part["poses"] for part in parts]),
-    }

@@ -10,7 +10,6 @@ import numpy as np
 from capsserve.images.files import open_image
 from capsserve.images.notices import Notice, PictureError
 from capsserve.images.prepare import Prepared
-from capsserve.images.settings import Limits
 from capsserve.manifest import Manifest
 from capsserve.model import prepare_picture
 from capsserve.options import ReadOptions
@@ -19,6 +18,8 @@ from .offload import LIGHT_BYTES, Offload
 
 # A request with many pictures gives up its thread this often, in seconds, so that others get their turn.
 _TURN = 0.005
+_GROUP_IMAGES = 256
+_REGION_BYTES = 2 * 2**20  # For the pieces of the longest row.
 
 # Pillow keeps 4 bytes for a colour pixel. Some decoders hold their own copies of the picture beside that.
 _BYTES_PER_PIXEL = {"JPEG": 4, "MPO": 4, "PNG": 5, "BMP": 5, "HEIF": 12, "WEBP": 17}
@@ -35,11 +36,12 @@ class Upload:
     problem: str | None = None
 
 
-async def prepare_uploads(
+async def prepare_group(
     uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions, offload: Offload
 ) -> list[Prepared]:
+    """Prepare the first pictures, as many as make a few batches. A row or a template makes many images of one."""
     prepared: list[Prepared] = []
-    while len(prepared) < len(uploads):
+    while len(prepared) < len(uploads) and sum(len(each.inputs) for each in prepared) < _GROUP_IMAGES:
         light, memory = await offload.run(
             functools.partial(_prepare_light, uploads[len(prepared) :], manifest, options)
         )
@@ -50,16 +52,17 @@ async def prepare_uploads(
     return prepared
 
 
-def decoding_memory(content: bytes, limits: Limits) -> int:
+def _decoding_memory(content: bytes, options: ReadOptions) -> int:
     """An upper estimate in bytes, from the header alone."""
     try:
-        image = open_image(content, limits)
+        image = open_image(content, options.limits)
     except PictureError:
         return 0
     per_pixel = _BYTES_PER_PIXEL.get(str(image.format), _OTHER_BYTES_PER_PIXEL)
     if image.info.get("progressive"):
         per_pixel += _COEFFICIENT_BYTES_PER_BAND * len(image.getbands())
-    return image.width * image.height * per_pixel
+    regions = len(options.template.regions) if options.template else 0
+    return image.width * image.height * per_pixel + regions * _REGION_BYTES
 
 
 def _prepare_light(uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions) -> tuple[list[Prepared], int]:
@@ -67,7 +70,7 @@ def _prepare_light(uploads: Sequence[Upload], manifest: Manifest, options: ReadO
     deadline = time.perf_counter() + _TURN
     prepared: list[Prepared] = []
     for upload in uploads:
-        memory = decoding_memory(upload.content, options.limits)
+        memory = _decoding_memory(upload.content, options)
         if memory > LIGHT_BYTES:
             return prepared, memory
         prepared.append(_prepare(upload, manifest, options))

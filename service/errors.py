@@ -15,6 +15,7 @@ _STATUSES = {
     "read_timeout": (408, "DEADLINE_EXCEEDED"),
     "request_too_large": (413, "RESOURCE_EXHAUSTED"),
     "too_many_images": (413, "INVALID_ARGUMENT"),
+    "answer_too_large": (413, "INVALID_ARGUMENT"),
     "too_many_pixels": (413, "INVALID_ARGUMENT"),
     "unsupported_encoding": (415, "UNIMPLEMENTED"),
     "overloaded": (429, "RESOURCE_EXHAUSTED"),

@@ -19,6 +19,7 @@ from capsserve.tensors import Floats
 from . import v2
 from .decoding import Upload
 from .engine import MODEL_VERSION, Call, Engine
+from .v2_outputs import Tensor
 
 _TYPED_FIELDS = {"INT32": "int_contents", "FP32": "fp32_contents", "BYTES": "bytes_contents"}
 
@@ -65,7 +66,7 @@ def parse_inference(engine: Engine, call: Call, serialized: bytes) -> tuple[v2.I
     return v2.Inference(request.id, model, content, parameters, v2.chosen_outputs(request.outputs)), not raws
 
 
-def serialize_answer(request: v2.Inference, tensors: dict[str, v2.Tensor], typed: bool) -> bytes:
+def serialize_answer(request: v2.Inference, tensors: dict[str, Tensor], typed: bool) -> bytes:
     """A typed request gets both forms back: Triton's clients always read the raw one, and MLServer's the typed."""
     outputs = [v2.describe_output(name, tensor) for name, tensor in tensors.items()]
     if typed:

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from urllib.parse import parse_qsl
 
+import orjson
+
 from capsserve.errors import UsageError
+from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
 
 from .asgi import Request, Response, json_response
 from .parameters import validate
-from .served import ServedModel
+from .served import ServedModel, answer_memory
 from .uploads import Contents, PredictOptions, choose_parser
-
-# On its way to JSON, a number of an array is a Python float, a list's entry and text.
-_BYTES_PER_NUMBER = 48
-_NUMBERS_PER_PREDICTION = 64
 
 
 async def predict(request: Request) -> Response:
@@ -53,16 +52,13 @@ async def _answer(request: Request, contents: Contents, query: dict[str, object]
         engine.limits, poses=wanted.poses, reconstructions=wanted.reconstructions, crop=wanted.crop
     )
     predictions = await model.read_pictures(contents.uploads, options)
-    return await engine.offload.convert(
-        lambda: json_response({"model": model.name, "predictions": [each.to_dict() for each in predictions]}),
-        _formatting_memory(predictions),
-    )
+    return await engine.offload.convert(lambda: _respond(model, predictions), answer_memory(predictions))
 
 
-def _formatting_memory(predictions: Sequence[Prediction]) -> int:
-    arrays = (array for each in predictions for array in (each.poses, each.reconstructions, each.crop))
-    numbers = sum(array.size for array in arrays if array is not None)
-    return _BYTES_PER_NUMBER * (numbers + _NUMBERS_PER_PREDICTION * len(predictions))
+def _respond(model: ServedModel, predictions: Sequence[Prediction]) -> Response:
+    # One at a time: as Python lists, the numbers of a large answer would take five times the memory.
+    texts = [orjson.Fragment(orjson.dumps(each.to_dict())) for each in predictions]
+    return json_response({"model": model.name, "predictions": texts})
 
 
 def _describe(model: ServedModel) -> dict[str, object]:
@@ -73,7 +69,8 @@ def _describe(model: ServedModel) -> dict[str, object]:
         "input_size": manifest.input_size,
         "labels": manifest.labels,
         "digit_counts": manifest.digit_counts,
-        "reconstructions": bool(manifest.architecture.decoder),
+        "rows": model.offers(ReadOptions(digits="row")),
+        "reconstructions": model.offers(ReadOptions(reconstructions=True)),
         "backend": model.backend.name,
         "device": model.backend.device,
     }

@@ -15,6 +15,7 @@ from .decoding import Upload
 from .engine import MODEL_VERSION
 from .parameters import JSON_GROWTH, from_base64, parse_json, validate
 from .served import ServedModel
+from .v2_outputs import OUTPUT_TYPES, Tensor
 
 _JSON_LENGTH = "inference-header-content-length"
 
@@ -28,13 +29,13 @@ class InputTensor(BaseModel):
 
 
 class RequestedOutput(BaseModel):
-    name: str = Field(examples=list(v2.OUTPUT_TYPES))
+    name: str = Field(examples=list(OUTPUT_TYPES))
     parameters: dict[str, Any] | None = None
 
 
 class InferenceRequest(BaseModel):
     id: str | None = None
-    parameters: dict[str, Any] | None = Field(None, description="digits, raw and min_confidence, as in /v1/predict.")
+    parameters: dict[str, Any] | None = Field(None, description="digits, raw, min_confidence and template.")
     inputs: list[InputTensor] = Field(max_length=8, fail_fast=True)
     outputs: list[RequestedOutput] | None = Field(None, max_length=64, fail_fast=True)
 
@@ -122,7 +123,7 @@ def _content(tensor: InputTensor, raw: bytes) -> Floats | list[Upload]:
     return values.reshape(tensor.shape)
 
 
-def _respond(inference: v2.Inference, tensors: dict[str, v2.Tensor], binary: set[str]) -> Response:
+def _respond(inference: v2.Inference, tensors: dict[str, Tensor], binary: set[str]) -> Response:
     outputs, raws = [], []
     for name, tensor in tensors.items():
         output = v2.describe_output(name, tensor)

@@ -10,6 +10,7 @@ import psutil
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
 from capsserve.model import Model
+from capsserve.prediction import Prediction
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _IMAGES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
@@ -59,8 +60,13 @@ class ModelMetrics:
         if not digits:
             self._no_digit.inc()
 
-    def count_picture_error(self, code: str) -> None:
-        _picture_errors.labels(self._name, code).inc()
+    def count_prediction(self, prediction: Prediction) -> None:
+        """Each field of a form is an answer of its own."""
+        for each in prediction.fields.values() if prediction.fields else [prediction]:
+            if each.error:
+                _picture_errors.labels(self._name, each.error.code).inc()
+            else:
+                self.count_answer(each.digits, each.confidence or 0.0)
 
 
 def count_request(model: str, protocol: str, status: str, seconds: float) -> None:

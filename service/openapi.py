@@ -20,7 +20,7 @@ _REFUSALS = {
     "401": "The API key is missing or wrong.",
     "404": "No such model is loaded.",
     "408": "The upload stalled.",
-    "413": "Too many bytes, pixels or images.",
+    "413": "Too many bytes, pixels or images, or too large an answer.",
     "415": "The Content-Encoding is unknown.",
     "429": "Overloaded: try again after Retry-After seconds.",
     "503": "Shutting down: try again.",
@@ -70,7 +70,11 @@ def describe_for_bentoml_client() -> _Json:
 
 def _v1_paths(models: Sequence[str]) -> _Json:
     options = PredictOptions.model_json_schema()["properties"]
-    choices = {"model": _STRING | {"enum": models}, "digits": _STRING | {"enum": DIGITS_NAMES, "default": "auto"}}
+    choices = {
+        "model": _STRING | {"enum": models},
+        "digits": _STRING | {"enum": DIGITS_NAMES, "default": "auto"},
+        "template": _STRING | {"examples": ['{"regions": [{"name": "year", "box": [0, 0, 400, 100]}]}']},
+    }
     query = [
         {"name": name, "in": "query", "description": each["description"], "schema": choices.get(name, _not_null(each))}
         for name, each in options.items()
@@ -146,7 +150,7 @@ def _answer_schemas() -> _Json:
     image = _array(_array(_array(_NUMBER)))
     prediction = {
         "source": _nullable(_STRING) | {"description": "The upload's name."},
-        "digits": _array(_INTEGER) | {"description": "Class indices, best first; empty when there is no digit."},
+        "digits": _array(_INTEGER) | {"description": "Class indices: best first, or in a row left to right."},
         "labels": _array(_STRING),
         "boxes": _array(_array(_INTEGER)) | {"description": "x, y, width and height in the upright picture."},
         "confidence": _nullable(_NUMBER) | {"description": "The estimated chance that the whole answer is right."},
@@ -154,13 +158,21 @@ def _answer_schemas() -> _Json:
         "warnings": _array(_ref("Notice")),
         "error": _nullable(_ref("Notice")),
     }
-    on_request = {"poses": _array(_array(_NUMBER)), "reconstructions": _array(image), "crop": image}
+    on_request = {
+        "text": _STRING | {"description": "Of a row or a field: its labels, joined."},
+        "digit_confidences": _array(_NUMBER) | {"description": "Of a row."},
+        "fields": {"type": "object", "additionalProperties": _ref("Prediction"), "description": "By region."},
+        "poses": _array(_array(_NUMBER)),
+        "reconstructions": _array(image),
+        "crop": image,
+    }
     model = {
         "name": _STRING,
         "description": _STRING,
         "input_size": _array(_INTEGER),
         "labels": _array(_STRING),
         "digit_counts": _array(_INTEGER),
+        "rows": _BOOLEAN,
         "reconstructions": _BOOLEAN,
         "backend": _STRING,
         "device": _STRING,

@@ -11,6 +11,7 @@ from capsserve.errors import UsageError
 from capsserve.images.settings import Limits
 from capsserve.options import Digits, ReadOptions, parse_digits
 from capsserve.schema import first_problem
+from capsserve.template import parse_template
 
 from .decoding import Upload
 
@@ -32,9 +33,12 @@ class Parameters(BaseModel):
     min_confidence: float | None = Field(
         None, ge=0, le=1, description="Add a low_confidence warning to answers below this."
     )
+    template: dict[str, Any] | str | None = Field(None, description="Named regions to read, as JSON.")
 
     def read_options(self, limits: Limits, **extras: bool) -> ReadOptions:
-        return ReadOptions(parse_digits(self.digits), self.raw, self.min_confidence, limits=limits, **extras)
+        template = None if self.template is None else parse_template(self.template)
+        digits = parse_digits(self.digits)
+        return ReadOptions(digits, self.raw, self.min_confidence, limits=limits, template=template, **extras)
 
 
 def parse_json(text: bytes) -> Any:

@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,20 +10,25 @@ from PIL import Image
 
 from capsserve.decisions import NO_DIGIT, Decisions
 from capsserve.errors import UsageError
+from capsserve.images.prepare import Prepared
 from capsserve.model import Model, prepare_picture
 from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
 from capsserve.tensors import Floats, Outputs, fit_batch
 
 from .batcher import Batcher
-from .decoding import Upload, prepare_uploads
+from .decoding import Upload, prepare_group
 from .errors import Refusal
 from .metrics import ModelMetrics
 from .offload import Offload
-from .settings import Settings
+from .settings import MIB, Settings
 
 # Requests of several images may fill only this share of the queue, which keeps room for single ones.
 _BULK_SHARE = 0.75
+# About 80 MB of JSON. Only rows and templates get there, whose crops and reconstructions multiply.
+_MAX_ANSWER_MEMORY = 256 * MIB
+_BYTES_PER_NUMBER = 32  # As JSON text, which is copied twice on its way out.
+_BYTES_PER_PREDICTION = 4096  # For everything but its arrays.
 
 
 def load_models(settings: Settings) -> list[Model]:
@@ -41,6 +46,21 @@ def load_models(settings: Settings) -> list[Model]:
     return list(models.values())
 
 
+def reads_pieces(options: ReadOptions) -> bool:
+    """Whether a picture is cut up, and so becomes any number of images."""
+    return options.digits == "row" or options.template is not None
+
+
+def answer_memory(predictions: Iterable[Prediction]) -> int:
+    """An estimate of the bytes that it takes to send these."""
+    return sum(
+        _BYTES_PER_PREDICTION
+        + _BYTES_PER_NUMBER * sum(a.size for a in (each.poses, each.reconstructions, each.crop) if a is not None)
+        + (answer_memory(each.fields.values()) if each.fields else 0)
+        for each in predictions
+    )
+
+
 class ServedModel:
     def __init__(self, model: Model, settings: Settings, offload: Offload) -> None:
         self.manifest = model.manifest
@@ -54,30 +74,37 @@ class ServedModel:
         self._batcher = Batcher(model.run, settings.max_batch, self._metrics)
         self._queued_images = 0
 
+    def offers(self, options: ReadOptions) -> bool:
+        try:
+            options.check(self.manifest)
+        except UsageError:
+            return False
+        return True
+
     async def read_pictures(self, uploads: Sequence[Upload], options: ReadOptions) -> list[Prediction]:
         """A lone bad picture is refused; among several, it gets its own `error`."""
         options.check(self.manifest)
+        predictions: list[Prediction] = []
+        decode_seconds, memory = 0.0, 0
         with self._place_in_queue(len(uploads)):
-            started = time.perf_counter()
-            prepared = await prepare_uploads(uploads, self.manifest, options, self._offload)
-            self._metrics.decode_seconds.observe(time.perf_counter() - started)
-            errors = [picture.error for picture in prepared if picture.error]
-            for error in errors:
-                self._metrics.count_picture_error(error.code)
-            if errors and len(uploads) == 1:
-                raise Refusal(errors[0].code, errors[0].message)
-
-            rows = self._model.stack(prepared)
-            outputs = await self._batcher.infer(rows)
-            # Drawing reconstructions is inference, so it leaves the event loop however little there is to draw.
-            run = self._offload.run if options.reconstructions else self._offload.convert
-            predictions = await run(lambda: self._model.answer(prepared, outputs, options), 4 * rows.nbytes)
+            while len(predictions) < len(uploads):
+                started = time.perf_counter()
+                group = await prepare_group(uploads[len(predictions) :], self.manifest, options, self._offload)
+                decode_seconds += time.perf_counter() - started
+                predictions += await self._read_group(group, options, own_places=len(uploads))
+                memory += answer_memory(predictions[-len(group) :])
+                if memory > _MAX_ANSWER_MEMORY:
+                    raise Refusal("answer_too_large", "the answer would be too large: send fewer pictures at once")
+        self._metrics.decode_seconds.observe(decode_seconds)
         for prediction in predictions:
-            if prediction.confidence is not None:
-                self._metrics.count_answer(prediction.digits, prediction.confidence)
+            self._metrics.count_prediction(prediction)
+        if len(predictions) == 1 and (error := predictions[0].error):
+            raise Refusal(error.code, error.message)
         return predictions
 
     async def read_tensor(self, batch: Floats, options: ReadOptions) -> tuple[Outputs, Decisions]:
+        if reads_pieces(options):
+            raise UsageError("a tensor is not searched for writing: send a row or a form as input encoded")
         options.check(self.manifest)
         with self._place_in_queue(len(batch)):
             size = self.manifest.input_size
@@ -88,11 +115,20 @@ class ServedModel:
             self._metrics.count_answer([digit for digit in digits if digit != NO_DIGIT], confidence)
         return outputs, decisions
 
+    async def _read_group(self, group: list[Prepared], options: ReadOptions, own_places: int) -> list[Prediction]:
+        rows = self._model.stack(group)
+        with self._place_in_queue(max(0, len(rows) - len(group)), own_places):
+            outputs = await self._batcher.infer(rows)
+            # The decoder network is inference too, so it leaves the event loop however little there is to draw.
+            may_draw = options.reconstructions or reads_pieces(options)
+            run = self._offload.run if may_draw else self._offload.convert
+            return await run(lambda: self._model.answer(group, outputs, options), 4 * rows.nbytes)
+
     @contextmanager
-    def _place_in_queue(self, images: int) -> Iterator[None]:
+    def _place_in_queue(self, images: int, own_places: int = 0) -> Iterator[None]:
         limit = self._settings.max_queue * (1 if images == 1 else _BULK_SHARE)
-        # An empty queue takes any request: for one larger than the queue, no retry would help.
-        if self._queued_images and self._queued_images + images > limit:
+        # A queue with nobody else in it takes any request: for one larger than the queue, no retry would help.
+        if images and self._queued_images > own_places and self._queued_images + images > limit:
             raise Refusal("overloaded", f"the queue of model {self.name} is full: try again shortly")
         self._change_queue(images)
         try:
@@ -101,8 +137,9 @@ class ServedModel:
             self._change_queue(-images)
 
     def _change_queue(self, images: int) -> None:
-        self._queued_images += images
-        self._metrics.queue_depth.set(self._queued_images)
+        if images:
+            self._queued_images += images
+            self._metrics.queue_depth.set(self._queued_images)
 
 
 def _warm_up(model: Model, max_batch: int) -> None:

@@ -16,7 +16,7 @@ from capsserve.images.files import HEADER_BYTES, image_format
 from .decoding import Upload
 from .parameters import JSON_GROWTH, Parameters, from_base64, parse_json, validate
 
-_MAX_OPTION_BYTES = 1024
+_MAX_OPTION_BYTES = 2**16  # Room for the largest template.
 _MAX_NAME = 255
 
 
@@ -113,7 +113,9 @@ class _Form:
         content, self._chunks, self._disposition = b"".join(self._chunks), [], b""
         key = details.get(b"name", b"").decode(errors="replace")
         name = details.get(b"filename", b"").decode(errors="replace")[:_MAX_NAME]
-        if key in PredictOptions.model_fields and len(content) <= _MAX_OPTION_BYTES:
+        if key in PredictOptions.model_fields:
+            if len(content) > _MAX_OPTION_BYTES:
+                raise UsageError(f"form field {key} is an option, and too long for one: give a picture another name")
             if content:
                 self._contents.options[key] = _form_value(content)
         elif name or image_format(content[:HEADER_BYTES]):

@@ -3,28 +3,20 @@
 import math
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import orjson
-from numpy.typing import NDArray
 
 from capsserve import __version__
-from capsserve.decisions import MAX_DIGITS, NO_DIGIT
 from capsserve.errors import UsageError
-from capsserve.images.notices import Notice
-from capsserve.model import confidence_warnings
-from capsserve.options import ReadOptions
-from capsserve.prediction import Prediction
 from capsserve.tensors import Floats
 
 from .decoding import Upload
 from .engine import MODEL_VERSION, Call, Engine
 from .parameters import Parameters, validate
-from .served import ServedModel
-
-Tensor = NDArray[Any] | list[bytes]
+from .served import ServedModel, answer_memory, reads_pieces
+from .v2_outputs import OUTPUT_TYPES, Tensor, output_shapes, tabulate_decisions, tabulate_predictions
 
 SERVER_METADATA = {
     "name": "capsserve",
@@ -32,14 +24,6 @@ SERVER_METADATA = {
     "extensions": ["binary_tensor_data", "model_configuration", "parameters"],
 }
 INPUT_TYPES = {"image": "FP32", "encoded": "BYTES"}
-OUTPUT_TYPES = {
-    "digits": "INT32",
-    "confidence": "FP32",
-    "scores": "FP32",
-    "poses": "FP32",
-    "error": "BYTES",
-    "warnings": "BYTES",
-}
 
 _LENGTH = struct.Struct("<I")
 # Ignoring these of Triton's would give an answer of another form than the client expects.
@@ -58,13 +42,7 @@ class Inference:
 
 
 def model_metadata(model: ServedModel) -> dict[str, Any]:
-    architecture = model.manifest.architecture
-    shapes = {
-        "image": model.manifest.input_size,
-        "digits": [MAX_DIGITS],
-        "scores": [architecture.classes],
-        "poses": [architecture.classes, architecture.pose_dimensions],
-    }
+    shapes = {"image": model.manifest.input_size, **output_shapes(model.manifest)}
     inputs, outputs = (
         [{"name": name, "datatype": kind, "shape": [-1, *shapes.get(name, ())]} for name, kind in types.items()]
         for types in (INPUT_TYPES, OUTPUT_TYPES)
@@ -162,51 +140,17 @@ def describe_output(name: str, tensor: Tensor) -> dict[str, Any]:
 async def infer(engine: Engine, call: Call, request: Inference) -> dict[str, Tensor]:
     call.adopt_id(request.id)
     call.images = len(request.content)
-    options = validate(Parameters, request.parameters).read_options(engine.limits, poses="poses" in request.outputs)
+    options = validate(Parameters, request.parameters).read_options(engine.limits)
+    if "poses" in request.outputs and not reads_pieces(options):
+        options = replace(options, poses=True)
+    model = request.model
     if isinstance(request.content, list):
-        tensors = _tabulate(request.model, await request.model.read_pictures(request.content, options))
-    else:
-        tensors = await _infer_tensor(request.model, request.content, options)
-    return {name: tensors[name] for name in request.outputs}
-
-
-async def _infer_tensor(model: ServedModel, batch: Floats, options: ReadOptions) -> dict[str, Tensor]:
-    outputs, decisions = await model.read_tensor(batch, options)
-    return {
-        "digits": decisions.digits,
-        "confidence": decisions.confidence,
-        "scores": outputs["scores"],
-        "poses": outputs["poses"],
-        "error": [b""] * len(batch),
-        "warnings": [_as_json(confidence_warnings(each, options)) for each in decisions.confidence.tolist()],
-    }
-
-
-def _tabulate(model: ServedModel, predictions: Sequence[Prediction]) -> dict[str, Tensor]:
-    """A picture with an error has zeros where a `Prediction` has nulls: JSON tensors cannot hold NaN."""
-    architecture = model.manifest.architecture
-    digits = np.full((len(predictions), MAX_DIGITS), NO_DIGIT, np.int32)
-    confidence = np.zeros(len(predictions), np.float32)
-    scores = np.zeros((len(predictions), architecture.classes), np.float32)
-    poses = np.zeros((*scores.shape, architecture.pose_dimensions), np.float32)
-    for row, prediction in enumerate(predictions):
-        if prediction.error is None:
-            digits[row, : len(prediction.digits)] = prediction.digits
-            confidence[row], scores[row] = prediction.confidence, prediction.scores
-        if prediction.poses is not None:
-            poses[row] = prediction.poses
-    return {
-        "digits": digits,
-        "confidence": confidence,
-        "scores": scores,
-        "poses": poses,
-        "error": [_as_json(prediction.error) for prediction in predictions],
-        "warnings": [_as_json(prediction.warnings) for prediction in predictions],
-    }
-
-
-def _as_json(notices: Notice | list[Notice] | None) -> bytes:
-    return orjson.dumps(notices) if notices else b""
+        predictions = await model.read_pictures(request.content, options)
+        return await engine.offload.convert(
+            lambda: tabulate_predictions(model.manifest, predictions, request.outputs), answer_memory(predictions)
+        )
+    outputs, decisions = await model.read_tensor(request.content, options)
+    return tabulate_decisions(model.manifest, outputs, decisions, options, request.outputs)
 
 
 def _refuse_unsupported(parameters: Iterable[str] | None) -> None:

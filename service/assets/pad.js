@@ -1,21 +1,23 @@
 // A canvas to draw on with a mouse, a finger or the keyboard. It also previews a photo.
 
-const STROKE_WIDTH = 30;
+const STROKE_WIDTH = 20;
 const KEY_STEP = 28;
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export class Pad {
   #context;
   #pen;
+  #boxes;
   #pointer = null;
   #photo = null;
   #onDrawn;
   #onCleared;
 
-  constructor(canvas, penMarker, onDrawn, onCleared) {
+  constructor(canvas, penMarker, boxLayer, onDrawn, onCleared) {
     this.canvas = canvas;
     this.#context = canvas.getContext("2d");
     this.#pen = { marker: penMarker, x: canvas.width / 2, y: canvas.height / 2, down: false };
+    this.#boxes = boxLayer;
     this.#onDrawn = onDrawn;
     this.#onCleared = onCleared;
     canvas.addEventListener("pointerdown", (event) => this.#press(event));
@@ -30,6 +32,7 @@ export class Pad {
   clear() {
     this.#photo = null;
     this.#pen.down = false;
+    this.outline([]);
     this.#context.fillStyle = "#fff";
     this.#context.fillRect(0, 0, this.canvas.width, this.canvas.height);
   }
@@ -57,14 +60,21 @@ export class Pad {
     bitmap.close();
   }
 
-  // Outline where the writing was found in a photo. A drawing is left alone, as it may be sent again.
+  // Mark where the writing was found. The marks lie over the canvas, because a drawing may be sent again.
   outline(boxes) {
-    if (!this.#photo?.scale) return;
-    const { scale, left, top } = this.#photo;
-    Object.assign(this.#context, { strokeStyle: "#2f7bff", lineWidth: 3 });
-    for (const [x, y, width, height] of boxes) {
-      this.#context.strokeRect(left + x * scale, top + y * scale, width * scale, height * scale);
-    }
+    const { scale, left, top } = this.#photo ?? { scale: 1, left: 0, top: 0 };
+    const share = (pixels) => `${(100 * pixels) / this.canvas.width}%`;
+    const marks = (scale ? boxes : []).map(([x, y, width, height]) => {
+      const mark = document.createElement("div");
+      Object.assign(mark.style, {
+        left: share(left + x * scale),
+        top: share(top + y * scale),
+        width: share(width * scale),
+        height: share(height * scale),
+      });
+      return mark;
+    });
+    this.#boxes.replaceChildren(...marks);
   }
 
   #press(event) {

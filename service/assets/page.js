@@ -3,7 +3,9 @@
 import { Pad } from "./pad.js";
 
 const $ = (id) => document.getElementById(id);
-const pad = new Pad($("pad"), $("pen"), async () => read(await pad.toFile()), forget);
+const pad = new Pad($("pad"), $("pen"), $("boxes"), async () => read(await pad.toFile()), forget);
+
+const MODES = { auto: "automatic", 1: "exactly one digit", 2: "two overlapping", row: "a row of digits" };
 
 let models = [];
 let picture = null;
@@ -43,8 +45,9 @@ function chosenModel() {
 
 function showModel() {
   const model = chosenModel();
-  const choices = ["auto", ...model.digit_counts.filter((count) => count > 0)];
-  $("digits").replaceChildren(...choices.map((choice) => new Option(choice)));
+  const modes = ["auto", ...model.digit_counts.filter((count) => count > 0), ...(model.rows ? ["row"] : [])];
+  const before = $("digits").value;
+  $("digits").replaceChildren(...modes.map((mode) => new Option(MODES[mode], mode, false, `${mode}` === before)));
   $("engine").textContent = `${model.name} on ${model.backend}, ${model.device}`;
 }
 
@@ -86,6 +89,7 @@ function showText(answer, detail) {
   $("answer").textContent = answer;
   $("detail").textContent = detail;
   $("warnings").replaceChildren();
+  pad.outline([]);
   $("error").hidden = $("evidence").hidden = true;
 }
 
@@ -95,14 +99,21 @@ function showError(error) {
   $("error").hidden = false;
 }
 
+// Rounded down, so that the page never claims more certainty than the model has.
+function percent(chance) {
+  return `${(Math.floor(1000 * chance) / 10).toFixed(1)}%`;
+}
+
 function showPrediction(prediction, model) {
-  const { digits, labels, confidence, scores, warnings, crop, reconstructions = [] } = prediction;
-  // Rounded down, so that the page never claims more certainty than the model has.
-  showText(labels.join(" and ") || "No digit", `Confidence ${(Math.floor(1000 * confidence) / 10).toFixed(1)}%`);
+  const { digits, labels, text, confidence, scores, warnings, crop, reconstructions = [] } = prediction;
+  const chances = prediction.digit_confidences;
+  showText((text ?? labels.join(" and ")) || "No digit", `Confidence ${percent(confidence)}`);
   $("warnings").append(...warnings.map((warning) => element("li", {}, warning.message)));
   $("pictures").replaceChildren(
     figure(crop, "Model input"),
-    ...reconstructions.map((image, place) => figure(image, `The ${labels[place]} alone`)),
+    ...reconstructions.map((image, place) =>
+      figure(image, chances ? `${labels[place]}: ${percent(chances[place])}` : `The ${labels[place]} alone`),
+    ),
   );
   $("scores").replaceChildren(
     ...scores.map((score, digit) => scoreRow(model.labels[digit], score, digits.includes(digit))),
@@ -117,6 +128,7 @@ function figure(channels, caption) {
   const planes = [0, 1, 2].map((colour) => (channels[colour] ?? channels[0]).flat());
   const pixels = planes[0].flatMap((_, at) => [...planes.map((plane) => 255 * plane[at]), 255]);
   const canvas = element("canvas", { width, height, role: "img", ariaLabel: caption });
+  canvas.style.width = `${(5 * width) / height}rem`;
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), width), 0, 0);
   return element("figure", {}, canvas, element("figcaption", {}, caption));
 }

@@ -1,0 +1,1 @@
+"""The service against its peers (`compare`) and under faults (`faults`)."""

@@ -1,0 +1,103 @@
+"""Answers as the v2 protocol's output tensors. Only those that were asked for are made."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import ArrayLike, NDArray
+
+from capsserve.answers import confidence_warnings
+from capsserve.decisions import MAX_DIGITS, NO_DIGIT, Decisions
+from capsserve.manifest import Manifest
+from capsserve.options import ReadOptions
+from capsserve.prediction import Prediction
+from capsserve.tensors import Floats, Integers, Outputs
+
+Tensor = NDArray[Any] | list[bytes]
+
+OUTPUT_TYPES = {
+    "digits": "INT32",
+    "confidence": "FP32",
+    "scores": "FP32",
+    "poses": "FP32",
+    "text": "BYTES",
+    "details": "BYTES",
+    "error": "BYTES",
+    "warnings": "BYTES",
+}
+
+_DETAILS = ("boxes", "digit_confidences", "fields")
+
+
+def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:
+    """Without the batch axis. An output that is not here has no other."""
+    classes, dimensions = manifest.architecture.classes, manifest.architecture.pose_dimensions
+    return {"digits": (MAX_DIGITS,), "scores": (classes,), "poses": (classes, dimensions)}
+
+
+def tabulate_decisions(
+    manifest: Manifest, outputs: Outputs, decisions: Decisions, options: ReadOptions, wanted: Sequence[str]
+) -> dict[str, Tensor]:
+    """For a tensor, which needs no `Prediction` for each image."""
+
+    def text(digits: list[int]) -> bytes:
+        return "".join(manifest.labels[digit] for digit in digits if digit != NO_DIGIT).encode()
+
+    makers: dict[str, Callable[[], Tensor]] = {
+        "digits": lambda: decisions.digits,
+        "confidence": lambda: decisions.confidence,
+        "scores": lambda: outputs["scores"],
+        "poses": lambda: outputs["poses"],
+        "text": lambda: [text(digits) for digits in decisions.digits.tolist()],
+        "details": lambda: [b""] * len(decisions.digits),
+        "error": lambda: [b""] * len(decisions.digits),
+        "warnings": lambda: [_as_json(confidence_warnings(each, options)) for each in decisions.confidence.tolist()],
+    }
+    return {name: makers[name]() for name in wanted}
+
+
+def tabulate_predictions(
+    manifest: Manifest, predictions: Sequence[Prediction], wanted: Sequence[str]
+) -> dict[str, Tensor]:
+    shapes = output_shapes(manifest)
+    makers: dict[str, Callable[[], Tensor]] = {
+        "digits": lambda: _padded([each.digits for each in predictions]),
+        "confidence": lambda: _stacked([each.confidence for each in predictions], ()),
+        "scores": lambda: _stacked([each.scores for each in predictions], shapes["scores"]),
+        "poses": lambda: _stacked([each.poses for each in predictions], shapes["poses"]),
+        "text": lambda: ["".join(each.labels).encode() for each in predictions],
+        "details": lambda: [_details(each) for each in predictions],
+        "error": lambda: [_as_json(each.error) for each in predictions],
+        "warnings": lambda: [_as_json(each.warnings) for each in predictions],
+    }
+    return {name: makers[name]() for name in wanted}
+
+
+def _padded(answers: list[list[int]]) -> Integers:
+    """As wide as the longest row of digits, so that none is lost."""
+    table = np.full((len(answers), max([MAX_DIGITS, *map(len, answers)])), NO_DIGIT, np.int32)
+    for row, digits in zip(table, answers, strict=True):
+        row[: len(digits)] = digits
+    return table
+
+
+def _stacked(values: Sequence[ArrayLike | None], shape: tuple[int, ...]) -> Floats:
+    """With zeros where a `Prediction` has None: JSON tensors cannot hold NaN."""
+    table = np.zeros((len(values), *shape), np.float32)
+    for row, value in enumerate(values):
+        if value is not None:
+            table[row] = value
+    return table
+
+
+def _details(prediction: Prediction) -> bytes:
+    if prediction.error:
+        return b""
+    document = replace(prediction, poses=None).to_dict()
+    return _as_json({name: document[name] for name in _DETAILS if name in document})
+
+
+def _as_json(value: object) -> bytes:
+    return orjson.dumps(value) if value else b""

@@ -1,0 +1,204 @@
+"""Batching and the queue, on real sockets, with a model that runs only when the test lets it."""
+
+import asyncio
+import socket
+import threading
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import uvicorn
+
+from benchmarks.serving import clients
+from benchmarks.serving.servers import HOST, free_ports
+from capsserve.service.engine import Engine
+from capsserve.service.grpc_app import GrpcApp
+from capsserve.service.http_app import build_http_app
+from capsserve.service.logs import Log
+from capsserve.service.settings import Settings
+from tests.service.support import PATIENCE, SEVEN, as_tensor, written
+from tests.support import encode
+
+PICTURE = clients.http_post("/v1/predict", SEVEN)
+
+
+class Gate:
+    """Stands before a model's back end, and notes the size of each batch."""
+
+    def __init__(self, infer):
+        self._infer = infer
+        self.opened = threading.Event()
+        self.batches = []
+        self.failure = None
+
+    def __call__(self, batch):
+        self.batches.append(len(batch))
+        assert self.opened.wait(PATIENCE)
+        if self.failure:
+            raise self.failure
+        return self._infer(batch)
+
+
+async def until(condition):
+    async with asyncio.timeout(PATIENCE):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+def blanks(count):
+    return clients.v2_binary("digits", np.zeros((count, 1, 28, 28), np.float32))
+
+
+@asynccontextmanager
+async def busy_service(**settings):
+    """A service whose model is held up in a first request of one image."""
+    log = Log()
+    engine = Engine(Settings(grpc_port=free_ports()[0], device="cpu", threads=1, access_log=False, **settings), log)
+    engine.ready = True
+    model = engine.default_model
+    gate = model.backend.infer = Gate(model.backend.infer)
+    grpc_app = GrpcApp(engine)
+    await grpc_app.start()
+    listener = socket.create_server((HOST, 0))
+    http_server = uvicorn.Server(uvicorn.Config(build_http_app(engine), lifespan="off", log_config=None))
+    serving = asyncio.create_task(http_server.serve([listener]))
+    ports = SimpleNamespace(port=listener.getsockname()[1], grpc_address=f"{HOST}:{engine.settings.grpc_port}")
+    try:
+        async with clients.http_client(ports) as http, clients.grpc_client(ports) as grpc:
+
+            async def enqueue(send, request):
+                before = len(model._batcher._jobs)
+                task = asyncio.create_task(send(request))
+                await until(lambda: len(model._batcher._jobs) > before)
+                return task
+
+            first = asyncio.create_task(http(blanks(1)))
+            await until(lambda: gate.batches)
+            yield SimpleNamespace(engine=engine, gate=gate, http=http, grpc=grpc, enqueue=enqueue, port=ports.port)
+            await first
+    finally:
+        gate.opened.set()
+        http_server.should_exit = True
+        await serving
+        await grpc_app.stop(0)
+        log.close()
+
+
+def test_every_protocol_shares_one_batch_and_gets_its_own_answer(load, mnist):
+    batch = as_tensor(mnist[0][:3])
+    expected = [*load("digits").infer(batch)["scores"], load("digits").predict(SEVEN).scores]
+
+    async def scenario():
+        async with busy_service() as service:
+            tasks = [
+                await service.enqueue(service.grpc, clients.v2_grpc("digits", batch[:1])),
+                await service.enqueue(service.http, clients.v2_binary("digits", batch[1:2])),
+                await service.enqueue(service.http, clients.v2_json("digits", batch[2:])),
+                await service.enqueue(service.http, PICTURE),
+            ]
+            assert (await service.http(clients.http_post("/v1/predict", SEVEN[:200]))).status == "400"
+            service.gate.opened.set()
+            np.testing.assert_allclose([clients.scores_in(await task) for task in tasks], expected, atol=1e-4)
+            # After the load, a lone request again runs alone: nothing is kept waiting for company.
+            assert (await service.http(PICTURE)).ok
+            assert service.gate.batches == [1, 4, 1]
+
+    asyncio.run(scenario())
+
+
+def test_neither_large_nor_small_requests_starve():
+    async def scenario():
+        async with busy_service(max_batch=8) as service:
+            large = await service.enqueue(service.http, blanks(40))
+            small = [await service.enqueue(service.http, blanks(1)) for _ in range(12)]
+            batcher, taken = service.engine.default_model._batcher, []
+            run_batch = batcher._run_batch
+            batcher._run_batch = lambda batch: (taken.append([len(rows) for _, rows in batch]), run_batch(batch))
+            service.gate.opened.set()
+            assert all(reply.ok for reply in await asyncio.gather(large, *small))
+            assert taken[:3] == [[4, 1, 1, 1, 1]] * 3
+            assert service.gate.batches == [1, 8, 8, 8, 8, 8, 8, 4]
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_work_is_dropped_when_its_caller_has_gone(protocol):
+    async def scenario():
+        async with busy_service() as service:
+            if protocol == "grpc":
+                (await service.enqueue(service.grpc, clients.v2_grpc("digits", SEVEN))).cancel()
+            else:
+                _, writer = await asyncio.open_connection(HOST, service.port)
+                writer.write(PICTURE)
+                await until(lambda: len(service.engine.default_model._batcher._jobs) == 2)
+                writer.close()
+            await until(lambda: service.engine.open_calls == 1)
+            staying = await service.enqueue(service.http, blanks(3))
+            service.gate.opened.set()
+            assert (await staying).ok
+            assert service.gate.batches == [1, 3]
+        assert service.engine.held_bytes == 0
+
+    asyncio.run(scenario())
+
+
+def test_a_full_queue_refuses_at_once_and_keeps_room_for_single_images():
+    async def scenario():
+        async with busy_service(max_queue=8) as service:
+            accepted = [await service.enqueue(service.http, blanks(5))]
+            assert (await service.http(blanks(2))).status == "429"
+            accepted += [await service.enqueue(service.http, PICTURE) for _ in range(2)]
+            refused = await service.http(PICTURE)
+            assert (refused.status, b"retry-after: 1" in refused.head) == ("429", True)
+            assert (await service.grpc(clients.v2_grpc("digits", SEVEN))).status == "RESOURCE_EXHAUSTED"
+            service.gate.opened.set()
+            assert all(reply.ok for reply in await asyncio.gather(*accepted))
+            await until(lambda: not service.engine.open_calls)
+            assert (await service.http(blanks(20))).ok  # No retry could ever find more room than an empty queue.
+
+    asyncio.run(scenario())
+
+
+def test_the_pieces_of_a_row_take_places_in_the_queue():
+    row = clients.http_post("/v1/predict?digits=row", encode(written("2077" * 3)))
+
+    async def scenario():
+        async with busy_service(max_queue=8) as service:
+            assert (await service.http(row)).status == "429"
+            service.gate.opened.set()
+            await until(lambda: not service.engine.open_calls)
+            assert (await service.http(row)).ok
+            assert len(service.gate.batches) == 2
+
+    asyncio.run(scenario())
+
+
+def test_an_answer_cannot_grow_without_bound(monkeypatch):
+    monkeypatch.setattr("capsserve.service.served._MAX_ANSWER_MEMORY", 100_000)
+
+    async def scenario():
+        async with busy_service() as service:
+            service.gate.opened.set()
+            row = encode(written("2077"))
+            assert (await service.http(clients.http_post("/v1/predict?digits=row", row))).ok
+            assert (await service.http(clients.http_post("/v1/predict?digits=row&crop=1", row))).status == "413"
+
+    asyncio.run(scenario())
+
+
+def test_a_failing_back_end_fails_its_batch_and_no_more(caplog):
+    async def scenario():
+        async with busy_service() as service:
+            task = await service.enqueue(service.http, PICTURE)
+            service.gate.failure = RuntimeError("out of device memory")
+            service.gate.opened.set()
+            reply = await task
+            assert reply.status == "500"
+            assert b"device memory" not in reply.body
+            service.gate.failure = None
+            assert (await service.http(PICTURE)).ok
+
+    asyncio.run(scenario())
+    assert "out of device memory" in caplog.text
