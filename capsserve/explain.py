@@ -1,5 +1,7 @@
 """Draw how a model read one picture: its input, the scores, each digit alone, and what each pose dimension does."""
 
+import textwrap
+
 import numpy as np
 from PIL import Image
 
@@ -17,6 +19,7 @@ _NUDGES = np.linspace(-0.25, 0.25, 5, dtype=np.float32)  # The paper's range.
 _WIDTH, _MARGIN, _LARGE, _SMALL, _GAP = 1000, 20, 144, 54, 12
 _BARS, _BAR_LEFT, _BAR_WIDTH = 10, 740, 190
 _DIMENSIONS_PER_ROW = 16
+_NOTE_COLUMNS = 130
 
 
 def draw_explanation(model: Model, prediction: Prediction) -> Image.Image:
@@ -34,8 +37,8 @@ def draw_explanation(model: Model, prediction: Prediction) -> Image.Image:
     notes = [warning.message for warning in prediction.warnings]
     if not model.manifest.architecture.decoder:
         notes.append("This model has no decoder, so it cannot redraw what it read.")
-    for note in notes:
-        page.write((_MARGIN, top), note, colour=MUTED)
+    for line in (line for note in notes for line in textwrap.wrap(note, _NOTE_COLUMNS)):
+        page.write((_MARGIN, top), line, colour=MUTED)
         top += 24
     for digit, colour in zip(drawn, _COLOURS, strict=False):
         top = _draw_dimensions(page, model, prediction.poses, digit, colour, top)

@@ -43,11 +43,17 @@ class Scale(NamedTuple):
     overrides: tuple[str, ...] = ()
 
 
+class Experiment(NamedTuple):
+    variants: tuple[Variant, ...]
+    scales: dict[str, Scale]
+
+
 _PAIRS = ("architecture.input_size=[1,36,36]", "data.shift=4", "data.pairs=1")
+_SHIFTED = ("architecture.input_size=[1,40,40]", "data.shift=6", "data.pairs=0")
 # The paper stopped training at 99.23% on shifted digits, to compare networks that are equally good there.
-_SHIFTED = ("architecture.input_size=[1,40,40]", "data.shift=6")
+_AS_GOOD_AS_THE_PAPER = ("target_error=0.0077", "validate_every=500", "steps=300_000", "optimiser.decay_steps=2000")
 EXPERIMENTS = {
-    "routing": (
+    "routing": Experiment(
         (
             Variant("1-iteration", 0.0034, (_ONE_ITERATION, _NO_DECODER)),
             Variant("1-iteration-reconstruction", 0.0029, (_ONE_ITERATION,)),
@@ -57,22 +63,18 @@ EXPERIMENTS = {
         ),
         {"small": Scale("quickstart", "quickstart-cnn"), "paper": Scale("paper-mnist", "paper-cnn-mnist")},
     ),
-    "overlap": (
+    "overlap": Experiment(
         (Variant("capsules", 0.052), Variant("cnn", 0.081, cnn=True)),
         {
             "small": Scale("quickstart", "quickstart-cnn", (*_PAIRS, "steps=3000")),
             "paper": Scale("paper-multimnist", "paper-cnn-multimnist"),
         },
     ),
-    "affine": (
+    "affine": Experiment(
         (Variant("capsules", 0.21), Variant("cnn", 0.34, cnn=True)),
         {
             "small": Scale("quickstart", "quickstart-cnn", (*_SHIFTED, "target_error=0.015", "validate_every=100")),
-            "paper": Scale(
-                "paper-mnist",
-                "paper-cnn-multimnist",
-                (*_SHIFTED, "data.pairs=0", "target_error=0.0077", "validate_every=500"),
-            ),
+            "paper": Scale("paper-mnist", "paper-cnn-multimnist", (*_SHIFTED, *_AS_GOOD_AS_THE_PAPER)),
         },
     ),
 }
@@ -99,19 +101,7 @@ class Outcome(NamedTuple):
 
 def run_experiment(study: Study, cluster: Cluster) -> str:
     """Train each variant in its own subfolder, and return the table of results."""
-    variants, scales = EXPERIMENTS[study.name]
-    scale = scales[study.scale]
-    requests = [
-        Request(
-            scale.cnn if variant.cnn else scale.capsules,
-            study.out / variant.name,
-            study.data,
-            [f"name={variant.name}", *scale.overrides, *study.overrides, *variant.overrides],
-            study.resume,
-            study.threads,
-        )
-        for variant in variants
-    ]
+    requests = requests_for(study)
     # Whatever can be wrong is found before hours of training.
     for request in requests:
         load_recipe(request.recipe, request.overrides)
@@ -127,11 +117,28 @@ def run_experiment(study: Study, cluster: Cluster) -> str:
         train(request, cluster)
     if not cluster.leads:
         return ""
+    variants = EXPERIMENTS[study.name].variants
     outcomes = [_test(study, variant, test, affnist, str(cluster.device)) for variant in variants]
     document = {"format_version": FORMAT_VERSION, "experiment": study.name, "scale": study.scale}
     runs = {"runs": [_summary(outcome) for outcome in outcomes]}
     write_atomically(study.out / RESULTS_FILE, json.dumps(document | runs, indent=2).encode())
     return _table(outcomes)
+
+
+def requests_for(study: Study) -> list[Request]:
+    variants, scales = EXPERIMENTS[study.name]
+    scale = scales[study.scale]
+    return [
+        Request(
+            scale.cnn if variant.cnn else scale.capsules,
+            study.out / variant.name,
+            study.data,
+            [f"name={variant.name}", *scale.overrides, *study.overrides, *variant.overrides],
+            study.resume,
+            study.threads,
+        )
+        for variant in variants
+    ]
 
 
 def _require_unused(study: Study) -> None:

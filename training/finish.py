@@ -23,7 +23,7 @@ from .checkpoints import Record
 from .cluster import Cluster
 from .data import TrainingData
 from .losses import Objective
-from .plots import plot_reconstructions
+from .plots import plot_curves, plot_reconstructions
 from .validation import validate
 
 
@@ -38,6 +38,7 @@ def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, cl
     manifest = _measured(network, record, data).model_copy(
         update={"training": _history(record, data, cluster.hardware(record.recipe))}
     )
+    plot_curves(record.history, out)
     plot_reconstructions(network, data.validation, out)
 
     staging = out / ".bundle.draft"

@@ -34,7 +34,11 @@ def claim_folder(out: Path, resume: bool, cleanup: ExitStack) -> bytes:
     cleanup.enter_context(lock)
     for draft in out.glob(_DRAFTS):  # Left by a run that was killed while it wrote.
         shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
-    return checkpoint.read_bytes() if checkpoint.is_file() else b""
+    if not checkpoint.is_file():
+        return b""
+    if not (content := checkpoint.read_bytes()):
+        raise CapsserveError(f"checkpoint {checkpoint} is damaged (it is empty): restore it or train in a new folder")
+    return content
 
 
 def _leave_no_trace_of_a_false_start(out: Path, made: list[Path]) -> None:

@@ -57,8 +57,6 @@ class Loop:
                 show(self.record, sum(losses))
                 if stopping and not self.record.done:
                     raise CapsserveError(f"stopped after step {step:,}: run the same command with --resume to go on")
-        if self._cluster.leads:
-            plot_curves(self.record.history, self._out)
 
     def _advance(self) -> int:
         """Take the steps up to the next look at the loss, and return the last one's number."""

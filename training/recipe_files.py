@@ -15,6 +15,9 @@ from .recipe import FORMAT_VERSION, Recipe
 
 RECIPES = Path(__file__).with_name("recipes")
 
+# What other trainers call our keys, where the spelling gives no hint.
+_SYNONYMS = {"lr": "rate", "learning_rate": "rate", "epochs": "steps", "ema": "averaging", "model": "architecture"}
+
 Document = dict[str, Any]
 
 
@@ -129,21 +132,23 @@ def _written_key(location: Sequence[int | str], document: Document) -> str:
 
 def _unknown_key(key: str) -> str:
     known = ["extends", *dict.fromkeys(_keys(Recipe, ""))]
-    plain = ".".join(part for part in key.split(".") if not part.isdigit())
+    written = [part for part in key.split(".") if not part.isdigit()]
+    plain = ".".join(_SYNONYMS.get(part, part) for part in written)
 
     def likeness(candidate: str) -> float:
         whole = difflib.SequenceMatcher(None, plain, candidate).ratio()
         return whole + 2 * difflib.SequenceMatcher(None, plain.split(".")[-1], candidate.split(".")[-1]).ratio()
 
-    best = max((candidate for candidate in known if candidate != plain), key=likeness)
+    best = max((candidate for candidate in known if candidate != ".".join(written)), key=likeness)
     return f"unknown key {key!r}: did you mean {best!r}?"
 
 
 def _keys(annotation: Any, prefix: str) -> Iterator[str]:
+    fields: dict[str, Any] = {}
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         fields = {name: field.annotation for name, field in annotation.model_fields.items()}
-    else:
-        fields = get_type_hints(annotation) if dataclasses.is_dataclass(annotation) else {}
+    elif isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        fields = get_type_hints(annotation)
     for name, field in fields.items():
         yield prefix + name
         yield from _keys(field, f"{prefix}{name}.")

@@ -13,7 +13,7 @@ def explain(
     image: Annotated[Path, typer.Argument(metavar="IMAGE", help="An image file.")],
     out: Annotated[Path, typer.Option("--out", help="The PNG file to draw.")],
     model: flags.ModelFlag = "digits",
-    digits: flags.DigitsFlag = "auto",
+    digits: Annotated[str, typer.Option("--digits", help="How many digits it holds: auto, 1 or 2.")] = "auto",
     raw: flags.RawFlag = False,
     backend: flags.BackendFlag = "auto",
     device: flags.DeviceFlag = "auto",
@@ -29,6 +29,8 @@ def explain(
     if out.exists() and image.exists() and out.samefile(image):
         raise UsageError(f"--out {out} is the picture itself: choose another name")
     options = ReadOptions(parse_digits(digits), raw, poses=True, crop=True)
+    if options.digits == "row":
+        raise UsageError("explain draws one digit or an overlapping pair, not a row: crop the picture to one")
     loaded = Model(model, backend, device)
     options.check(loaded.manifest)
     [prediction] = loaded.read([prepare_picture(image, loaded.manifest, options)], options)

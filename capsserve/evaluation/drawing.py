@@ -1,5 +1,6 @@
 """Lay out small images and captions with Pillow alone, which the base install has."""
 
+import bisect
 import functools
 import io
 from collections.abc import Callable
@@ -37,8 +38,9 @@ class Page:
         """One line, cut short where it is wider than `width` or the page."""
         font, room = _font(size), width or self._width - corner[0]
         line = "".join(char if char.isprintable() else "?" for char in text[: self._width])
-        while len(line) > 2 and font.getlength(line) > room:
-            line = line[:-3] + ".."
+        if len(line) > 2 and font.getlength(line) > room:
+            too_many = bisect.bisect(range(len(line)), room, key=lambda count: font.getlength(f"{line[:count]}.."))
+            line = f"{line[: max(1, too_many - 1)]}.."
         self._add(corner[1] + size, lambda page: ImageDraw.Draw(page).text(corner, line, colour, font))
 
     def finish(self) -> Image.Image:
