@@ -13,6 +13,7 @@ from capsserve.architecture import POSE_SIDE, CapsuleLayer, Routing
 
 from .layers import at_least_float32
 from .routing import build_router
+from .routing.base import BatchNormByType, Router
 from .windows import Windows
 
 _ENTRIES = POSE_SIDE**2
@@ -44,11 +45,12 @@ class ConvolutionalMatrices(nn.Module):
         windows = Windows(grid, (layer.kernel, layer.kernel), layer.stride)
         self.transforms = _new_transforms(types * windows.taps, layer.types)
         self.router = build_router(routing, types, layer.types, _ENTRIES, windows)
+        self.norm = BatchNormByType(layer.types * _ENTRIES, affine=False)  # A mean of many votes is small.
 
     def forward(self, children: Capsules) -> Capsules:
         poses, activations = (self.router.windows.gather(part).flatten(0, 1) for part in children)
-        poses, activations = _route(self.router, _vote(self.transforms, poses), activations)
-        return Capsules(poses.permute(2, 3, 0, 1), activations.permute(2, 0, 1).unsqueeze(1))
+        poses, activations = _route(self.router, _vote(self.transforms * self.router.vote_scale, poses), activations)
+        return Capsules(self.norm(poses.permute(2, 3, 0, 1)), activations.permute(2, 0, 1).unsqueeze(1))
 
 
 class ClassMatrices(nn.Module):
@@ -65,15 +67,16 @@ class ClassMatrices(nn.Module):
 
     def forward(self, children: Capsules) -> tuple[Tensor, Tensor]:
         """Poses [N, classes, 16] and scores [N, classes]."""
-        votes = _vote(self.transforms, children.poses).permute(0, 3, 1, 2, 4).contiguous() + self.coordinates
+        scale = self.router.vote_scale
+        votes = _vote(self.transforms * scale, children.poses).permute(0, 3, 1, 2, 4).contiguous()
+        votes = votes + self.coordinates * scale
         activations = children.activations.flatten(0, 2)[:, None, None]
         poses, scores = _route(self.router, votes.flatten(0, 1).unsqueeze(3), activations)
         return poses.squeeze(0).contiguous(), scores.squeeze(0).contiguous()
 
 
 def _new_transforms(children: int, parents: int) -> nn.Parameter:
-    """At this scale votes are as large as the poses that cast them."""
-    return nn.Parameter(torch.randn(children, parents, POSE_SIDE, POSE_SIDE) / POSE_SIDE**0.5)
+    return nn.Parameter(torch.randn(children, parents, POSE_SIDE, POSE_SIDE) * 0.2)
 
 
 def _vote(transforms: Tensor, poses: Tensor) -> Tensor:
@@ -83,7 +86,7 @@ def _vote(transforms: Tensor, poses: Tensor) -> Tensor:
     return at_least_float32(votes).reshape(children, parents, *poses.shape[1:])
 
 
-def _route(router: nn.Module, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
+def _route(router: Router, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
     """Hands votes [I, J, 16, P, N] and activations [I, 1, P, N] over in the order that every router takes."""
     poses, activations = router(votes.permute(3, 4, 0, 1, 2), activations.squeeze(1).permute(1, 2, 0))
     return poses, activations

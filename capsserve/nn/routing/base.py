@@ -5,6 +5,7 @@ each of P positions, a pose has D entries, and N is the batch.
 """
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -18,6 +19,10 @@ class Router(nn.Module, ABC):
     The sizes are given so that an algorithm can create its own parameters. The number of iterations is fixed,
     which lets export unroll the loop.
     """
+
+    # How large it wants the entries of matrix votes at first, beside poses of unit variance. Layers multiply their
+    # weights by it, so that one learning rate suits every algorithm.
+    vote_scale: ClassVar[float] = 1.0
 
     def __init__(self, types: int, windows: Windows, parents: int, dimensions: int, iterations: int) -> None:
         super().__init__()
@@ -67,6 +72,14 @@ class LatentRouter(BatchLastRouter):
     @abstractmethod
     def fix_draws(self, count: int, random: np.random.RandomState) -> None:
         """From now on, route row n of a batch with draw n modulo `count`."""
+
+
+class BatchNormByType(nn.BatchNorm1d):
+    """Batch normalisation with the features on the leading axes, and everything after them pooled."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        # Three axes, not more: given four or five with a first of size 1, PyTorch's CPU gradient can be wrong.
+        return super().forward(values.reshape(1, self.num_features, -1)).reshape(values.shape)
 
 
 def weighted_sum(weights: Tensor, values: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """EM routing (Hinton, Sabour and Frosst, "Matrix Capsules with EM Routing", 2018)."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -30,15 +31,19 @@ def fit_gaussians(votes: Tensor, weights: Tensor) -> Gaussians:
 class EmRouter(BatchLastRouter):
     """Fits a mixture of Gaussians to the votes. A parent is active if it describes its children cheaply."""
 
+    # Votes start under the variance floor. Above it the first assignments are all or nothing, and nothing is learnt.
+    vote_scale = 0.025
+
     def create_parameters(self) -> None:
-        self.entry_cost = nn.Parameter(torch.zeros(self.parents, 1, 1, 1))  # The paper's beta_u.
+        # The paper's beta_u. It starts where a parent whose variance is at the floor costs nothing.
+        self.entry_cost = nn.Parameter(torch.full((self.parents, 1, 1, 1), -math.log(VARIANCE_FLOOR) / 2 - 0.08))
         self.bias = nn.Parameter(torch.zeros(self.parents, 1, 1))  # Its beta_a, times the last inverse temperature.
         # The paper's schedule suits its own widths. Here it ends at one over the entries that a parent can expect
         # to describe, which keeps the logits near 1 in a layer of any size.
         windows = self.windows
         entries = self.dimensions * self.types * windows.cells_read / (windows.positions * self.parents)
         ramp = [1 - 0.95**step for step in range(1, self.iterations + 1)]
-        self.inverse_temperatures = [4 * value / (ramp[-1] * entries) for value in ramp]
+        self.inverse_temperatures = [24 * value / (ramp[-1] * entries) for value in ramp]
 
     def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
         assignments = self.windows.even_shares(self.types, self.parents)

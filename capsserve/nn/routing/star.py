@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from capsserve.errors import UsageError
 
-from .base import BatchLastRouter
+from .base import BatchLastRouter, BatchNormByType
 
 _ATTENTION_WIDTH = 3
 _LARGEST_ATTENTION = 30.0  # Its exponential must fit float32 with room to spare.
@@ -50,13 +50,10 @@ class _Spatial(nn.Module):
         return (matrix @ features.flatten(3).flatten(1, 2)).reshape(features.shape)
 
 
-class _NormaliseAndRectify(nn.Module):
-    def __init__(self, pairs: int, channels: int) -> None:
-        super().__init__()
-        self.norm = nn.BatchNorm1d(pairs * channels)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return torch.relu_(self.norm(features.reshape(1, self.norm.num_features, -1))).reshape(features.shape)
+def _rectified(features: int, gain: float = 1.0) -> tuple[nn.Module, nn.Module]:
+    norm = BatchNormByType(features)
+    nn.init.constant_(norm.weight, gain)
+    return norm, nn.ReLU()
 
 
 class StarRouter(BatchLastRouter):
@@ -64,6 +61,8 @@ class StarRouter(BatchLastRouter):
 
     These capsules are poses alone, so the children's activations are not read.
     """
+
+    vote_scale = 30.0  # A mean of many votes must be able to saturate the sigmoids that score it.
 
     def create_parameters(self) -> None:
         side = math.isqrt(self.dimensions)
@@ -73,15 +72,13 @@ class StarRouter(BatchLastRouter):
         width = min(taps, _ATTENTION_WIDTH)
         self.attention = nn.Sequential(
             _Pointwise(pairs, taps, width),
-            _NormaliseAndRectify(pairs, width),
+            *_rectified(pairs * width),
             _Spatial(pairs, width, side),
-            _NormaliseAndRectify(pairs, width),
+            *_rectified(pairs * width),
             _Pointwise(pairs, width, taps),
-            _NormaliseAndRectify(pairs, taps),
+            *_rectified(pairs * taps, gain=0.1),  # Attention starts nearly even.
         )
-        self.gate = nn.Sequential(
-            _Pointwise(pairs, taps, taps), _NormaliseAndRectify(pairs, taps), _Pointwise(pairs, taps, 1)
-        )
+        self.gate = nn.Sequential(_Pointwise(pairs, taps, taps), *_rectified(pairs * taps), _Pointwise(pairs, taps, 1))
         self.gate_bias = nn.Parameter(torch.full((pairs, 1, 1, 1), _GATE_BIAS))
 
     def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:

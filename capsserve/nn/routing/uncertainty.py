@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Dirichlet
 
-from .base import LatentRouter
+from .base import BatchNormByType, LatentRouter
 from .em import fit_gaussians
 
 _LEAST_CONCENTRATION = 1e-3
+_FIRST_CONCENTRATION = 8.0  # At the prior's 1, the noise of the draws drowns the first gradients.
 
 
 class UncertaintyRouter(LatentRouter):
@@ -25,17 +26,23 @@ class UncertaintyRouter(LatentRouter):
     draws: Tensor | None
 
     def create_parameters(self) -> None:
-        flat = math.log(math.expm1(1 - _LEAST_CONCENTRATION))
-        self.raw_concentrations = nn.Parameter(torch.full((self.types * self.windows.taps, self.parents), flat))
+        shape = self.types * self.windows.taps, self.parents
+        self.raw_concentrations = nn.Parameter(torch.full(shape, _FIRST_CONCENTRATION))
+        self.logit_norm = BatchNormByType(self.parents)
         self.register_buffer("draws", None, persistent=False)
 
     def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
+        mean, logits = self.agreement(votes, activations)
+        return mean, self.logit_norm(logits).sigmoid()
+
+    def agreement(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
+        """Each parent's mean, and its votes' negative entropy weighed by its support."""
         connections = self._connections()
         by_draw = activations.unflatten(-1, (-1, connections.shape[-1]))
         fit = fit_gaussians(votes, (by_draw * connections[:, :, None, None]).flatten(-2))
         entropy = (2 * math.pi * math.e * fit.variance).log().mean(dim=1) / 2
         support_by_chance = len(votes) / self.parents
-        return fit.mean, torch.sigmoid(-fit.support / support_by_chance * entropy - 1)
+        return fit.mean, -fit.support / support_by_chance * entropy - 1
 
     def concentrations(self) -> Tensor:
         return nn.functional.softplus(self.raw_concentrations) + _LEAST_CONCENTRATION

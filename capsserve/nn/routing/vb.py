@@ -3,9 +3,9 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from .base import BatchLastRouter, squared_deviations, weighted_sum
+from .base import BatchLastRouter, BatchNormByType, squared_deviations, weighted_sum
 
 _DIGAMMA_SHIFT = 4
 
@@ -26,13 +26,15 @@ class VariationalRouter(BatchLastRouter):
     learned offsets are left out: the batch normalisation that follows them cancels both.
     """
 
+    vote_scale = 0.05  # Well inside the prior, so that the first assignments are soft and their gradients tame.
+
     def create_parameters(self) -> None:
-        self.pose_norm = nn.BatchNorm3d(self.parents, affine=False)
-        self.logit_norm = nn.BatchNorm2d(self.parents, affine=False)
+        self.pose_norm = BatchNormByType(self.parents, affine=False)
+        self.logit_norm = BatchNormByType(self.parents, affine=False)
 
     def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
         mean, logits = self.posterior(votes, activations)
-        return self.pose_norm(mean.unsqueeze(0)).squeeze(0), self.logit_norm(logits.unsqueeze(0)).squeeze(0).sigmoid()
+        return self.pose_norm(mean), self.logit_norm(logits).sigmoid()
 
     def posterior(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
         """Each parent's mean, and its negative entropy times its mixing weight."""
