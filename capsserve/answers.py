@@ -1,7 +1,7 @@
 """From a network's outputs to predictions: for one digit or a pair, for a row, and for a page of fields."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from .prediction import Prediction, rounded
 from .rows import Reading, Reconstruct, best_chain, read_pieces
 from .template import Region, Template
 from .tensors import Floats, Outputs
+from .uncertainty import spread
 
 _NO_INK = Notice("no_ink", "the picture looks empty, so the digits that were asked for are a guess")
 
@@ -24,6 +25,7 @@ _NO_INK = Notice("no_ink", "the picture looks empty, so the digits that were ask
 class Answerer:
     manifest: Manifest
     reconstruct: Reconstruct
+    draws: Callable[[Floats], Floats]
     options: ReadOptions
 
     def answer(self, pictures: Sequence[Prepared], outputs: Outputs, length: int | None = None) -> list[Prediction]:
@@ -59,6 +61,7 @@ class Answerer:
                     confidence=confidence,
                     scores=scores,
                     warnings=[*warnings, *confidence_warnings(confidence, options)],
+                    uncertainty=self._uncertainty(picture.inputs) if options.uncertainty else None,
                     poses=poses.copy() if options.poses else None,
                     reconstructions=self.reconstruct(poses, digits) if options.reconstructions else None,
                     crop=picture.inputs[0] if options.crop else None,
@@ -94,6 +97,7 @@ class Answerer:
             warnings=[*picture.warnings, *sign_warnings, *confidence_warnings(confidence, options)],
             text="".join(labels),
             digit_confidences=[round(digit.confidence, 6) for digit in chain.digits],
+            uncertainty=self._uncertainty(inputs[rows]) if options.uncertainty else None,
             poses=outputs["poses"][rows, digits] if options.poses else None,
             reconstructions=self.reconstruct(outputs["poses"][rows], digits) if options.reconstructions else None,
             crop=_side_by_side(inputs, rows) if options.crop else None,
@@ -133,13 +137,19 @@ class Answerer:
         if all(notice.code != "low_confidence" for notice in notices):
             notices += confidence_warnings(confidence, self.options)
         scores = [[0.0] * len(self.manifest.labels), *(field.scores for field in fields.values() if field.scores)]
+        uncertainties = [field.uncertainty or 0.0 for field in fields.values()]
         return Prediction(
             source=picture.source,
             confidence=confidence,
             scores=np.max(scores, axis=0).tolist(),
             warnings=[*picture.warnings, *notices],
             fields=fields,
+            uncertainty=max(uncertainties) if self.options.uncertainty else None,
         )
+
+    def _uncertainty(self, inputs: Floats) -> float:
+        """Of the least certain of these images."""
+        return round(float(spread(self.draws(inputs)).max()), 6) if len(inputs) else 0.0
 
 
 def confidence_warnings(confidence: float, options: ReadOptions) -> list[Notice]:

@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 from PIL import Image
 
+from .architecture import MatrixArchitecture
 from .evaluation.drawing import INK, MUTED, Colour, Page, tile
 from .model import Model
 from .prediction import Prediction
@@ -16,6 +17,7 @@ _COLOURS: list[Colour] = [(217, 112, 0), (0, 102, 230)]
 _PALE: Colour = (190, 196, 204)
 _TRACK: Colour = (240, 242, 245)
 _NUDGES = np.linspace(-0.25, 0.25, 5, dtype=np.float32)  # The paper's range.
+_VARIATIONAL_NUDGES = np.linspace(-2, 2, 5, dtype=np.float32)  # Standard deviations of the prior.
 _WIDTH, _MARGIN, _LARGE, _SMALL, _GAP = 1000, 20, 144, 54, 12
 _BARS, _BAR_LEFT, _BAR_WIDTH = 10, 740, 190
 _DIMENSIONS_PER_ROW = 16
@@ -40,8 +42,13 @@ def draw_explanation(model: Model, prediction: Prediction) -> Image.Image:
     for line in (line for note in notes for line in textwrap.wrap(note, _NOTE_COLUMNS)):
         page.write((_MARGIN, top), line, colour=MUTED)
         top += 24
+    architecture = model.manifest.architecture
+    variational = isinstance(architecture, MatrixArchitecture) and architecture.variational
+    nudges = _VARIATIONAL_NUDGES if variational else _NUDGES
     for digit, colour in zip(drawn, _COLOURS, strict=False):
-        top = _draw_dimensions(page, model, prediction.poses, digit, colour, top)
+        top = _draw_dimensions(page, model, prediction.poses, nudges, digit, colour, top)
+        if variational:
+            top = _draw_samples(page, model, prediction.poses.shape, digit, colour, top)
     return page.finish()
 
 
@@ -74,21 +81,32 @@ def _draw_scores(page: Page, prediction: Prediction, labels: tuple[str, ...], to
         page.write((_BAR_LEFT + _BAR_WIDTH + 8, line - 3), f"{scores[index]:.2f}", 12, colours.get(index, MUTED))
 
 
-def _draw_dimensions(page: Page, model: Model, poses: Floats, digit: int, colour: Colour, top: int) -> int:
+def _draw_dimensions(
+    page: Page, model: Model, poses: Floats, nudges: Floats, digit: int, colour: Colour, top: int
+) -> int:
     """A column for each dimension and a row for each nudge. Returns where the next section starts."""
     label, dimensions = model.manifest.labels[digit], poses.shape[1]
     page.write((_MARGIN, top), f"What each of the {dimensions} pose dimensions does to the {label}", 16, colour)
     top += 26
     for first in range(0, dimensions, _DIMENSIONS_PER_ROW):
-        for row, nudge in enumerate(_NUDGES):
+        for row, nudge in enumerate(nudges):
             caption = f"{nudge:+.3g}" if nudge else "as read"
             page.write((_MARGIN, top + 18 + row * (_SMALL + 2) + _SMALL // 2 - 8), caption, 12, MUTED)
         for column, dimension in enumerate(range(first, min(first + _DIMENSIONS_PER_ROW, dimensions))):
-            nudged = np.repeat(poses[None], len(_NUDGES), axis=0)
-            nudged[:, digit, dimension] += _NUDGES
+            nudged = np.repeat(poses[None], len(nudges), axis=0)
+            nudged[:, digit, dimension] += nudges
             left = _WIDTH - _MARGIN - (_DIMENSIONS_PER_ROW - column) * (_SMALL + 3) + 3
             page.write((left + _SMALL // 2 - 5, top), str(dimension), 12, MUTED)
-            for row, image in enumerate(model.reconstruct(nudged, [digit] * len(_NUDGES))):
+            for row, image in enumerate(model.reconstruct(nudged, [digit] * len(nudges))):
                 page.paste((left, top + 18 + row * (_SMALL + 2)), tile(image, _SMALL))
-        top += 18 + len(_NUDGES) * (_SMALL + 2) + _GAP
+        top += 18 + len(nudges) * (_SMALL + 2) + _GAP
     return top + 8
+
+
+def _draw_samples(page: Page, model: Model, shape: tuple[int, ...], digit: int, colour: Colour, top: int) -> int:
+    """What a Capsule-VAE draws from standard normal poses. The seed is fixed, so the picture can be made again."""
+    page.write((_MARGIN, top), f"New examples of {model.manifest.labels[digit]}, from random poses", 16, colour)
+    poses = np.random.RandomState(0).standard_normal((_DIMENSIONS_PER_ROW, *shape)).astype(np.float32)
+    for column, image in enumerate(model.reconstruct(poses, [digit] * len(poses))):
+        page.paste((_WIDTH - _MARGIN - (len(poses) - column) * (_SMALL + 3) + 3, top + 26), tile(image, _SMALL))
+    return top + 26 + _SMALL + _GAP + 8

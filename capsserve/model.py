@@ -70,7 +70,7 @@ class Model:
 
     def answer(self, pictures: Sequence[Prepared], outputs: Outputs, options: ReadOptions) -> list[Prediction]:
         """A prediction for each picture, given the outputs for `stack(pictures)`."""
-        return Answerer(self.manifest, self.reconstruct, options).answer(pictures, outputs)
+        return Answerer(self.manifest, self.reconstruct, self.backend.draws, options).answer(pictures, outputs)
 
     def reconstruct(self, poses: Floats, digits: Sequence[int]) -> Floats:
         """Draw each digit alone, [len(digits), C, H, W], from one image's poses [K, D] or from one set per digit."""

@@ -27,6 +27,7 @@ class ReadOptions:
     poses: bool = False
     reconstructions: bool = False
     crop: bool = False
+    uncertainty: bool = False
     limits: Limits = Limits()
     template: Template | None = None  # Its regions have their own `digits`.
 
@@ -47,3 +48,5 @@ class ReadOptions:
             raise UsageError(f"min_confidence is {self.min_confidence}: give a value from 0 to 1")
         if self.reconstructions and not manifest.architecture.decoder:
             raise UsageError(f"model {manifest.name} has no decoder, so it cannot draw reconstructions")
+        if self.uncertainty and not manifest.architecture.draws:
+            raise UsageError(f"model {manifest.name} stores no draws, so it has no uncertainty: use uncertainty-mnist")

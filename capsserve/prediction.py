@@ -26,6 +26,7 @@ class Prediction:
     text: str | None = None  # Of a row or a field: its labels joined.
     digit_confidences: list[float] | None = None  # Of a row.
     fields: dict[str, "Prediction"] | None = None  # Of a template: an answer for each region, by name.
+    uncertainty: float | None = None  # 0 to 1: how far the answer moves between the stored draws of the routing.
     poses: Floats | None = field(default=None, repr=False, compare=False)  # [classes, D]; in a row, [digits, D].
     reconstructions: Floats | None = field(default=None, repr=False, compare=False)  # [digits, C, H, W]
     crop: Floats | None = field(default=None, repr=False, compare=False)  # [C, H, W]: what the model saw.
@@ -33,7 +34,12 @@ class Prediction:
     def to_dict(self) -> dict[str, Any]:
         """The JSON object. What follows `error` appears only where it was asked for."""
         fields = self.fields and {name: answer.to_dict() for name, answer in self.fields.items()}
-        extras = {"text": self.text, "digit_confidences": self.digit_confidences, "fields": fields}
+        extras = {
+            "text": self.text,
+            "digit_confidences": self.digit_confidences,
+            "fields": fields,
+            "uncertainty": self.uncertainty,
+        }
         arrays = {"poses": self.poses, "reconstructions": self.reconstructions, "crop": self.crop}
         return {
             "source": self.source,

@@ -55,14 +55,15 @@ class Recognizer:
         poses: bool = False,
         reconstructions: bool = False,
         crop: bool = False,
+        uncertainty: bool = False,
     ) -> Prediction | list[Prediction]:
         """Read paths, file contents, PIL images or arrays: a list for an iterable, one `Prediction` for one picture.
 
         A picture that cannot be read gets an `error` and does not disturb the others. `raw` skips normalisation;
         `template`, a JSON file or its object, names regions to read as `fields`;
-        `min_confidence` adds a warning to doubtful answers; the last three options fill the fields of their names.
+        `min_confidence` adds a warning to doubtful answers; the last four options fill the fields of their names.
         """
-        options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop)
+        options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop, uncertainty)
         if template is not None:
             regions = read_template(template) if isinstance(template, str | os.PathLike) else parse_template(template)
             options = replace(options, template=regions)

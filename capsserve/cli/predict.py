@@ -25,6 +25,7 @@ def predict(
     poses: Annotated[bool, typer.Option("--poses", help="Add each class's pose to the JSON.")] = False,
     reconstructions: Annotated[bool, typer.Option("--reconstructions", help="Add each digit, redrawn.")] = False,
     crop: Annotated[bool, typer.Option("--crop", help="Add what the model saw to the JSON.")] = False,
+    uncertainty: Annotated[bool, typer.Option("--uncertainty", help="Add the spread over stored draws.")] = False,
     backend: flags.BackendFlag = "auto",
     device: flags.DeviceFlag = "auto",
     threads: flags.ThreadsFlag = None,
@@ -36,10 +37,12 @@ def predict(
     from capsserve.template import read_template
 
     regions = read_template(template) if template else None
-    options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop, template=regions)
+    options = ReadOptions(
+        parse_digits(digits), raw, min_confidence, poses, reconstructions, crop, uncertainty, template=regions
+    )
     loaded = Model(model, backend, device, threads)
     options.check(loaded.manifest)
-    as_json = as_json or poses or reconstructions or crop
+    as_json = as_json or poses or reconstructions or crop or uncertainty
     failed = False
     for start in range(0, len(images), _BATCH):
         prepared = [
