@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+  - engines.yaml
+images:
+  - {name: capsserve, newTag: 0.1.0-tensorrt}
+patches:
+  - path: deployment.yaml
+  - target: {kind: HorizontalPodAutoscaler}
+    patch: '[{"op": "replace", "path": "/spec/maxReplicas", "value": 4}]'
