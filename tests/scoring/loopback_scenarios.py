@@ -4,10 +4,8 @@ import json
 import os
 import shutil
 import socket
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
 import boto3
@@ -15,10 +13,11 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from capsserve.bundle import open_bundle
-from tests.scoring.support import kill_tree, read_csv, start_scoring, started, wait_for, write_digits
+from tests.scoring.support import form_template, kill_tree, start_scoring, wait_for, write_digits, write_form
 from tests.support import assert_one_line_error, run_cli
 
 HEAD = "127.0.0.1:6379"  # No port is taken in a new namespace.
+ON_CLUSTER = ["--runner", "ray", "--address", HEAD]
 
 
 @pytest.fixture(autouse=True)
@@ -106,52 +105,76 @@ def test_local_ray(folder, faults, tmp_path):
     on_ray = run_cli(*common, "--out", tmp_path / "ray.jsonl", "--runner", "ray", env=faults.environment)
     assert on_ray.returncode == local.returncode == 3, on_ray.stderr
     assert (tmp_path / "ray.jsonl").read_bytes() == (tmp_path / "local.jsonl").read_bytes()
+    assert all("images" in line for line in on_ray.stderr.splitlines()), on_ray.stderr
     assert not faults.outside.exists(), faults.outside.read_text()
     result = run_cli("score", folder, "--out", tmp_path / "r.csv", "--runner", "ray", "--address", HEAD)
     assert_one_line_error(result, 1, "no Ray cluster answers")
 
 
-def start_node(stack, log, environment, *options):
-    ray = Path(sys.executable).with_name("ray")
-    command = [ray, "start", "--block", "--disable-usage-stats", "--object-store-memory", 10**8, *options]
-    node = stack.enter_context(started(command, env=environment, stdout=stack.enter_context(log.open("w")), stderr=-2))
-    wait_for(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
-    assert node.poll() is None, log.read_text()
-    return node
-
-
-def test_two_nodes(bucket, folder, faults, score, tmp_path):
-    """A node dies with batches in hand. The driver is then asked to resume, from S3, on what is left."""
-    write_digits(folder, 600)
-    write_digits(folder, 1, "0100-stall.png")
-    write_digits(folder, 1, "0400-stall.png")
-    write_digits(folder, 1, "0550-stall.png")
-    score(folder, tmp_path / "local.csv")
+@pytest.fixture
+def cluster(bucket, faults, tmp_path, monkeypatch):
+    """The process ids of two nodes with one CPU each, set up so that they call nothing outside."""
     (tmp_path / "home" / "ray_bootstrap_config.yaml").write_text("{}")
-    environment = faults.environment | {
-        "PYTHONUNBUFFERED": "1",
-        "RAY_USAGE_STATS_REPORT_URL": "off",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    }
-    # The actors find the model's folder gone, as on a node that never had it.
-    model = shutil.copytree(open_bundle("digits").folder, tmp_path / "model")
-    arguments = [folder, "--out", "s3://scans/r.csv", "--runner", "ray", "--address", HEAD, "--resume", "--json"]
-    with ExitStack() as stack:
-        start_node(stack, tmp_path / "head.log", environment, "--head", "--num-cpus=1", "--include-dashboard=false")
-        worker = start_node(stack, tmp_path / "worker.log", environment, "--address", HEAD, "--num-cpus=1")
-        faults.gate.touch()
-        with start_scoring(*arguments, "--model", model, env=environment) as run:
-            wait_for(lambda: on_node(faults.stalled(), worker) or run.poll() is not None)
-            assert run.poll() is None, run.stderr.read()
-            kill_tree(worker.pid)
-            faults.gate.unlink()
-            summary, errors = run.communicate()
-        assert run.returncode == 0, errors
-        assert json.loads(summary)["scored"] == 603
-        (tmp_path / "ray.csv").write_bytes(bucket.read("r.csv"))
-        assert read_csv(tmp_path / "ray.csv") == read_csv(tmp_path / "local.csv")
+    monkeypatch.setenv("PYTHONPATH", faults.environment["PYTHONPATH"])
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", "off")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    from ray.cluster_utils import Cluster  # Ray reads those settings on import.
+
+    nodes = Cluster()
+    try:
+        head = nodes.add_node(gcs_server_port=6379, include_dashboard=False)
+        yield [node.all_processes["raylet"][0].process.pid for node in (head, nodes.add_node())]
+    finally:
+        nodes.shutdown()
     assert not faults.outside.exists(), faults.outside.read_text()
 
 
-def on_node(processes, node):
-    return any(parent.pid == node.pid for process in processes for parent in process.parents())
+def test_two_nodes(cluster, bucket, folder, faults, tmp_path):
+    """One cluster serves both stories, because starting it takes longer than either."""
+    head, worker = cluster
+    lose_a_node_and_an_actor(head, worker, bucket, folder, faults, tmp_path)
+    resume_forms_on_s3(bucket, tmp_path / "forms", tmp_path)
+
+
+def lose_a_node_and_an_actor(head, worker, bucket, folder, faults, tmp_path):
+    # More batches than one actor takes at once, and a file in each that stalls: both nodes hold work when hit.
+    for index in range(200):
+        write_form(folder / f"{index:03}{'-stall' * (index % 32 == 0)}.png", f"{index:03}")
+    common = [folder, "--digits", "row", "--threads", 1]
+    assert run_cli("score", *common, "--out", tmp_path / "local.csv").returncode == 0
+    model = shutil.copytree(open_bundle("digits").folder, tmp_path / "model")
+    faults.gate.touch()
+    with start_scoring(*common, "--out", "s3://scans/r.csv", "--model", model, *ON_CLUSTER) as run:
+        wait_for(lambda: (stalled_on(head, faults) and stalled_on(worker, faults)) or run.poll() is not None)
+        assert run.poll() is None, run.stderr.read()
+        shutil.rmtree(model)  # The actor that Ray starts next must get the model from the driver.
+        kill_tree(worker)
+        stalled_on(head, faults)[0].parent().kill()
+        faults.gate.unlink()
+        _, errors = run.communicate()
+    assert run.returncode == 0, errors
+    assert bucket.read("r.csv") == (tmp_path / "local.csv").read_bytes()
+    assert list((tmp_path / "cache").rglob("model.json"))
+
+
+def resume_forms_on_s3(bucket, folder, tmp_path):
+    """A run that the local runner began is finished on Ray."""
+    template = tmp_path / "form.json"
+    template.write_text(json.dumps(form_template("zip", "total")))
+    arguments = ["score", "s3://scans/in", "--out", "s3://scans/forms.csv", "--template", template, "--resume"]
+    for name, numbers, flags in [("b.png", ("0042", "7"), []), ("a.png", ("11", "200"), ON_CLUSTER)]:
+        write_form(folder / name, *numbers)
+        bucket.upload(folder)
+        (folder / name).unlink()
+        result = run_cli(*arguments, *flags, "--json")
+        assert result.returncode == 0, result.stderr
+        assert json.loads(result.stdout)["scored"] == 1
+    rows = [line.split(",")[:3] for line in bucket.read("forms.csv").decode().splitlines()]
+    assert rows == [["source", "zip", "total"], ["a.png", "11", "200"], ["b.png", "0042", "7"]]
+    template.write_text(json.dumps(form_template("total", "zip")))
+    assert_one_line_error(run_cli(*arguments, *ON_CLUSTER), 1, "with another --template")
+
+
+def stalled_on(node, faults):
+    return [process for process in faults.stalled() if node in [parent.pid for parent in process.parents()]]
