@@ -16,8 +16,11 @@ class Pairs(NamedTuple):
     labels: NDArray[np.int64]  # [N, 2]
 
 
-def make_pairs(images: NDArray[np.uint8], labels: NDArray[np.int64], count: int) -> Pairs:
-    """Each of the [N, H, W] images in turn with a partner of another class. A longer set begins with a shorter one."""
+def make_pairs(images: NDArray[np.uint8], labels: NDArray[np.int64], count: int, as_ink: bool = False) -> Pairs:
+    """Each of the [N, H, W] images in turn with a partner of another class. A longer set begins with a shorter one.
+
+    `as_ink` overlays them by their maximum, since real ink does not add.
+    """
     class_sizes = np.bincount(labels)
     if np.count_nonzero(class_sizes) < 2:
         raise DataError("pairs need images of at least two classes")
@@ -36,4 +39,5 @@ def make_pairs(images: NDArray[np.uint8], labels: NDArray[np.int64], count: int)
     for top, left in np.ndindex(2 * SHIFT + 1, 2 * SHIFT + 1):
         here = (corners == (top, left)).all(axis=2)
         layers[here, top : top + height, left : left + width] = images[picks[here]]
-    return Pairs(layers[:, 0] + np.minimum(layers[:, 1], 255 - layers[:, 0]), labels[picks])
+    added = layers[:, 0] + np.minimum(layers[:, 1], 255 - layers[:, 0])
+    return Pairs(layers.max(axis=1) if as_ink else added, labels[picks])

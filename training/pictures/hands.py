@@ -15,6 +15,7 @@ from .settings import PictureData
 
 # Characters that nobody would take for a digit. Lookalikes such as O, l, S and g are left out.
 _NOT_DIGITS = "EFHKMNRWXkmnwx#%*+=@"
+_DIGITS = (*range(10), 1, 1, 7)  # MNIST has hardly a 1 with an upstroke, and its 7s look like one.
 _USPS_VALIDATION_SHARE = 0.08
 
 
@@ -34,7 +35,7 @@ class Hands:
         """A digit's ink, 0 to 1 and cut to its bounds, and its class."""
         if self.mnist and rng.random() < mnist_share:
             return _enlarge(self.mnist, height, rng)
-        choice, digit = rng.random(), int(rng.integers(10))
+        choice, digit = rng.random(), int(rng.choice(_DIGITS))
         if choice < 0.25:
             return _enlarge(self.usps, height, rng)
         if choice < 0.42 and self.fonts:

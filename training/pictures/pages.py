@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from capsserve.images.planes import Array
+from capsserve.images.planes import Array, bounds
 
 
 def lay_out(layers: Array, rng: np.random.Generator) -> Array:
@@ -24,12 +24,14 @@ def scan(ink: Array, rng: np.random.Generator) -> bytes:
 
 
 def photograph(ink: Array, rng: np.random.Generator) -> bytes:
-    """Ink of uneven strength on shaded paper that may be ruled, specked, or end at a table."""
+    """Ink of uneven strength on shaded paper that may be ruled, framed, specked, or end at a table."""
     pressure = 1 - rng.uniform(0, 0.5) * _smooth_noise(ink.shape, 7, rng)
     darkness = ink * pressure * rng.uniform(0.3, 0.95)
     page = 1 - darkness
     if rng.random() < 0.25:
         page *= 1 - _rules(ink.shape, rng) * rng.uniform(0.05, 0.35)
+    if rng.random() < 0.2:
+        page = np.minimum(page, 1 - _frame(ink, rng) * rng.uniform(0.3, 0.9))
     if rng.random() < 0.3:
         page *= 1 - specks(ink.shape, int(rng.integers(1, 12)), rng) * rng.uniform(0.2, 0.8)
     if rng.random() < 0.12:
@@ -64,6 +66,16 @@ def _rules(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
     offsets = [(_across(shape, angle + turn) + rng.uniform(0, spacing)) % spacing - spacing / 2 for turn in turns]
     lines: Array = np.max([(half_width - np.abs(offset)).clip(0, 1) for offset in offsets], axis=0)
     return lines
+
+
+def _frame(ink: Array, rng: np.random.Generator) -> Array:
+    """A printed box that the writing may touch or cross. Erasing it leaves small scars."""
+    x, y, width, height = bounds(ink > 0.3)
+    left, top, right, bottom = (
+        rng.uniform(-0.06, 0.25, 4) * height + (height - width) * np.array([0.4, 0] * 2)
+    ).astype(int)
+    corners = (x - int(left), y - int(top)), (x + width + int(right), y + height + int(bottom))
+    return cv2.rectangle(np.zeros_like(ink), *corners, (1,), int(rng.integers(1, 3)))
 
 
 def _table(shape: tuple[int, ...], rng: np.random.Generator) -> Array:

@@ -22,6 +22,9 @@ _STYLES = {
         "0,38 38,26 70,0 ; 66,50 60,100",
         "0,72 32,36 58,0 ; 64,50 70,100",
         "10,40 42,20 70,0 ; 58,50 48,100",
+        "0,34 40,17 80,0 ; 80,50 80,100",
+        "0,44 42,22 84,0 ; 84,50 84,100",
+        "0,40 30,26 55,10 68,0 ; 70,50 70,100",
         "15,28 55,0 ; 52,50 52,99 | 8,100 50,99 98,99",
         "5,42 32,22 55,0 ; 52,50 50,98 | 0,101 50,98 105,96",
         "20,30 55,0 ; 52,50 50,94 | -25,100 50,95 125,97",
@@ -32,6 +35,7 @@ _STYLES = {
         "10,22 45,0 82,20 62,65 25,98 2,90 20,74 60,88 100,99",
         "25,38 10,20 45,0 82,20 55,65 5,100 ; 35,88 70,100 100,88",
         "8,8 50,0 80,14 45,58 4,96 ; 50,98 105,92",
+        "20,30 22,6 55,4 66,40 40,82 10,98 ; 60,97 130,99",
         "12,18 50,0 78,22 40,62 5,88 30,100 100,96",
     ),
     3: (
@@ -48,6 +52,9 @@ _STYLES = {
         "42,0 18,35 4,62 35,68 100,62 | 70,28 64,65 58,100",
         "12,2 6,35 30,54 80,40 ; 84,0 ; 80,50 80,100",
         "35,0 18,36 0,72 ; 45,72 95,72 | 58,52 57,76 56,100",
+        "40,0 20,45 4,84 ; 50,85 100,84 | 72,62 72,82 70,102",
+        "34,0 16,30 0,58 ; 45,58 90,58 ; 90,80 90,100",
+        "66,100 68,50 64,4 36,30 2,50 20,58 60,48 108,44",
         "55,0 28,30 0,58 ; 36,58 72,56 | 76,25 72,60 70,100",
     ),
     5: (
@@ -83,6 +90,7 @@ _STYLES = {
         "85,12 45,0 6,24 35,48 75,36 88,10 ; 90,55 75,90 40,100 5,86",
         "84,30 45,48 6,30 35,1 82,10 94,50 70,92 35,100 8,90",
         "80,6 40,2 10,26 38,44 84,16 ; 84,60 76,94 40,99 0,97",
+        "80,16 50,0 14,14 36,34 78,18 ; 70,45 80,75 55,100 8,92",
         "88,16 55,0 12,18 25,46 88,24 ; 62,62 32,100",
         "82,8 42,0 14,22 42,40 84,12 ; 88,60 70,96 28,96 4,70",
     ),
@@ -94,7 +102,9 @@ _SUBPIXEL_BITS = 4
 
 def draw_digit(digit: int, height: int, rng: np.random.Generator) -> Array:
     """Ink from 0 to 1, about `height` pixels tall."""
-    return _draw(_STYLES[digit][rng.integers(len(_STYLES[digit]))], height, rng)
+    # A marker would fill the loops of other digits.
+    fattest = 0.25 if digit in (1, 7) else 0.17
+    return _draw(_STYLES[digit][rng.integers(len(_STYLES[digit]))], height, fattest, rng)
 
 
 def draw_doodle(height: int, rng: np.random.Generator) -> Array:
@@ -114,10 +124,10 @@ def draw_doodle(height: int, rng: np.random.Generator) -> Array:
         " | ".join(f"-20,{step * 100 // teeth} 120,{step * 100 // teeth}" for step in range(teeth)),
         points(int(rng.integers(16, 30)), " "),
     )
-    return _draw(shapes[rng.integers(len(shapes))], height, rng)
+    return _draw(shapes[rng.integers(len(shapes))], height, 0.15, rng)
 
 
-def _draw(style: str, height: int, rng: np.random.Generator) -> Array:
+def _draw(style: str, height: int, fattest: float, rng: np.random.Generator) -> Array:
     waves, phases = rng.normal(0, 3, (2, 2)), rng.uniform(0, 2 * np.pi, 2)
     sway, tremor = rng.uniform(0, 0.06, 2), rng.uniform(0.005, 0.03)
     angle, slant, breadth = rng.normal(0, 0.08), rng.normal(-0.07, 0.15), rng.uniform(0.42, 0.9)
@@ -136,7 +146,7 @@ def _draw(style: str, height: int, rng: np.random.Generator) -> Array:
             curves.append(_through(points) @ shape * height)
             corner = points[-1:]
 
-    thickness = max(1, round(height * np.exp(rng.uniform(np.log(0.015), np.log(0.15)))))
+    thickness = max(1, round(height * (0.015 + (fattest - 0.015) * rng.random() ** 1.6)))
     origin = np.concatenate(curves).min(axis=0) - thickness
     columns, rows = (np.concatenate(curves).max(axis=0) - origin + thickness + 1).astype(int)
     lines = [((curve - origin) * 2**_SUBPIXEL_BITS).astype(np.int32) for curve in curves]
