@@ -46,7 +46,7 @@ class Parity:
             raise ExportError(f"{graph.file} would hold {', '.join(sorted(forbidden))}: unroll it in the network")
         content = serialise(emulate_half(model))
         try:
-            session = open_session(content, self._weights, session_options(1))
+            session = open_session(content, self._weights, session_options(1, graph.target))
             found = self._encoder(session, graph) if graph.role == "encoder" else self._other(session, graph)
         except ExportError:
             raise

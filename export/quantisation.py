@@ -13,15 +13,17 @@ from onnx.utils import Extractor
 
 from capsserve.backends.batches import split
 from capsserve.backends.sessions import open_session, session_options
-from capsserve.cpus import usable_cores
 from capsserve.tensors import Floats
 
-from .convolutions import find_convolutions
+from .convolutions import Convolution, find_convolutions
 from .editing import Editor, attributes, serialise
 from .errors import ExportError
 
 _CHUNK = 16
 _SMALLEST_RANGE = 1e-6  # A dead filter has no range at all.
+_LEAST_SHARE = 0.05
+_LARGEST_BIAS = 2**30  # Leaves half of int32 to the products.
+_DIFFUSED = 0.9
 
 
 @dataclass(frozen=True)
@@ -39,42 +41,102 @@ TENSORRT_SCHEME = Scheme(unsigned=False, largest_weight=127, integer_results=Fal
 def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
     """`model` has its constants folded. Each activation's range is the one that it takes on `images`."""
     edit = Editor(model)
-    layers = [layer for layer in find_convolutions(edit) if not layer.is_thin]
-    if not layers:
+    convolutions = find_convolutions(edit)
+    wide = [layer for layer in convolutions if not layer.is_thin]
+    if not wide:
         raise ExportError("this network has no convolution wide enough to gain from int8: use fp32 or fp16")
-    names = [layer.input for layer in layers] + [layer.output for layer in layers if scheme.integer_results]
-    steps = {
-        name: _step(*extent, scheme)
-        for name, extent in _measure_ranges(model, list(dict.fromkeys(names)), images).items()
-    }
-    stored = {tensor.name: tensor for tensor in model.graph.initializer}
-    by_kernel = {layer.kernel: layer for layer in layers}
+    names = [layer.input for layer in wide] + [layer.output for layer in wide if scheme.integer_results]
+    ranges = _measure_ranges(model, list(dict.fromkeys(names)), images)
+    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    owed = _equalise(edit, convolutions, arrays, ranges)
+    steps = {name: _step(float(extent.min()), float(extent.max()), scheme) for name, extent in ranges.items()}
+
+    replaced = {}
+    for layer in convolutions:
+        kernel = arrays[layer.kernel]
+        scales = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), _SMALLEST_RANGE) / scheme.largest_weight
+        if layer.is_thin:
+            replaced[layer.kernel] = edit.constant(kernel)
+        else:
+            integers = _round_kernel(kernel / scales[:, None, None, None], scheme.largest_weight)
+            replaced[layer.kernel] = _dequantised(edit, integers, scales)
+        if layer.bias and (layer.is_thin or not scheme.integer_results):
+            replaced[layer.bias] = edit.constant(arrays[layer.bias])
+        elif layer.bias:
+            scales = scales * steps[layer.input][0]
+            integers = np.rint(arrays[layer.bias] / scales).clip(-_LARGEST_BIAS, _LARGEST_BIAS).astype(np.int32)
+            replaced[layer.bias] = _dequantised(edit, integers, scales)
 
     for node in edit.nodes:
-        inputs: list[str] = list(node.input)
-        if node.op_type == "Conv" and inputs[1] in by_kernel:
-            kernel, *bias = (numpy_helper.to_array(stored[name]) for name in inputs[1:])
-            scales = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), _SMALLEST_RANGE) / scheme.largest_weight
-            inputs[1] = _integers(edit, kernel, scales, np.int8)
-            if bias and scheme.integer_results:
-                inputs[2] = _integers(edit, bias[0], scales * steps[inputs[0]][0], np.int32)
+        inputs = [replaced.get(name, name) for name in node.input]
         outputs = [f"{name}.exact" if name in steps else name for name in node.output]
         edit.keep(helper.make_node(node.op_type, inputs, outputs, domain=node.domain, **attributes(node)))
         for name in filter(steps.__contains__, node.output):
-            edit("DequantizeLinear", edit("QuantizeLinear", f"{name}.exact", *steps[name]), *steps[name], output=name)
+            rounded = edit("QuantizeLinear", f"{name}.exact", *steps[name])
+            if name in owed:
+                edit("Mul", edit("DequantizeLinear", rounded, *steps[name]), owed[name][:, None, None], output=name)
+            else:
+                edit("DequantizeLinear", rounded, *steps[name], output=name)
     return edit.finish()
 
 
-def _measure_ranges(model: ModelProto, names: list[str], images: Floats) -> dict[str, tuple[float, float]]:
+def _measure_ranges(model: ModelProto, names: list[str], images: Floats) -> dict[str, Floats]:
+    """Each channel's lowest and highest value, [2, channels]."""
     probe = Extractor(model).extract_model(["image"], names)
-    session = open_session(serialise(probe), b"", session_options(usable_cores()))
-    extents = np.array(
-        [
-            [(value.min(), value.max()) for value in session.run(names, {"image": piece})]
-            for piece in split(images, _CHUNK)
-        ]
-    )
-    return dict(zip(names, zip(extents[..., 0].min(axis=0), extents[..., 1].max(axis=0), strict=True), strict=True))
+    session = open_session(serialise(probe), b"", session_options(1))
+    lows, highs = [], []
+    for piece in split(images, _CHUNK):
+        values = session.run(names, {"image": piece})
+        lows.append([value.min(axis=(0, 2, 3)) for value in values])
+        highs.append([value.max(axis=(0, 2, 3)) for value in values])
+    return {
+        name: np.stack([np.min([low[index] for low in lows], 0), np.max([high[index] for high in highs], 0)])
+        for index, name in enumerate(names)
+    }
+
+
+def _equalise(
+    edit: Editor, convolutions: list[Convolution], arrays: dict[str, Floats], ranges: dict[str, Floats]
+) -> dict[str, Floats]:
+    """All channels share one step, so rescale each, in `arrays` and `ranges`, to use more of the levels.
+
+    Where a convolution comes next, it undoes the factors, which are then chosen to even out its weights as much as
+    the activations. The other factors are returned, for the graph to multiply by.
+    """
+    owed = {}
+    followers = {layer.input: layer for layer in convolutions if len(edit.readers(layer.input)) == 1}
+    for layer in convolutions:
+        if layer.output not in ranges:
+            continue
+        factors = _floored(np.abs(ranges[layer.output]).max(axis=0))
+        if follower := followers.get(layer.output):
+            factors = np.sqrt(factors / _floored(np.abs(arrays[follower.kernel]).max(axis=(0, 2, 3))))
+            arrays[follower.kernel] = arrays[follower.kernel] * factors[:, None, None]
+        else:
+            owed[layer.output] = factors
+        ranges[layer.output] = ranges[layer.output] / factors
+        arrays[layer.kernel] = arrays[layer.kernel] / factors[:, None, None, None]
+        if layer.bias:
+            arrays[layer.bias] = arrays[layer.bias] / factors
+    return owed
+
+
+def _floored(reach: Floats) -> Floats:
+    """A channel that the calibration images barely touch keeps some room for other images."""
+    floored: Floats = np.maximum(reach, max(_LEAST_SHARE * reach.max(), _SMALLEST_RANGE))
+    return floored
+
+
+def _round_kernel(kernel: Floats, largest: int) -> NDArray[np.int8]:
+    """Neighbouring taps see much the same input, so each one's rounding error is handed on to the next ones."""
+    wanted = np.pad(kernel, [(0, 0), (0, 0), (0, 1), (0, 1)])
+    integers = np.empty(kernel.shape, np.int8)
+    for row, column in np.ndindex(kernel.shape[2:]):
+        integers[..., row, column] = np.rint(wanted[..., row, column]).clip(-largest, largest)
+        share = (wanted[..., row, column] - integers[..., row, column]) * _DIFFUSED / 2
+        wanted[..., row + 1, column] += share
+        wanted[..., row, column + 1] += share
+    return integers
 
 
 def _step(lowest: float, highest: float, scheme: Scheme) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -86,8 +148,6 @@ def _step(lowest: float, highest: float, scheme: Scheme) -> tuple[NDArray[Any], 
     return np.array(scale, np.float32), np.array(round(-lowest / scale), np.uint8)
 
 
-def _integers(edit: Editor, values: Floats, scales: Floats, dtype: type[np.signedinteger[Any]]) -> str:
+def _dequantised(edit: Editor, integers: NDArray[Any], scales: Floats) -> str:
     """With one scale for each output channel."""
-    steps = np.rint(values.astype(np.float64) / scales.reshape(-1, *[1] * (values.ndim - 1)))
-    integers = steps.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
-    return edit("DequantizeLinear", integers, scales.astype(np.float32), np.zeros(len(scales), dtype), axis=0)
+    return edit("DequantizeLinear", integers, scales, np.zeros(len(scales), integers.dtype), axis=0)

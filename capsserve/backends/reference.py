@@ -20,7 +20,7 @@ REFERENCE_FILE = "reference.safetensors"
 
 # Bounds on `differences`. A network with hard gates jumps where rounding flips one, so one image in sixteen may
 # pass its precision's bound, up to a second that still catches a row with another image's answer.
-TOLERANCES: dict[Precision, float] = {"fp32": 1e-4, "fp16": 0.02, "int8": 0.15}
+TOLERANCES: dict[Precision, float] = {"fp32": 1e-4, "fp16": 0.02, "int8": 0.1}
 OUTLIER_SHARE = 1 / 16
 OUTLIER_TOLERANCE = 0.3
 

@@ -9,7 +9,7 @@ import onnxruntime
 
 from capsserve.bundle import WEIGHTS_FILE, Bundle
 from capsserve.errors import BackendError, BundleError
-from capsserve.graphs import Graph, Role
+from capsserve.graphs import Graph, Role, Target
 from capsserve.tensors import Floats, Outputs
 
 from .base import one_line
@@ -21,12 +21,14 @@ CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4  # Errors reach us as exceptions; logged as well, they would bury our one line.
 
 
-def session_options(threads: int) -> Any:
+def session_options(threads: int, target: Target = "cpu") -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _FATAL_ONLY
-    # Spinning workers gain a few percent on an idle machine and take cores from decoding on a busy one.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Long enough to bridge the gap between two operators. Any longer takes cores from decoding.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "100")
+    if target != "cpu":  # A GPU's int8 weights use all 8 bits, which overflow the fast kernels of x86 without VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return options
 
 
@@ -84,8 +86,9 @@ class Sessions:
         key = graph.file, threads
         with self._locks[graph.file]:
             if key not in self._open:
+                options = session_options(threads, graph.target)
                 try:
-                    self._open[key] = open_session(self._contents[graph.file], self._weights, session_options(threads))
+                    self._open[key] = open_session(self._contents[graph.file], self._weights, options)
                 except Exception as error:  # ONNX Runtime's exceptions have no base class of their own.
                     raise BundleError(
                         f"ONNX Runtime cannot open {self._folder / graph.file} ({one_line(error)}): export it again"
