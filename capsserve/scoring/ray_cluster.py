@@ -33,6 +33,8 @@ def import_ray(address: str | None) -> None:
     if address is None:
         # Despite its name this holds on Linux too: the node takes the loopback address. Ray reads it on import.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    # Else every actor pool prints a false alarm about restarts (ray-project/ray#57733).
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     with needs_extra("ray", "--runner ray"):
         import_module("ray.data")
 

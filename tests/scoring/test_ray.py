@@ -1,5 +1,3 @@
-import os
-import subprocess
 import sys
 
 import pytest
@@ -8,7 +6,7 @@ from capsserve.errors import CapsserveError, UsageError
 from capsserve.scoring.ray_runner import Pool, plan_pool
 from capsserve.scoring.runners import Compute, open_runner
 from tests.scoring.support import started
-from tests.support import ROOT, require_program
+from tests.support import ROOT
 
 CPU_NODES = [{"CPU": 4.0}, {"CPU": 3.0}, {}]
 GPU_NODES = [{"CPU": 4.0}, {"CPU": 16.0, "GPU": 2.0}, {"CPU": 6.0, "GPU": 1.0}]
@@ -47,17 +45,6 @@ def test_a_pool_that_could_never_start_is_refused(compute, cause):
 def test_wrong_runner_options_are_refused(name, address, device, cause):
     with pytest.raises(UsageError, match=cause):
         open_runner(name, address, "digits", Compute(device=device))
-
-
-@pytest.fixture(scope="module")
-def only_loopback():
-    """The start of a command that runs in a new network namespace."""
-    bring_up = ["sh", "-c", f'{require_program("ip")} link set lo up && exec "$@"', "sh"]
-    for flags in (["--net"], ["--net", "--map-root-user"]):
-        command = [require_program("unshare"), *flags, *bring_up]
-        if subprocess.run([*command, "true"], capture_output=True, check=False).returncode == 0:
-            return command
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)("cannot make a network namespace")
 
 
 @pytest.mark.slow
