@@ -70,7 +70,7 @@ class Image:
     def change(self, script, *mounts):
         """What RUN does. `mounts` are folders of this machine, seen read-only at the same paths."""
         index = {name: value for name, value in os.environ.items() if _INDEX_VARIABLES.fullmatch(name)}
-        command = [*self._sandbox(mounts), "sh", "-c", script]
+        command = [*self._sandbox(mounts), "--chdir", self.workdir, "sh", "-c", script]
         result = subprocess.run(command, env=index | self.env, capture_output=True, text=True, check=False)
         assert result.returncode == 0, f"{script}\n{result.stdout}\n{result.stderr}"
         return result.stdout
@@ -116,7 +116,7 @@ class Image:
         uid, gid = self.user.split(":")
         command = [require_program("bwrap"), "--unshare-user", "--uid", uid, "--gid", gid, "--unshare-pid"]
         command += ["--die-with-parent", "--bind", self.root, "/", "--proc", "/proc"]
-        command += ["--tmpfs", "/tmp", "--tmpfs", "/dev/shm", "--chdir", self.workdir]
+        command += ["--tmpfs", "/tmp", "--tmpfs", "/dev/shm"]
         for option, paths in [("--ro-bind-try", [*_BASE_IMAGE, *mounts]), ("--dev-bind", _DEVICES)]:
             command += [part for path in paths for part in (option, path, path)]
         return command

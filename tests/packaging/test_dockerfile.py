@@ -77,3 +77,11 @@ def test_the_cpu_image_holds_only_pinned_packages_that_any_user_can_read(builder
     assert not [package for package in installed if re.match(r"(torch|onnx|ray|pytest)==", package)]
     modes = {path: path.lstat().st_mode for path in image.path("/opt").rglob("*")}
     assert not [path for path, mode in modes.items() if not mode & stat.S_IROTH]
+
+
+@pytest.mark.slow
+def test_the_settings_of_the_tensorrt_image_never_serve_from_the_cpu(builder, data):
+    variables = dict(pair.split("=") for pair in dict(STAGES["tensorrt"][1])["ENV"].split())
+    with builder.build("cpu").start(data, **variables) as container:
+        assert container.process.wait() == 1
+    assert container.output.startswith("error: cannot run digits on a GPU")
