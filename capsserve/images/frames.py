@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from .lines import Line, erase_lines, measure_line
-from .planes import Array, disc, runs
+from .planes import Array, disc, runs, stroke_width
 
 _SHORTEST = 14  # Pixels.
 _STEEPEST = 0.27  # The slope of a page that is turned by 15 degrees.
@@ -19,41 +19,39 @@ _FEWEST_DOTS = 7
 @dataclass(frozen=True)
 class _Page:
     contrast: Array
-    inked: Array
+    threshold: float  # The lowest contrast of print.
 
     def sweep(self, line: Line, offsets: Array, lean: float = 0.0) -> Array:
-        """Whether there is ink at these distances below each point of a level line: [offsets, points]."""
+        """The contrast at these distances below each point of a level line: [offsets, points]."""
         along = line.span / line.length
         steps = offsets[:, None, None] * (along[::-1] * (-1, 1) + lean * along)
         across = (line.points + steps).astype(np.float32)
-        return cv2.remap(self.inked, across[..., 0], across[..., 1], cv2.INTER_NEAREST) > 0
+        return cv2.remap(self.contrast, across[..., 0], across[..., 1], cv2.INTER_LINEAR)
 
     def leaves_picture(self, point: Array) -> bool:
-        return bool(min(point[0], self.inked.shape[1] - 1 - point[0]) < 3)
+        return bool(min(point[0], self.contrast.shape[1] - 1 - point[0]) < 3)
 
 
 def erase_frames(contrast: Array, faintest: float) -> Array:
     """`faintest` is the lowest contrast that is not noise."""
     threshold = max(faintest, 0.1 * float(contrast.max()))
-    # A line ends where it falls well below its own crest, however blurred it is.
-    inked = (contrast > threshold) & (contrast > 0.3 * cv2.dilate(contrast, np.ones((3, 3), np.uint8)))
-    page = _Page(contrast, inked.view(np.uint8))
-    _, labels, stats, centres = cv2.connectedComponentsWithStats(page.inked, connectivity=8)
+    page = _Page(contrast, threshold)
+    _, labels, stats, centres = cv2.connectedComponentsWithStats((contrast > threshold).view(np.uint8), connectivity=8)
     frames: list[Line] = []
     lone: list[Line] = []
     for label in (1 + np.argsort(-stats[1:, 2])[:_MOST_SHAPES]).tolist():
         left, top, width, height, _ = stats[label].tolist()
         if width >= _SHORTEST:
             bars = _find_bars(page, labels[top : top + height, left : left + width] == label, (left, top))
-            frame = _boxes(page, bars) + _combs(page, bars)
+            boxes = _boxes(page, bars)
+            frame = boxes + [line for bar in bars for line in _comb(page, bar, in_box=bar in boxes)]
             frames += frame
-            lone += [bar for bar in bars if bar not in frame and bar.evenness > 0.4]
+            lone += [bar for bar in bars if bar not in frame and bar.evenness > (0.7 if frame else 0.4)]
     lines = frames + _underlines(contrast, frames, lone, threshold)
     if dots := _dotted_line(stats, centres):
-        contrast = contrast * (
-            cv2.dilate(np.isin(labels, dots).view(np.uint8), disc(2)) <= (inked & ~np.isin(labels, dots))
-        )
-    return _sweep_up(erase_lines(contrast, lines), lines, threshold) if lines else contrast
+        dotted = np.isin(labels, dots)
+        contrast = contrast * ((cv2.dilate(dotted.view(np.uint8), disc(2)) == 0) | ((labels > 0) & ~dotted))
+    return _erased(contrast, lines, faintest) if lines else contrast
 
 
 def _find_bars(page: _Page, shape: Array, origin: tuple[int, int]) -> list[Line]:
@@ -70,12 +68,12 @@ def _find_bars(page: _Page, shape: Array, origin: tuple[int, int]) -> list[Line]
 
     bars = []
     for first, last in runs(loose.mean(axis=1) > 0.55)[:_MOST_BARS]:
-        cover = levelled[first:last].sum(axis=1, dtype=np.float32) ** 4 + 1e-6
-        middle = float(cover @ np.arange(first, last) / cover.sum())
+        cover = levelled[first:last].sum(axis=1)
+        middle = first + float(np.flatnonzero(cover >= 0.95 * cover.max()).mean())
         for start, stop in runs(loose[round(middle)] > 0):
             if stop - start >= _SHORTEST:
                 ends = np.array([(x, middle - lift + slope * x) for x in (start, stop - 1)]) + origin
-                bar = measure_line(page.contrast, ends[0], ends[1], min(last - first, 12) + slack)
+                bar = measure_line(page.contrast, ends[0], ends[1], min(last - first, 12) + slack + 1)
                 if bar and bar.evenness > 0.2 and bar.width < 0.15 * bar.length:
                     bars.append(bar)
     return bars
@@ -98,9 +96,9 @@ def _best_slope(x: Array, y: Array) -> float:
 def _boxes(page: _Page, bars: list[Line]) -> list[Line]:
     """Pairs of bars that walls join, with those walls."""
     lines: list[Line] = []
-    for top, bottom in combinations(bars, 2):
+    for top, bottom in combinations([bar for bar in bars if bar.evenness > 0.4], 2):
         height = float(bottom.points[:, 1].mean() - top.points[:, 1].mean())
-        same_ends = np.abs(top.points[[0, -1], 0] - bottom.points[[0, -1], 0]).max() < 0.4 * height
+        same_ends = np.abs(top.points[[0, -1], 0] - bottom.points[[0, -1], 0]).max() < 2 + 0.15 * height
         if height < max(_SHORTEST, 7 * bottom.width) or not same_ends or not top.is_printed_like(bottom, 2):
             continue
         walls = _walls(page, bottom, height * bottom.span[0] / bottom.length)
@@ -122,16 +120,22 @@ def _walls(page: _Page, floor: Line, height: float) -> list[Line]:
         floor, points=np.concatenate([floor.points[0] - margin[::-1], floor.points, floor.points[-1] + margin])
     )
     rises = -np.arange(round(0.12 * height), round(0.88 * height))
-    cover = np.stack([page.sweep(wider, rises, lean).mean(axis=0) for lean in leans])
+    # Each column's contrast over nearly all of its height.
+    levels = np.stack([np.sort(page.sweep(wider, rises, lean), axis=0)[len(rises) // 12] for lean in leans])
+    level = levels.max(axis=0)
+    crests = (level > 0.45 * floor.level) & (level >= 0.93 * cv2.dilate(level[None], np.ones((1, 5), np.uint8))[0])
     walls = []
-    for start, stop in runs(cover.max(axis=0) > 0.95):
-        lean = int(np.argmax((cover[:, start:stop] > 0.95).sum(axis=1)))
-        foot = wider.points[start:stop][cover[lean, start:stop] > 0.95].mean(axis=0)
+    for start, stop in runs(crests):
+        lean = int(np.argmax(levels[:, start:stop].sum(axis=1)))
+        foot = wider.points[start:stop].mean(axis=0)
         head = foot - height * (along[::-1] * (-1, 1) + leans[lean] * along)
         wall = measure_line(page.contrast, foot, head, round(2 * floor.width) + 2)
         if wall and wall.evenness > 0.2 and wall.is_printed_like(floor, 2.5):
             walls.append(wall)
-    return _without_ones(walls, height)
+    if not walls:
+        return []
+    first, last = (min(walls, key=lambda wall: abs(wall.points[0, 0] - x)) for x in floor.points[[0, -1], 0])
+    return _without_ones(walls[walls.index(first) : walls.index(last) + 1], height)
 
 
 def _without_ones(walls: list[Line], height: float) -> list[Line]:
@@ -155,24 +159,37 @@ def _between(bar: Line, walls: list[Line], end: int) -> list[Line]:
     return [replace(bar, points=np.stack([tip, post])) for tip, post, side in joins if (post - tip)[0] * side > 2]
 
 
-def _combs(page: _Page, bars: list[Line]) -> list[Line]:
-    """Bars with ticks at their ends or at even steps along them, and those ticks."""
+def _comb(page: _Page, bar: Line, in_box: bool) -> list[Line]:
+    """A bar with ticks at its ends or at even steps along it, and those ticks; nothing for any other bar."""
+    if bar.evenness <= 0.3 or (in_box and bar.length < 2 * _SHORTEST + 16 * bar.width):
+        return []
     lines: list[Line] = []
-    for bar in bars:
-        for side in (-1, 1):
-            ticks = _ticks(page, bar, side) if bar.evenness > 0.3 else []
-            at_ends = [t for t in ticks if np.abs(t.points[0, 0] - bar.points[[0, -1], 0]).min() < 2 + 1.5 * bar.width]
-            bracket = len(at_ends) == 2 and side < 0 and _as_tall(*at_ends) and at_ends[0].length < 1.6 * bar.length
-            if (teeth := _teeth(bar, ticks)) or (bracket and bar.width < 0.1 * bar.length):
-                lines += [bar, *teeth, *at_ends]
+    for side in (-1, 1):
+        ticks = _ticks(page, bar, side)
+        at_ends = [tick for tick in ticks if np.abs(tick.points[0, 0] - bar.points[[0, -1], 0]).min() < 2 + bar.width]
+        paired = not in_box and len(at_ends) == 2 and _as_tall(*at_ends)
+        if teeth := _teeth(bar, ticks):
+            lines += [bar, *teeth, *at_ends]
+        if paired and (lid := _lid(page, bar, *at_ends)):
+            lines += [bar, lid, *at_ends]
+        elif paired and side < 0 and max(at_ends[0].length / 1.6, 10 * bar.width) < bar.length:
+            lines += [bar, *at_ends]
     return lines
+
+
+def _lid(page: _Page, bar: Line, first: Line, last: Line) -> Line | None:
+    """The fourth side of a box, which writing may hide too well for it to be found by itself."""
+    heads = [tick.points[-1] - tick.span / tick.length * (bar.width / 2 + 1) for tick in (first, last)]
+    lid = replace(bar, points=np.linspace(heads[0], heads[1], len(bar.points)))
+    roomy = min(first.length, bar.length) > 8 * bar.width and bar.evenness > 0.5
+    return lid if roomy and (page.sweep(lid, np.arange(-1, 2)).max(axis=0) > page.threshold).mean() > 0.95 else None
 
 
 def _ticks(page: _Page, bar: Line, side: int) -> list[Line]:
     """Lines printed as the bar is that stand square on it: above it for a side of -1, below it for 1."""
     clear = bar.width / 2 + 1
-    inked = page.sweep(bar, side * np.arange(min(round(1.6 * bar.length), page.inked.shape[0])))
-    heights = np.cumprod(inked, axis=0).sum(axis=0)
+    inked = page.sweep(bar, side * np.arange(min(round(1.6 * bar.length), page.contrast.shape[0])))
+    heights = np.cumprod(inked > page.threshold, axis=0).sum(axis=0)
     normal = side * bar.span[::-1] * (-1, 1) / bar.length
     ticks = []
     for start, stop in runs(heights > clear + max(3.0, bar.width)):
@@ -219,23 +236,37 @@ def _underlines(contrast: Array, frames: list[Line], lone: list[Line], threshold
     """The bars that are not strokes of a digit: they are too long for it, or lie under it and reach past it."""
     if not lone:
         return []
-    rest = _sweep_up(erase_lines(contrast, frames + lone), frames + lone, threshold)
-    marks = cv2.connectedComponentsWithStats((rest > threshold).view(np.uint8), connectivity=8)[2][1:]
+    rest = _erased(contrast, frames + lone, threshold)
+    gap = np.ones((2 * round(max(bar.width for bar in lone)) + 5, 1), np.uint8)
+    rejoined = cv2.morphologyEx((rest > threshold).view(np.uint8), cv2.MORPH_CLOSE, gap, borderValue=(0,))
+    marks = cv2.connectedComponentsWithStats(rejoined, connectivity=8)[2][1:]
     left, top, width, height = marks[marks[:, 3] > 0.4 * marks[:, 3].max(initial=0), :4].T
-    underlines = []
-    for bar in lone:
+    if not len(height):
+        return lone
+    level = float(np.quantile(rest[rest > threshold], 0.85))
+    pen = replace(lone[0], width=stroke_width((rest / level).clip(0, 1)), level=level)
+
+    def is_underline(bar: Line) -> bool:
         start, stop = bar.points[[0, -1], 0]
         below = np.interp(left + width / 2, *bar.points.T) - top
         over = (left < stop) & (left + width > start) & (below > -0.5 * height) & (below < 1.7 * height)
-        size = height[over].max() if over.any() else height.max(initial=0)
-        if bar.length > 1.7 * size:
-            underlines.append(bar)
-        elif over.any() and (below[over] > 0.8 * height[over]).all():
-            overhang = min(left[over].min() - start, stop - (left + width)[over].max())
-            apart = (below[over] > height[over] + bar.width + 2).all()
-            if bar.length > (0.5 if apart else 0.9) * size and overhang > (-0.1 if apart else 0.1) * size:
-                underlines.append(bar)
-    return underlines
+        if not over.any():
+            return bool(bar.length > 1.4 * height.max())
+        size = height[over].max()
+        overhang = min(left[over].min() - start, stop - (left + width)[over].max()) / size
+        length = bar.length / size
+        if length > (1.3 if over.sum() > 1 else 2.4):
+            return True
+        if (below[over] < 0.8 * height[over]).any():
+            return bool(length > 1.7)
+        if (below[over] > height[over] + bar.width + 2).all():
+            return bool(length > 0.5 and overhang > -0.1)
+        # One digit stands on it, so it may be the base of a 2, above all if the same pen could have drawn it.
+        if bar.is_printed_like(pen, 1.35):
+            return bool(length > 1.4 and overhang > 0.2)
+        return bool(length > 1.7 or (length > 0.9 and overhang > 0.1))
+
+    return [bar for bar in lone if is_underline(bar)]
 
 
 def _dotted_line(stats: Array, centres: Array) -> list[int]:
@@ -251,8 +282,10 @@ def _dotted_line(stats: Array, centres: Array) -> list[int]:
     return small[on_line].tolist() if even.sum() >= max(_FEWEST_DOTS - 2, 0.6 * len(gaps)) else []
 
 
-def _sweep_up(contrast: Array, lines: list[Line], threshold: float) -> Array:
-    """Remove what erased lines leave behind: corners, ragged edges and the ripples of JPEG."""
+def _erased(contrast: Array, lines: list[Line], faintest: float) -> Array:
+    """Without the lines, and without what they leave behind: corners, ragged edges and the ripples of JPEG."""
+    contrast = erase_lines(contrast, lines)
+    threshold = max(faintest, 0.06 * max(line.level for line in lines))
     zone = np.zeros(contrast.shape, np.uint8)
     for line in lines:
         reach = line.width / 2 + 2.5 + (0.03 * line.length if line.upright else 0)

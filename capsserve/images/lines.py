@@ -1,7 +1,7 @@
 """Printed straight lines: measure one, and take it out from under the writing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -46,23 +46,29 @@ def measure_line(contrast: Array, start: Array, end: Array, reach: int) -> Line 
     points = start + along[:, None] * (end - start)
     offsets = np.arange(-reach, reach + 1)
 
-    def strip() -> Array:
+    def measure(points: Array) -> tuple[Line, Array]:
         across = (points + offsets[:, None, None] * normal).astype(np.float32)
-        return cv2.remap(contrast, across[..., 0], across[..., 1], cv2.INTER_LINEAR)
+        samples = cv2.remap(contrast, across[..., 0], across[..., 1], cv2.INTER_LINEAR)
+        profile = _usual(samples)
+        middle, width, level = _crest(profile)
+        near = np.abs(offsets + reach - middle) < width / 2 + 1.5
+        evenness = float((np.abs(samples[near] - profile[near, None]).max(axis=0) < 0.3 * level).mean())
+        return Line(points + (middle - reach) * normal, width, level, evenness), samples
 
-    stretches = max(2, round(length / _STRETCH))
-    middles = [_crest(_usual(part))[0] - reach for part in np.array_split(strip(), stretches, axis=1)]
-    bend = np.polyfit((np.arange(stretches) + 0.5) / stretches, middles, min(1 + stretches // 5, 4))
-    points = points + np.polyval(bend, along)[:, None] * normal
-
-    samples = strip()
-    profile = _usual(samples)
-    middle, width, level = _crest(profile)
-    if level < 0.02 or width > reach + 1:
+    line, samples = measure(points)
+    if line.evenness < 0.85:
+        stretches = max(2, round(length / _STRETCH))
+        middles = [_crest(_usual(part))[0] - reach for part in np.array_split(samples, stretches, axis=1)]
+        bend = np.polyfit((np.arange(stretches) + 0.5) / stretches, middles, min(1 + stretches // 5, 4))
+        bent, _ = measure(points + np.polyval(bend, along)[:, None] * normal)
+        line = bent if bent.evenness > line.evenness + 0.05 else line
+    if line.level < 0.02 or line.width > reach + 1:
         return None
-    near = np.abs(np.arange(len(profile)) - middle) < width / 2 + 1.5
-    evenness = float((np.abs(samples[near] - profile[near, None]).max(axis=0) < 0.3 * level).mean())
-    return Line(points + (middle - reach) * normal, width, level, evenness)
+    # Sampling between two pixels flattens a thin line, so its height is taken from the pixels themselves.
+    beside = (line.points + np.array([-0.45, 0.45])[:, None, None] * normal).astype(np.float32)
+    crests = cv2.remap(contrast, beside[..., 0], beside[..., 1], cv2.INTER_NEAREST).max(axis=0)
+    level = max(line.level, float(np.quantile(crests, 0.35)))
+    return replace(line, level=level, width=line.width * line.level / level)
 
 
 def erase_lines(contrast: Array, lines: Sequence[Line]) -> Array:
@@ -78,23 +84,21 @@ def erase_lines(contrast: Array, lines: Sequence[Line]) -> Array:
     fringed = [np.maximum(plane, 0.6 * cv2.dilate(plane, _SQUARE)) for plane in drawn]
     expected = sum(np.maximum(plane, 0.35 * cv2.dilate(plane, _SQUARE)) for plane in fringed)
 
-    # Writing shows as ink that the line does not explain. Across the line from such ink, all is kept.
-    nearby_level = cv2.dilate(drawn.max(axis=0), _SQUARE, iterations=4)
-    written = (contrast - 1.15 * expected > 0.25 * nearby_level + 0.02).view(np.uint8)
-    reach = round(float(np.median([line.width for line in lines])) / 2) + 2
-    across = np.ones((2 * reach + 1, 1), np.uint8)
-    kept = ((cv2.dilate(written, across) > 0) | (fringed[0] == 0)) & (
-        (cv2.dilate(written, across.T) > 0) | (fringed[1] == 0)
-    )
-    in_fringe = (expected > 0) & (fringed[0] + fringed[1] == 0)
-    kept &= ~in_fringe | (cv2.dilate(written, _SQUARE) > 0)
-    erased: Array = contrast * kept
+    # Writing shows as ink that the line does not explain. From there it is grown back across the line.
+    nearby_level = cv2.dilate(drawn.max(axis=0), _SQUARE, iterations=2)
+    written = contrast * ((expected == 0) | (contrast - 1.15 * expected > 0.25 * nearby_level))
+    steps = round(float(np.median([line.width for line in lines])) / 2) + 3
+    for plane, step in zip(drawn, (_SQUARE[:, :1], _SQUARE[:1]), strict=True):
+        allowed = contrast * (cv2.dilate(plane, _SQUARE, iterations=2) > 0)
+        for _ in range(steps):
+            written = np.maximum(written, np.minimum(cv2.dilate(written, step), allowed))
+    erased: Array = written
     return erased
 
 
 def _usual(samples: Array) -> Array:
     """The cross-section that most of the samples have at least, which leaves the writing out."""
-    rank = samples.shape[1] * 3 // 10
+    rank = samples.shape[1] // 4
     return np.partition(samples, rank, axis=1)[:, rank]
 
 

@@ -16,16 +16,19 @@ def _survey(pixels: Array) -> Array:
 
 def isolate_sheet(pixels: Array) -> Array:
     """Where a whole sheet lies on a table, or a picture in a frame, paint its surroundings in its own colour."""
-    survey = _survey(pixels)
+    survey = cv2.medianBlur(_survey(pixels), 5)  # Without thin lines, so that a printed box is no edge.
     light = _light_part(survey)
     inner = light if rim(light).mean() < 0.5 else 1 - light
-    if not 0.1 < inner.mean() < 0.98 or rim(inner).mean() > 0.4 or _steepness(survey, inner) < 0.3:
+    if not 0.1 < inner.mean() < 0.98 or rim(inner).mean() > 0.4:
         return pixels
     areas = np.sort(cv2.connectedComponentsWithStats(inner, connectivity=4)[2][1:, 4])
     if len(areas) > 1 and areas[-2] > 0.4 * areas[-1]:  # The cells of a form.
         return pixels
     hull = cv2.convexHull(largest_outline(inner))
-    sheet = cv2.erode(cv2.fillConvexPoly(np.zeros_like(inner), hull, (1,)), _SQUARE, iterations=2)
+    filled = cv2.fillConvexPoly(np.zeros_like(inner), hull, (1,))
+    if _steepness(survey, filled) < 0.4 or _step(survey, filled) < 25:  # A patch of light has no edge.
+        return pixels
+    sheet = cv2.erode(filled, _SQUARE, iterations=2)
     short, long = sorted(cv2.minAreaRect(hull)[1])
     four_cornered = cv2.contourArea(hull) > 0.85 * short * long
     # The last two tests tell a sheet from a fat 1 and from a square 0.
@@ -61,7 +64,12 @@ def ink_contrast(pixels: Array, smoothing: float) -> Array:
     cropped = _writing_touches_border(survey)
     if smoothing:
         pixels = cv2.GaussianBlur(pixels, (0, 0), smoothing)
-    paper = _paper_under(pixels, _paper_window(survey, cropped), cropped)
+    window = _paper_window(survey, cropped)
+    # Thin print may outweigh the writing, and a window fitted to it would hollow out fat strokes.
+    without_print = cv2.medianBlur(survey, 5)
+    if cv2.subtract(_paper_under(without_print, _WINDOWS[3], cropped), without_print).max() > 0.5 * survey.mean():
+        window = max(window, min(_paper_window(without_print, cropped), 1.8 * _WINDOWS[2]))
+    paper = _paper_under(pixels, window, cropped)
     # Shadow dims ink and paper alike, hence a ratio. The floor keeps noise in the darkest parts from counting.
     floor = max(0.6 * float(survey.mean()), 32.0)
     ratio = cv2.divide(cv2.subtract(paper, pixels), np.maximum(paper, np.uint8(floor)), dtype=cv2.CV_32F)

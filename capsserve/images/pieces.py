@@ -12,7 +12,7 @@ from .strokes import Strokes
 
 # Lengths are in digit heights, and costs in units of log-likelihood.
 _CUT_FROM = 0.8  # Narrower ink is left whole.
-_USUAL_WIDTH, _WIDEST, _WIDEST_PAIR = 1.0, 1.5, 2.1
+_USUAL_WIDTH, _WIDEST, _WIDEST_PAIR = 1.05, 1.5, 2.1
 _CUTS_PER_HEIGHT = 3
 _CUT_COST = 1.0  # For each end of a piece that was cut.
 _JOIN_COST = 1.0
@@ -50,8 +50,10 @@ def divide(row: Row) -> list[tuple[Piece, Array]]:
                 break
             if cuts and not only_way and (joining or width > _WIDEST or height < 0.5):
                 continue
-            shared = _CUT_COST * cuts + 10 * max(0.0, 0.75 - height)
-            as_digit = shared + joining + 5 * max(0.0, width - _USUAL_WIDTH)
+            # A sliver of any digit looks like a 1, and narrow ink is seldom two digits.
+            narrowness = 5 * max(0.0, 0.5 - width) + 4 * max(0.0, 1.1 - row.digits[owners[stop]].width / row.height)
+            shared = (_CUT_COST + narrowness) * cuts + 10 * max(0.0, 0.75 - height)
+            as_digit = shared + joining + 9 * max(0.0, width - _USUAL_WIDTH)
             as_pair = shared + _PAIR_COST + 6 * max(0.0, 0.9 - width) if not (cuts or joining) else np.inf
             piece = Piece(start, stop, row.page.in_picture(strokes.box), as_digit, as_pair, not (cuts or joining))
             pieces.append((piece, _ink(strokes, row.page.contrast)))

@@ -73,9 +73,26 @@ def _marks_of(page: Page) -> tuple[Array, list[Mark]]:
     if not marks:
         return contrast, []
     level, reach = marks[0].level, 2 * round(0.12 * marks[0].height) + 3
-    nearby = cv2.dilate(contrast, np.ones((reach, reach), np.uint8)).clip(0.5 * level, 1.1 * level)
+    nearby = cv2.dilate(contrast, np.ones((reach, reach), np.uint8)).clip(0.2 * level, 1.1 * level)
     labels, marks = find_marks(contrast, np.maximum(0.3 * nearby, page.faintest), _MOST_MARKS)
-    return labels, [mark for mark in marks if mark.level > 0.33 * level]
+    if not marks:
+        return labels, []
+    # Much fainter marks are mostly dirt and ruling, but one of a digit's size may be written with another pen.
+    faint = [mark for mark in marks if mark.level <= 0.33 * level]
+    digits = [
+        mark
+        for mark in faint
+        if mark.level > max(0.08 * level, 2 * page.faintest)
+        and 0.55 < mark.height / marks[0].height < 1.7
+        and (marks[0].at_border or not mark.at_border)
+    ]
+    parts = [mark for mark in faint if any(_is_part_of(mark, digit) for digit in digits)]
+    return labels, [mark for mark in marks if mark.level > 0.33 * level or mark in parts]
+
+
+def _is_part_of(mark: Mark, digit: Mark) -> bool:
+    near = abs(mark.centre - digit.centre) < 0.7 * digit.height and abs(mark.middle - digit.middle) < digit.height
+    return near and mark.level > 0.6 * digit.level and mark.size > 0.2 * digit.height
 
 
 def _stands(mark: Mark, labels: Array) -> bool:
@@ -92,7 +109,8 @@ def _follow(seed: Mark, marks: list[Mark]) -> list[Mark]:
         nearest = min(line, key=lambda other: abs(other.centre - mark.centre))
         step = mark.centre - nearest.centre
         size = max(mark.height, nearest.height)
-        if abs(mark.middle - nearest.middle - _slope(line) * step) < min(0.5 * size + 0.12 * abs(step), 0.9 * size):
+        drop = mark.middle - nearest.middle
+        if min(abs(drop), abs(drop - _slope(line) * step)) < min(0.55 * size + 0.15 * abs(step), 0.95 * size):
             line.append(mark)
     return sorted(line, key=lambda mark: mark.centre)
 

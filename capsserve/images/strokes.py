@@ -116,14 +116,17 @@ def _is_sign(part: Strokes, digits: list[Strokes], height: float, pen: float) ->
     depth = _depth(part, height)
     if len(part.x) < max(0.5 * min(pen, 0.1 * height) ** 2, 3) or (part.size < 0.2 * height and abs(depth) > 0.7):
         return False
+    if abs(depth) > 0.4 and min(part.width, part.height) < 0.6 * pen:  # What is left of a printed line.
+        return False
     inside = any(part.overlap(digit) >= part.width for digit in digits)
     return part.size >= 0.25 * height or (depth > 0.25 if inside else depth > -0.35)
 
 
 def _is_slash(mark: Strokes, digits: list[Strokes], pen: float) -> bool:
-    """A straight, leaning stroke that is taller than any digit. A 1 is not."""
-    others = [digit.height for digit in digits if digit is not mark]
-    if len(others) < 2 or mark.height < 1.25 * float(np.median(others)):
+    """A straight, leaning stroke between digits that is taller than they are. A 1 is not."""
+    others = [digit for digit in digits if digit is not mark]
+    between = others and min(other.box for other in others) < mark.box < max(other.box for other in others)
+    if not between or mark.height < 1.25 * np.median([min(other.size, 1.3 * other.height) for other in others]):
         return False
     lean, offset = np.polyfit(mark.y, mark.x, 1)
     return bool(abs(lean) > 0.15 and np.std(mark.x - lean * mark.y - offset) < 0.4 * pen + 0.015 * mark.height)

@@ -1,0 +1,1 @@
+"""How well pictures are read: `python -m benchmarks.reading.pictures` and `python -m benchmarks.reading.rows`."""
