@@ -6,10 +6,13 @@ own HTTP routes can reach it.
 """
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -19,93 +22,127 @@ from capsserve.tensors import Floats, Outputs, slice_outputs
 from .metrics import ModelMetrics
 
 
+@dataclass(frozen=True)
+class Lanes:
+    """A back end that runs `count` groups of `width` images side by side, and a partial group no faster."""
+
+    width: int = 1
+    count: int = 1
+
+
 @dataclass(eq=False)
 class _Job:
-    waiting: Floats  # The rows that no batch has taken yet.
+    rows: Floats
     answer: asyncio.Future[Outputs]
-    queued_at: float | None  # Until its first batch.
-    total_rows: int
-    done_rows: int = 0
-    parts: list[Outputs] = field(default_factory=list)
+    queued_at: float
+    taken: int = 0
+    done: int = 0
+    parts: dict[int, Outputs] = field(default_factory=dict)  # By first row: batches may end out of order.
+
+    @property
+    def waiting(self) -> int:
+        return len(self.rows) - self.taken
 
 
-_Batch = list[tuple[_Job, Floats]]
+_Batch = list[tuple[_Job, int, int]]  # Of each job, the rows from and to.
 
 
 class Batcher:
-    """Runs the model in a thread that starts the next batch without waiting for the event loop."""
+    """Runs the model in threads that start the next batch without waiting for the event loop."""
 
-    def __init__(self, run: Callable[[Floats], Outputs], max_batch: int, metrics: ModelMetrics) -> None:
+    def __init__(self, run: Callable[[Floats], Outputs], max_batch: int, lanes: Lanes, metrics: ModelMetrics) -> None:
         self._run = run
         self._max_batch = max_batch
+        self._lanes = lanes
         self._metrics = metrics
         self._jobs: list[_Job] = []
+        self._busy_lanes = 0
         self._changed = threading.Condition(threading.Lock())
-        threading.Thread(target=self._keep_running, name="batcher", daemon=True).start()
+        for _ in range(lanes.count):
+            threading.Thread(target=self._keep_running, name="batcher", daemon=True).start()
 
     async def infer(self, rows: Floats) -> Outputs:
         """Cancelling this call drops the rows that have not run yet."""
         if not len(rows):
             return self._run(rows)
-        job = _Job(rows, asyncio.get_running_loop().create_future(), time.perf_counter(), len(rows))
+        job = _Job(rows, asyncio.get_running_loop().create_future(), time.perf_counter())
         with self._changed:
             self._jobs.append(job)
-            self._changed.notify()
+            self._wake_if_due()
         return await job.answer
 
     def _keep_running(self) -> None:
         while True:
-            self._run_batch(self._next_batch())
+            with self._changed:
+                while not (size := self._size_after_pruning()):
+                    self._changed.wait()
+                batch = self._take_batch(size)
+                lanes = math.ceil(size / self._lanes.width)
+                self._busy_lanes += lanes
+                self._wake_if_due()
+            self._run_batch(batch)
+            del batch  # An idle thread would keep its last requests in memory.
+            with self._changed:
+                self._busy_lanes -= lanes
 
-    def _next_batch(self) -> _Batch:
+    def _wake_if_due(self) -> None:
+        if self._next_size():
+            self._changed.notify()
+
+    def _size_after_pruning(self) -> int:
+        self._jobs = [job for job in self._jobs if job.waiting and not job.answer.done()]
+        return self._next_size()
+
+    def _next_size(self) -> int:
+        """An idle model starts at once. Beyond that only full lanes run; the rest fills up for the next batch."""
+        width, free = self._lanes.width, self._lanes.count - self._busy_lanes
+        if free <= 0:
+            return 0
+        waiting = min(self._max_batch, sum(job.waiting for job in islice(self._jobs, 2 * self._max_batch)))
+        if self._busy_lanes:
+            return width * min(free, waiting // width)
+        return waiting - waiting % (width * free) or waiting
+
+    def _take_batch(self, size: int) -> _Batch:
         """Half goes to the oldest requests and the rest to the smallest, so neither large nor small ones starve."""
-        with self._changed:
-            while not self._drop_finished():
-                self._changed.wait()
-            batch = list(_take(self._jobs, (self._max_batch + 1) // 2))
-            room = self._max_batch - sum(len(rows) for _, rows in batch)
-            return [*batch, *_take(sorted(self._jobs, key=lambda job: len(job.waiting)), room)]
-
-    def _drop_finished(self) -> list[_Job]:
-        self._jobs = [job for job in self._jobs if len(job.waiting) and not job.answer.done()]
-        return self._jobs
+        oldest = list(_take(self._jobs, (size + 1) // 2))
+        return [*oldest, *_take(sorted(self._jobs, key=lambda job: job.waiting), size // 2)]
 
     def _run_batch(self, batch: _Batch) -> None:
         started = time.perf_counter()
         outcome: Outputs | Exception
         try:
-            outcome = self._run(np.concatenate([rows for _, rows in batch]))
+            outcome = self._run(np.concatenate([job.rows[start:stop] for job, start, stop in batch]))
         except Exception as error:
             outcome = error
-        loop = batch[0][0].answer.get_loop()
-        if not loop.is_closed():
+        with suppress(RuntimeError):  # The loop has closed.
+            loop = batch[0][0].answer.get_loop()
             loop.call_soon_threadsafe(self._deliver, batch, outcome, started, time.perf_counter() - started)
 
     def _deliver(self, batch: _Batch, outcome: Outputs | Exception, started: float, seconds: float) -> None:
-        stop = 0
-        for job, rows in batch:
-            start, stop = stop, stop + len(rows)
-            if job.queued_at is not None:
+        end = 0
+        for job, start, stop in batch:
+            begin, end = end, end + stop - start
+            if start == 0:
                 self._metrics.queue_seconds.observe(started - job.queued_at)
-                job.queued_at = None
             if job.answer.done():
                 continue
             if isinstance(outcome, Exception):
                 job.answer.set_exception(outcome)
                 continue
-            job.parts.append(slice_outputs(outcome, start, stop))
-            job.done_rows += len(rows)
-            if job.done_rows == job.total_rows:
-                job.answer.set_result(join(job.parts))
-        self._metrics.batch_size.observe(stop)
+            job.parts[start] = slice_outputs(outcome, begin, end)
+            job.done += stop - start
+            if job.done == len(job.rows):
+                job.answer.set_result(join(job.parts[first] for first in sorted(job.parts)))
+        self._metrics.batch_size.observe(end)
         self._metrics.inference_seconds.observe(seconds)
 
 
-def _take(jobs: Iterable[_Job], room: int) -> Iterator[tuple[_Job, Floats]]:
+def _take(jobs: Iterable[_Job], room: int) -> Iterator[tuple[_Job, int, int]]:
     for job in jobs:
         if not room:
             return
-        if len(job.waiting):
-            rows, job.waiting = job.waiting[:room], job.waiting[room:]
-            room -= len(rows)
-            yield job, rows
+        if count := min(room, job.waiting):
+            job.taken += count
+            room -= count
+            yield job, job.taken - count, job.taken

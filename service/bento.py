@@ -12,9 +12,9 @@ from starlette.types import Receive, Scope, Send
 
 from capsserve.errors import CapsserveError
 
+from .loading import load_models
 from .ports import reserve_grpc_port
 from .runtime import Runtime
-from .served import load_models
 from .settings import load_settings
 
 # BentoML's command line reads this switch, and keeps the answer, before it imports capsserve, which sets it.
@@ -23,7 +23,7 @@ do_not_track.cache_clear()
 _settings = load_settings()
 
 
-class _Service(bentoml.Service[Any]):
+class _Service(bentoml.Service[Any]):  # type: ignore[misc]
     runtime: Runtime
 
     def to_asgi(self, is_main: bool = True) -> Any:
@@ -59,7 +59,7 @@ class CapsServe:
     bento_service: _Service  # BentoML sets this.
 
     @bentoml.on_deployment  # type: ignore[untyped-decorator]
-    def check() -> None:  # type: ignore[misc]
+    def check() -> None:
         """`bentoml serve` runs this once. It would restart a worker that cannot start for ever."""
         try:
             reserve_grpc_port(_settings).close()
@@ -67,10 +67,10 @@ class CapsServe:
         except CapsserveError as error:
             raise SystemExit(f"error: {error}") from None
 
-    @bentoml.on_startup
+    @bentoml.on_startup  # type: ignore[untyped-decorator]
     async def start(self) -> None:
         await self.bento_service.runtime.start()
 
-    @bentoml.on_shutdown
+    @bentoml.on_shutdown  # type: ignore[untyped-decorator]
     async def stop(self) -> None:
         await self.bento_service.runtime.stop()

@@ -10,9 +10,10 @@ from capsserve.images.settings import Limits
 
 from . import metrics
 from .errors import Refusal
+from .loading import load_models
 from .logs import Log
 from .offload import Offload
-from .served import ServedModel, load_models
+from .served import ServedModel
 from .settings import Settings
 
 MODEL_VERSION = "1"

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from typing import Any
 
 import grpc
@@ -31,7 +31,7 @@ class GrpcApp:
         self._engine = engine
         settings = engine.settings
         self._reading = asyncio.Semaphore(max(1, settings.upload_bytes // settings.max_request_bytes // 2))
-        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self._health = health.aio.HealthServicer()
         self._server = grpc.aio.server(
             options=[
                 ("grpc.max_receive_message_length", settings.max_request_bytes),
@@ -40,12 +40,14 @@ class GrpcApp:
                 ("grpc.http2.bdp_probe", 0),
                 # Pings find the callers that vanished without closing their connection.
                 ("grpc.keepalive_time_ms", 60_000),
+                # A client looks for new replicas only when its connection ends. Calls in flight are not cut.
+                ("grpc.max_connection_age_ms", 300_000),
                 ("grpc.server_handshake_timeout_ms", int(1000 * settings.read_timeout)),
             ]
         )
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, self._handlers())])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(_Reflection(engine), self._server)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(_Reflection(engine), self._server)  # type: ignore[no-untyped-call]
 
     async def start(self) -> None:
         settings = self._engine.settings
@@ -160,17 +162,18 @@ class GrpcApp:
         return self._engine.ready
 
 
-class _Reflection(reflection.aio.ReflectionServicer):  # type: ignore[name-defined,misc]
+class _Reflection(reflection.aio.ReflectionServicer):
     def __init__(self, engine: Engine) -> None:
         super().__init__([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], pool=POOL)
         self._engine = engine
 
-    async def ServerReflectionInfo(self, requests: AsyncIterable[Any], context: _Context) -> AsyncIterator[Any]:
+    async def ServerReflectionInfo(self, requests: AsyncIterable[Any], context: Any) -> Any:
         try:
             self._engine.authenticate(_headers(context))
         except Refusal as refusal:
             await context.abort(grpc.StatusCode[refusal.grpc_status], str(refusal))
-        async for response in super().ServerReflectionInfo(requests, context):
+        responses: Any = super().ServerReflectionInfo(requests, context)  # Its stub takes it for a coroutine.
+        async for response in responses:
             yield response
 
 

@@ -27,9 +27,9 @@ _TYPED_FIELDS = {"INT32": "int_contents", "FP32": "fp32_contents", "BYTES": "byt
 def _build_pool() -> descriptor_pool.DescriptorPool:
     pool = descriptor_pool.DescriptorPool()
     compiled = (Path(__file__).with_name("assets") / "inference.binpb").read_bytes()
-    pool.Add(descriptor_pb2.FileDescriptorSet.FromString(compiled).file[0])  # type: ignore[no-untyped-call]
+    pool.Add(descriptor_pb2.FileDescriptorSet.FromString(compiled).file[0])
     for module in (health_pb2, reflection_pb2):  # Reflection describes every service from this one pool.
-        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)  # type: ignore[no-untyped-call]
+        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
     return pool
 
 
@@ -37,7 +37,7 @@ POOL = _build_pool()
 
 
 def message_class(name: str) -> Any:
-    descriptor = POOL.FindMessageTypeByName(f"inference.{name}")  # type: ignore[no-untyped-call]
+    descriptor = POOL.FindMessageTypeByName(f"inference.{name}")
     return message_factory.GetMessageClass(descriptor)
 
 

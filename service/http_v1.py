@@ -49,7 +49,11 @@ async def _answer(request: Request, contents: Contents, query: dict[str, object]
     if not call.images:
         raise UsageError('the request holds no picture: send a file as the body, as a form or as {"image": BASE64}')
     options = wanted.read_options(
-        engine.limits, poses=wanted.poses, reconstructions=wanted.reconstructions, crop=wanted.crop
+        engine.limits,
+        poses=wanted.poses,
+        reconstructions=wanted.reconstructions,
+        crop=wanted.crop,
+        uncertainty=wanted.uncertainty,
     )
     predictions = await model.read_pictures(contents.uploads, options)
     return await engine.offload.convert(lambda: _respond(model, predictions), answer_memory(predictions))
@@ -71,6 +75,7 @@ def _describe(model: ServedModel) -> dict[str, object]:
         "digit_counts": manifest.digit_counts,
         "rows": model.offers(ReadOptions(digits="row")),
         "reconstructions": model.offers(ReadOptions(reconstructions=True)),
+        "uncertainty": model.offers(ReadOptions(uncertainty=True)),
         "backend": model.backend.name,
         "device": model.backend.device,
     }

@@ -162,6 +162,7 @@ def _answer_schemas() -> _Json:
         "text": _STRING | {"description": "Of a row or a field: its labels, joined."},
         "digit_confidences": _array(_NUMBER) | {"description": "Of a row."},
         "fields": {"type": "object", "additionalProperties": _ref("Prediction"), "description": "By region."},
+        "uncertainty": _NUMBER | {"description": "0 to 1: how far the answer moves between draws of the routing."},
         "poses": _array(_array(_NUMBER)),
         "reconstructions": _array(image),
         "crop": image,
@@ -174,6 +175,7 @@ def _answer_schemas() -> _Json:
         "digit_counts": _array(_INTEGER),
         "rows": _BOOLEAN,
         "reconstructions": _BOOLEAN,
+        "uncertainty": _BOOLEAN,
         "backend": _STRING,
         "device": _STRING,
     }

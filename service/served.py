@@ -1,22 +1,23 @@
 """A model in service: its bounded queue, its batcher and its metrics. Every protocol comes through here."""
 
-import io
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
 from capsserve.decisions import NO_DIGIT, Decisions
 from capsserve.errors import UsageError
+from capsserve.graphs import PAD_MULTIPLE
 from capsserve.images.prepare import Prepared
-from capsserve.model import Model, prepare_picture
+from capsserve.model import Model
 from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
 from capsserve.tensors import Floats, Outputs, fit_batch
+from capsserve.uncertainty import spread
 
-from .batcher import Batcher
+from .batcher import Batcher, Lanes
 from .decoding import Upload, prepare_group
 from .errors import Refusal
 from .metrics import ModelMetrics
@@ -31,19 +32,11 @@ _BYTES_PER_NUMBER = 32  # As JSON text, which is copied twice on its way out.
 _BYTES_PER_PREDICTION = 4096  # For everything but its arrays.
 
 
-def load_models(settings: Settings) -> list[Model]:
-    """Load, check and warm up every model."""
-    models: dict[str, Model] = {}
-    for wanted in dict.fromkeys(settings.model):
-        model = Model(wanted, settings.backend, settings.device, settings.worker_threads)
-        other = models.setdefault(model.manifest.name, model)
-        if other is not model:
-            raise UsageError(
-                f"{other.bundle.folder} and {model.bundle.folder} are both named {model.manifest.name!r}: "
-                'change "name" in the model.json of one'
-            )
-        _warm_up(model, settings.max_batch)
-    return list(models.values())
+@dataclass(frozen=True)
+class TensorAnswer:
+    outputs: Outputs
+    decisions: Decisions
+    uncertainty: Floats  # Empty unless it was asked for.
 
 
 def reads_pieces(options: ReadOptions) -> bool:
@@ -71,7 +64,7 @@ class ServedModel:
         self._settings = settings
         self._offload = offload
         self._metrics = ModelMetrics(model)
-        self._batcher = Batcher(model.run, settings.max_batch, self._metrics)
+        self._batcher = Batcher(model.run, settings.max_batch, _lanes(model, settings), self._metrics)
         self._queued_images = 0
 
     def offers(self, options: ReadOptions) -> bool:
@@ -102,7 +95,7 @@ class ServedModel:
             raise Refusal(error.code, error.message)
         return predictions
 
-    async def read_tensor(self, batch: Floats, options: ReadOptions) -> tuple[Outputs, Decisions]:
+    async def read_tensor(self, batch: Floats, options: ReadOptions) -> TensorAnswer:
         if reads_pieces(options):
             raise UsageError("a tensor is not searched for writing: send a row or a form as input encoded")
         options.check(self.manifest)
@@ -110,19 +103,26 @@ class ServedModel:
             size = self.manifest.input_size
             rows = await self._offload.convert(lambda: fit_batch(batch, size), len(batch) * self.image_bytes)
             outputs = await self._batcher.infer(rows)
+            uncertainty = np.empty(0, np.float32)
+            if options.uncertainty and len(rows):
+                memory = self._answering_memory(rows, options)
+                uncertainty = await self._offload.run(lambda: spread(self.backend.draws(rows)), memory)
         decisions = self._model.decide(outputs["scores"], options)
         for digits, confidence in zip(decisions.digits.tolist(), decisions.confidence.tolist(), strict=True):
             self._metrics.count_answer([digit for digit in digits if digit != NO_DIGIT], confidence)
-        return outputs, decisions
+        return TensorAnswer(outputs, decisions, uncertainty)
 
     async def _read_group(self, group: list[Prepared], options: ReadOptions, own_places: int) -> list[Prediction]:
         rows = self._model.stack(group)
         with self._place_in_queue(max(0, len(rows) - len(group)), own_places):
             outputs = await self._batcher.infer(rows)
-            # The decoder network is inference too, so it leaves the event loop however little there is to draw.
-            may_draw = options.reconstructions or reads_pieces(options)
-            run = self._offload.run if may_draw else self._offload.convert
-            return await run(lambda: self._model.answer(group, outputs, options), 4 * rows.nbytes)
+            # Where answering runs further graphs, it leaves the event loop however few the images are.
+            runs_graphs = options.reconstructions or options.uncertainty or reads_pieces(options)
+            run = self._offload.run if runs_graphs else self._offload.convert
+            return await run(lambda: self._model.answer(group, outputs, options), self._answering_memory(rows, options))
+
+    def _answering_memory(self, rows: Floats, options: ReadOptions) -> int:
+        return 4 * rows.nbytes * (self.manifest.architecture.draws if options.uncertainty else 1)
 
     @contextmanager
     def _place_in_queue(self, images: int, own_places: int = 0) -> Iterator[None]:
@@ -142,14 +142,9 @@ class ServedModel:
             self._metrics.queue_depth.set(self._queued_images)
 
 
-def _warm_up(model: Model, max_batch: int) -> None:
-    """Graphs, buffers and image decoders are set up on first use, which should not be a caller's."""
-    manifest = model.manifest
-    sizes = {1, max_batch, *(graph.min_batch for graph in manifest.graphs if graph.min_batch < max_batch)}
-    for size in sorted(sizes):
-        outputs = model.run(np.zeros((size, *manifest.input_size), np.float32))
-    if manifest.architecture.decoder:
-        model.reconstruct(outputs["poses"][0], [0])
-    photo = io.BytesIO()
-    Image.radial_gradient("L").save(photo, "JPEG")
-    model.read([prepare_picture(photo.getvalue(), manifest, ReadOptions())], ReadOptions())
+def _lanes(model: Model, settings: Settings) -> Lanes:
+    """The tuned CPU graphs pad each thread's share of a batch. Other back ends get one batch of any size at a time."""
+    on_cpu_graphs = (model.backend.name, model.backend.device) == ("onnxruntime", "cpu")
+    if on_cpu_graphs and any(graph.pad for graph in model.manifest.graphs):
+        return Lanes(PAD_MULTIPLE, max(1, min(settings.worker_threads, settings.max_batch // PAD_MULTIPLE)))
+    return Lanes()

@@ -21,24 +21,24 @@ _PREFIX = "CAPSSERVE_"
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, frozen=True, allow_inf_nan=False)
 
-    model: Annotated[tuple[str, ...], NoDecode] = Field(("digits",), min_length=1)
+    model: Annotated[tuple[str, ...], NoDecode] = Field(default=("digits",), min_length=1)
     host: str = "127.0.0.1"
-    port: int = Field(3000, ge=0, le=65535)
-    grpc_port: int = Field(8001, ge=0, le=65535)
-    workers: int = Field(1, ge=1)
+    port: int = Field(default=3000, ge=0, le=65535)
+    grpc_port: int = Field(default=8001, ge=0, le=65535)
+    workers: int = Field(default=1, ge=1)
     backend: str = "auto"
     device: str = "auto"
-    threads: int | None = Field(None, ge=1)  # For all workers together.
+    threads: int | None = Field(default=None, ge=1)  # For all workers together.
 
-    max_batch: int = Field(64, ge=1)  # Images.
-    max_queue: int = Field(4096, ge=1)  # Images, for each model in each worker.
-    max_images: int = Field(1024, ge=1)
-    max_request_mib: float = Field(32, gt=0, lt=2048)  # A protobuf message ends at 2 GiB.
-    max_megapixels: float = Field(120, gt=0)
-    decode_memory_mib: float = Field(1024, gt=0)  # For all workers together: half for uploads, half for pixels.
-    read_timeout: float = Field(20, gt=0, le=86400)  # Seconds, as are the next two.
-    shutdown_delay: float = Field(1, ge=0)
-    shutdown_timeout: float = Field(25, ge=0)
+    max_batch: int = Field(default=64, ge=1)  # Images.
+    max_queue: int = Field(default=4096, ge=1)  # Images, for each model in each worker.
+    max_images: int = Field(default=1024, ge=1)
+    max_request_mib: float = Field(default=32, gt=0, lt=2048)  # A protobuf message ends at 2 GiB.
+    max_megapixels: float = Field(default=120, gt=0)
+    decode_memory_mib: float = Field(default=1024, gt=0)  # For all workers together: half for uploads, half for pixels.
+    read_timeout: float = Field(default=20, gt=0, le=86400)  # Seconds, as are the next two.
+    shutdown_delay: float = Field(default=1, ge=0)
+    shutdown_timeout: float = Field(default=25, ge=0)
 
     api_key: SecretStr | None = None
     tls_cert: FilePath | None = None

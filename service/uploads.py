@@ -26,6 +26,7 @@ class PredictOptions(Parameters):
     model: str | None = Field(None, description="One of the loaded models. Default: the first.")
     poses: bool = Field(False, description="Add each class's pose.")
     reconstructions: bool = Field(False, description="Add each digit, redrawn alone.")
+    uncertainty: bool = Field(False, description="Add how far the answer moves between draws of the routing.")
     crop: bool = Field(False, description="Add what the model saw.")
 
 

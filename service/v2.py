@@ -10,13 +10,14 @@ import numpy as np
 
 from capsserve import __version__
 from capsserve.errors import UsageError
+from capsserve.options import ReadOptions
 from capsserve.tensors import Floats
 
 from .decoding import Upload
 from .engine import MODEL_VERSION, Call, Engine
 from .parameters import Parameters, validate
 from .served import ServedModel, answer_memory, reads_pieces
-from .v2_outputs import OUTPUT_TYPES, Tensor, output_shapes, tabulate_decisions, tabulate_predictions
+from .v2_outputs import DEFAULT_OUTPUTS, OUTPUT_TYPES, Tensor, output_shapes, tabulate_decisions, tabulate_predictions
 
 SERVER_METADATA = {
     "name": "capsserve",
@@ -43,9 +44,10 @@ class Inference:
 
 def model_metadata(model: ServedModel) -> dict[str, Any]:
     shapes = {"image": model.manifest.input_size, **output_shapes(model.manifest)}
+    offered = OUTPUT_TYPES if model.offers(ReadOptions(uncertainty=True)) else DEFAULT_OUTPUTS
     inputs, outputs = (
         [{"name": name, "datatype": kind, "shape": [-1, *shapes.get(name, ())]} for name, kind in types.items()]
-        for types in (INPUT_TYPES, OUTPUT_TYPES)
+        for types in (INPUT_TYPES, {name: OUTPUT_TYPES[name] for name in offered})
     )
     return {
         "name": model.name,
@@ -102,7 +104,7 @@ def chosen_outputs(outputs: Sequence[Any]) -> list[str]:
         if output.name not in OUTPUT_TYPES:
             raise UsageError(f"unknown output {output.name!r}: choose from {', '.join(OUTPUT_TYPES)}")
         _refuse_unsupported(output.parameters)
-    return list(dict.fromkeys(output.name for output in outputs) or OUTPUT_TYPES)
+    return list(dict.fromkeys(output.name for output in outputs) or DEFAULT_OUTPUTS)
 
 
 def check_count(shape: Sequence[int], found: int) -> None:
@@ -140,17 +142,16 @@ def describe_output(name: str, tensor: Tensor) -> dict[str, Any]:
 async def infer(engine: Engine, call: Call, request: Inference) -> dict[str, Tensor]:
     call.adopt_id(request.id)
     call.images = len(request.content)
-    options = validate(Parameters, request.parameters).read_options(engine.limits)
-    if "poses" in request.outputs and not reads_pieces(options):
+    model, wanted = request.model, request.outputs
+    options = validate(Parameters, request.parameters).read_options(engine.limits, uncertainty="uncertainty" in wanted)
+    if "poses" in wanted and not reads_pieces(options):  # Those of a row have another shape than the output.
         options = replace(options, poses=True)
-    model = request.model
     if isinstance(request.content, list):
         predictions = await model.read_pictures(request.content, options)
         return await engine.offload.convert(
-            lambda: tabulate_predictions(model.manifest, predictions, request.outputs), answer_memory(predictions)
+            lambda: tabulate_predictions(model.manifest, predictions, wanted), answer_memory(predictions)
         )
-    outputs, decisions = await model.read_tensor(request.content, options)
-    return tabulate_decisions(model.manifest, outputs, decisions, options, request.outputs)
+    return tabulate_decisions(model.manifest, await model.read_tensor(request.content, options), options, wanted)
 
 
 def _refuse_unsupported(parameters: Iterable[str] | None) -> None:

@@ -9,11 +9,13 @@ import orjson
 from numpy.typing import ArrayLike, NDArray
 
 from capsserve.answers import confidence_warnings
-from capsserve.decisions import MAX_DIGITS, NO_DIGIT, Decisions
+from capsserve.decisions import MAX_DIGITS, NO_DIGIT
 from capsserve.manifest import Manifest
 from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
-from capsserve.tensors import Floats, Integers, Outputs
+from capsserve.tensors import Floats, Integers
+
+from .served import TensorAnswer
 
 Tensor = NDArray[Any] | list[bytes]
 
@@ -26,7 +28,10 @@ OUTPUT_TYPES = {
     "details": "BYTES",
     "error": "BYTES",
     "warnings": "BYTES",
+    "uncertainty": "FP32",
 }
+# Uncertainty costs as much as many inferences, and few models have it.
+DEFAULT_OUTPUTS = [name for name in OUTPUT_TYPES if name != "uncertainty"]
 
 _DETAILS = ("boxes", "digit_confidences", "fields")
 
@@ -38,9 +43,10 @@ def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:
 
 
 def tabulate_decisions(
-    manifest: Manifest, outputs: Outputs, decisions: Decisions, options: ReadOptions, wanted: Sequence[str]
+    manifest: Manifest, answer: TensorAnswer, options: ReadOptions, wanted: Sequence[str]
 ) -> dict[str, Tensor]:
     """For a tensor, which needs no `Prediction` for each image."""
+    outputs, decisions = answer.outputs, answer.decisions
 
     def text(digits: list[int]) -> bytes:
         return "".join(manifest.labels[digit] for digit in digits if digit != NO_DIGIT).encode()
@@ -54,6 +60,7 @@ def tabulate_decisions(
         "details": lambda: [b""] * len(decisions.digits),
         "error": lambda: [b""] * len(decisions.digits),
         "warnings": lambda: [_as_json(confidence_warnings(each, options)) for each in decisions.confidence.tolist()],
+        "uncertainty": lambda: answer.uncertainty,
     }
     return {name: makers[name]() for name in wanted}
 
@@ -71,6 +78,7 @@ def tabulate_predictions(
         "details": lambda: [_details(each) for each in predictions],
         "error": lambda: [_as_json(each.error) for each in predictions],
         "warnings": lambda: [_as_json(each.warnings) for each in predictions],
+        "uncertainty": lambda: _stacked([each.uncertainty for each in predictions], ()),
     }
     return {name: makers[name]() for name in wanted}
 

@@ -29,7 +29,7 @@ def serve(settings: Settings, listener: socket.socket, on_ready: Callable[[], No
 
     _allow_many_connections()
     config = uvicorn.Config(
-        CapsServe.to_asgi(),
+        CapsServe.to_asgi(),  # type: ignore[attr-defined]
         http=Protocol,
         ws="none",
         lifespan="on",

@@ -15,7 +15,7 @@ class Peer:
         options.intra_op_num_threads = len(os.sched_getaffinity(0))
         self._session = onnxruntime.InferenceSession(os.environ["PEER_GRAPH"], options, ["CPUExecutionProvider"])
 
-    @bentoml.api(batchable=True, max_batch_size=64)
+    @bentoml.api(batchable=True, max_batch_size=64)  # type: ignore[untyped-decorator]
     def predict(self, image: np.ndarray) -> np.ndarray:
         scores: np.ndarray[Any, Any] = self._session.run(["scores"], {"image": image.astype(np.float32)})[0]
         return scores

@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import grpc
 import numpy as np
@@ -115,7 +116,7 @@ async def http_client(server: Server) -> AsyncIterator[Send]:
 @asynccontextmanager
 async def grpc_client(server: Server) -> AsyncIterator[Send]:
     async with grpc.aio.insecure_channel(server.grpc_address, [("grpc.enable_http_proxy", 0)]) as channel:
-        infer: Callable[[bytes], Awaitable[bytes]] = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+        infer: Any = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
 
         async def send(request: bytes) -> Reply:
             try:

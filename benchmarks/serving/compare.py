@@ -17,7 +17,7 @@ import orjson
 import uvloop
 
 from capsserve.export.samples import digit_sheet
-from capsserve.export.tracing import Reference
+from capsserve.export.stock import export_stock
 from capsserve.model import Model, prepare_picture
 from capsserve.options import ReadOptions
 from capsserve.tensors import Floats
@@ -65,7 +65,7 @@ def main() -> None:
     results: list[Result] = []
     with tempfile.TemporaryDirectory() as folder:
         graph = Path(folder) / "stock.onnx"
-        Reference(model.bundle).export_stock(graph)
+        export_stock(model.bundle, graph, half=False)
         os.sched_setaffinity(0, usable[arguments.cores :] or usable)
         for contender in _contenders(model, picture, batch, graph, pinned, arguments.triton_python):
             print(f"measuring {contender.name}", file=sys.stderr)

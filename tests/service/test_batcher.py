@@ -5,6 +5,7 @@ import socket
 import threading
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import uvicorn
 
 from benchmarks.serving import clients
 from benchmarks.serving.servers import HOST, free_ports
+from capsserve.graphs import PAD_MULTIPLE
+from capsserve.service.batcher import Batcher, Lanes
 from capsserve.service.engine import Engine
 from capsserve.service.grpc_app import GrpcApp
 from capsserve.service.http_app import build_http_app
@@ -54,7 +57,8 @@ def blanks(count):
 async def busy_service(**settings):
     """A service whose model is held up in a first request of one image."""
     log = Log()
-    engine = Engine(Settings(grpc_port=free_ports()[0], device="cpu", threads=1, access_log=False, **settings), log)
+    settings = {"grpc_port": free_ports()[0], "device": "cpu", "threads": 1, "access_log": False} | settings
+    engine = Engine(Settings(**settings), log)
     engine.ready = True
     model = engine.default_model
     gate = model.backend.infer = Gate(model.backend.infer)
@@ -112,13 +116,46 @@ def test_neither_large_nor_small_requests_starve():
         async with busy_service(max_batch=8) as service:
             large = await service.enqueue(service.http, blanks(40))
             small = [await service.enqueue(service.http, blanks(1)) for _ in range(12)]
-            batcher, taken = service.engine.default_model._batcher, []
-            run_batch = batcher._run_batch
-            batcher._run_batch = lambda batch: (taken.append([len(rows) for _, rows in batch]), run_batch(batch))
+            batcher = service.engine.default_model._batcher
+            batcher._run_batch = spy = Mock(wraps=batcher._run_batch)
             service.gate.opened.set()
             assert all(reply.ok for reply in await asyncio.gather(large, *small))
+            taken = [[stop - start for _, start, stop in call.args[0]] for call in spy.call_args_list]
             assert taken[:3] == [[4, 1, 1, 1, 1]] * 3
             assert service.gate.batches == [1, 8, 8, 8, 8, 8, 8, 4]
+
+    asyncio.run(scenario())
+
+
+def test_a_graph_that_pads_is_given_full_lanes():
+    async def scenario():
+        async with busy_service() as service:
+            task = await service.enqueue(service.http, blanks(2 * PAD_MULTIPLE + 3))
+            service.gate.opened.set()
+            assert (await task).ok
+            assert service.gate.batches == [1, 2 * PAD_MULTIPLE, 3]
+
+    asyncio.run(scenario())
+
+
+def test_a_second_lane_starts_when_it_is_full_and_parts_keep_their_order():
+    first_may_end, batches = threading.Event(), []
+
+    def run(batch):
+        batches.append(batch.tolist())
+        assert batch[0] or first_may_end.wait(PATIENCE)
+        return {"scores": batch, "poses": batch}
+
+    async def scenario():
+        batcher = Batcher(run, 4, Lanes(width=4, count=2), Mock())
+        large = asyncio.create_task(batcher.infer(np.arange(10)))
+        await until(lambda: len(batches) == 2)
+        await asyncio.sleep(0.05)
+        assert sorted(batches) == [[0, 1, 2, 3], [4, 5, 6, 7]]
+        assert (await batcher.infer(np.array([20, 21])))["scores"].tolist() == [20, 21]
+        first_may_end.set()
+        assert (await large)["scores"].tolist() == list(range(10))
+        assert batches[2:] == [[8, 9, 20, 21]]
 
     asyncio.run(scenario())
 
@@ -170,7 +207,7 @@ def test_the_pieces_of_a_row_take_places_in_the_queue():
             service.gate.opened.set()
             await until(lambda: not service.engine.open_calls)
             assert (await service.http(row)).ok
-            assert len(service.gate.batches) == 2
+            assert service.gate.batches[1] >= 12
 
     asyncio.run(scenario())
 

@@ -94,8 +94,8 @@ def test_sigterm_turns_readiness_off_and_finishes_what_was_accepted(start):
         raw_connection(server, upload[:-1]) as connection,
     ):
         call = channel.stream_unary(INFER).future(iter(messages.get, None))
-        call_after_it = channel.unary_unary(INFER)
-        assert call_after_it(clients.v2_grpc("digits", SEVEN))
+        infer = channel.unary_unary(INFER)
+        assert infer(clients.v2_grpc("digits", SEVEN))  # It follows `call` on one connection, so that was accepted.
         wait_until(lambda: server.metric("upload_bytes") == len(SEVEN) - 1)
 
         server.process.terminate()
@@ -105,7 +105,7 @@ def test_sigterm_turns_readiness_off_and_finishes_what_was_accepted(start):
         health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
         assert health.status == health.NOT_SERVING
         with pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
-            call_after_it(b"")
+            infer(b"")
 
         connection.sendall(upload[-1:])
         messages.put(clients.v2_grpc("digits", SEVEN))

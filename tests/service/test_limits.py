@@ -90,6 +90,7 @@ def test_limits_in_v2(triton, content, grpc_code):
     assert raised.value.status() == (f"StatusCode.{grpc_code}" if is_grpc else "413")
 
 
+@pytest.mark.slow
 def test_uploads_share_a_bounded_memory_which_small_ones_pass():
     large = SEVEN.ljust(MIB * 3 // 4, b"\0")
     with start_server(max_request_mib=1, decode_memory_mib=2, read_timeout=600) as server, http_client(server) as http:

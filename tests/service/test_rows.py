@@ -88,6 +88,7 @@ def test_a_template_in_v2_and_its_fields_in_the_metrics(server, triton, form):
     [
         ({"template": str(SAMPLES / "seven.png")}, "not JSON"),
         ({"template": '{"regions": [{"name": "a", "box": [0, 0, 0, 9]}]}'}, "regions.0.box"),
+        ({"template": '{"regions": [{"name": "a", "box": [0, 0, 9, 9]}], "\\ud800": 1}'}, "not valid"),
         ({"template": json.dumps(TEMPLATE), "digits": "1"}, "leave digits out"),
     ],
 )

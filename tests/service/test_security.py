@@ -13,6 +13,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
+from capsserve.service.http_app import ROUTES
 from tests.service.support import (
     SEVEN,
     assert_refused,
@@ -72,8 +73,6 @@ def test_http_needs_the_key(https, headers):
 
 
 def test_only_probes_and_the_page_are_open(https):
-    from capsserve.service.http_app import ROUTES
-
     statuses = {
         path: https.request(route.methods[0], path.format(model="digits")).status_code for path, route in ROUTES.items()
     }
@@ -101,9 +100,8 @@ def test_grpc_needs_the_key_except_for_probes(secured, certificate):
 def test_neither_port_speaks_plain_text_and_the_log_stays_clean(secured, https):
     with http_client(secured) as plain, pytest.raises(httpx.TransportError):
         plain.get("/livez")
-    with tritonclient.grpc.InferenceServerClient(secured.grpc_address) as plain:  # noqa: SIM117
-        with pytest.raises(InferenceServerException, match="UNAVAILABLE"):
-            plain.is_server_live()
+    with grpc.insecure_channel(secured.grpc_address) as channel, pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
+        health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
     https.post("/v1/predict", content=SEVEN, headers={"x-api-key": KEY, "x-request-id": "last"})
     wait_until(lambda: any(entry.get("request_id") == "last" for entry in log_entries(secured)))
     assert KEY not in secured.log.read_text()

@@ -20,9 +20,10 @@ INFER = "/v2/models/digits/infer"
 BLANK = np.zeros((1, 1, 28, 28), np.float32)
 
 
-def ask(triton, method, *arguments):
-    options = {"as_json": True} if isinstance(triton, tritonclient.grpc.InferenceServerClient) else {}
-    return getattr(triton, method)(*arguments, **options)
+def ask(owner, method, *arguments):
+    """Triton's HTTP client answers with JSON, and its gRPC client can be told to."""
+    options = {"as_json": True} if ".grpc." in type(owner).__module__ else {}
+    return getattr(owner, method)(*arguments, **options)
 
 
 def test_health(triton):
@@ -83,7 +84,7 @@ def test_ids_chosen_outputs_and_parameters(triton, mnist):
     for content in ([SEVEN], as_tensor(mnist[0][:1])):
         parameters = {"digits": 2, "min_confidence": "1"}
         result = triton_infer(triton, content, outputs=["warnings", "digits"], request_id="r-1", parameters=parameters)
-        response = ask(result, "get_response") if isinstance(result.get_response(), dict) else result.get_response(True)
+        response = ask(result, "get_response")
         assert (response["id"], response["model_name"]) == ("r-1", "digits")
         assert [each["name"] for each in response["outputs"]] == ["warnings", "digits"]
         assert (result.as_numpy("digits") >= 0).all()
