@@ -14,17 +14,17 @@ import numpy as np
 from capsserve.backends import BACKENDS, check_arguments
 from capsserve.backends.base import one_line
 from capsserve.backends.devices import find_gpu
-from capsserve.backends.engine_builder import TENSORRT, is_installed
+from capsserve.backends.engine_builder import RTX, TENSORRT, is_installed
 from capsserve.backends.reference import mismatch
 from capsserve.backends.sessions import encoders
 from capsserve.bundle import Bundle
 from capsserve.cli.terminal import table
 from capsserve.cpus import processor_name, usable_cores
-from capsserve.errors import BackendError, MissingExtraError, needs_extra
+from capsserve.errors import BackendError, needs_extra
 from capsserve.graphs import Precision, Target
 
 from .contenders import EAGER, STOCK, Contender, peak_memory
-from .settings import ExportSettings, default_precision
+from .settings import ExportSettings
 
 _TURNS = 5
 
@@ -45,7 +45,7 @@ class Row:
 
 
 class Bench:
-    """`failures` gathers the back ends that differed from PyTorch, or were asked for and did not run."""
+    """`failures` gathers the back ends that differed from PyTorch, or did not run."""
 
     def __init__(
         self,
@@ -79,31 +79,35 @@ class Bench:
                 contender: stack.enter_context(ProcessPoolExecutor(1, spawn))
                 for contender in self._contenders(bundle, scratch)
             }
-            rows = [row for size in self._sizes for row in self._race(bundle.manifest.name, workers, size)]
-        if all(row.backend in (STOCK, EAGER) for row in rows):
-            self.failures.append(f"no back end ran {bundle.manifest.name}: see the lines above")
-        return rows
+            return [row for size in self._sizes for row in self._race(bundle.manifest.name, workers, size)]
 
     def _contenders(self, bundle: Bundle, scratch: Path) -> list[Contender]:
         on_cpu = self._device == "cpu"
-        own = encoders(bundle)[0].precision
-        precision = self._precision or (own if on_cpu or own != "fp32" else default_precision("cuda"))
+        graph = encoders(bundle)[0]
+        precision = self._precision or ("fp16" if graph.target == "cpu" and not on_cpu else graph.precision)
         # The yardsticks have no int8, and a CPU gains nothing from float16.
         plain: Precision = "fp32" if on_cpu or precision == "fp32" else "fp16"
         found = []
-        with self._skipping(f"{STOCK} and {EAGER}"):
+        with self._skipping(f"{STOCK} and {EAGER}", ours=False):
             with needs_extra("train", "the comparison"):
                 from .stock import export_stock
             self._report(f"{bundle.manifest.name}: writing the {STOCK}")
             export_stock(bundle, scratch / "stock.onnx", half=plain == "fp16")
             for name in (STOCK, EAGER):
                 found.append(Contender(name, bundle.folder, self._device, plain, self._threads, scratch / "stock.onnx"))
-        for name in [self._backend] if self._backend != "auto" else ["onnxruntime"] if on_cpu else BACKENDS:
-            with self._skipping(name):
+        for name in self._back_ends():
+            with self._skipping(name, ours=True):
                 folder = self._exported(bundle, name, precision, scratch)
                 runs = plain if name == "torch" else precision
                 found.append(Contender(name, folder, self._device, runs, self._threads))
         return found
+
+    def _back_ends(self) -> list[str]:
+        """On a CPU the torch back end is PyTorch eager, which has its row already."""
+        if self._backend != "auto":
+            return [self._backend]
+        optional = {"tensorrt": is_installed(TENSORRT) or is_installed(RTX), "torch": is_installed("torch")}
+        return ["onnxruntime", *(name for name, installed in optional.items() if installed and self._device != "cpu")]
 
     def _exported(self, bundle: Bundle, backend: str, precision: Precision, scratch: Path) -> Path:
         """The bundle itself if it already is what this back end wants."""
@@ -123,7 +127,7 @@ class Bench:
         self._report(f"{model}: batch {size}")
         gaps = {}
         for contender, worker in workers.items():
-            with self._skipping(f"{contender.name} at batch {size}"):
+            with self._skipping(f"{contender.name} at batch {size}", ours=contender.name in BACKENDS):
                 gaps[contender] = worker.submit(contender.compare, size).result()
         runs: dict[Contender, list[float]] = {contender: [] for contender in gaps}
         for _ in range(_TURNS):
@@ -150,15 +154,12 @@ class Bench:
             )
 
     @contextmanager
-    def _skipping(self, what: str) -> Iterator[None]:
-        """What is not installed is only left out. A back end that is there and fails is a failure."""
+    def _skipping(self, what: str, ours: bool) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # A yardstick may run out of memory, in any library's way.
-            line = f"left out {what}: {one_line(error)}"
-            self._report(line)
-            absent = isinstance(error, MissingExtraError) or isinstance(error.__cause__, MissingExtraError)
-            if what.startswith(BACKENDS) and not what.startswith(EAGER) and not absent:
+        except Exception as error:  # Running out of memory, for one, takes each library's own form.
+            self._report(line := f"left out {what}: {one_line(error)}")
+            if ours:
                 self.failures.append(line)
 
 

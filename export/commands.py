@@ -33,9 +33,10 @@ def export(
     from capsserve.atomic import require_vacant
     from capsserve.bundle import open_bundle
 
-    from .settings import ExportSettings, default_precision
+    from .settings import ExportSettings
 
-    settings = ExportSettings(target, precision or default_precision(target), layout, calibration, max_batch, workspace)
+    precision = precision or ("fp32" if target == "cpu" else "fp16")
+    settings = ExportSettings(target, precision, layout, calibration, max_batch, workspace)
     source = open_bundle(model)
     require_vacant(out)
     with needs_extra("train", "export"):

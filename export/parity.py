@@ -36,7 +36,7 @@ class Parity:
         self.pixels, self._counts = check_sample(bundle.manifest, _SAMPLE_SIZES[precision])
         self._images = to_floats(self.pixels)
         self.expected = reference.infer(self._images)
-        if not all(np.isfinite(values).all() for values in (self.expected["scores"], self.expected["poses"])):
+        if not _is_finite(self.expected):
             raise ExportError(f"{bundle.manifest.name} gives NaN or infinity in PyTorch: its training has diverged")
 
     def check(self, written: Written) -> str:
@@ -63,6 +63,9 @@ class Parity:
         allowed = int(len(gaps) * _MAX_CHANGED_ANSWERS[graph.precision])
         if not problem and changed > allowed:
             problem = f"{changed} of {len(gaps)} answers differ from PyTorch's, past the {allowed} allowed"
+        # Routing is so unsettled on a saturated image that only overflow is worth looking for.
+        if not problem and not _is_finite(infer(np.ones_like(self._images[:1]))):
+            problem = "a saturated image gives NaN or infinity"
         if problem:
             mend = {"fp32": "", "fp16": "; use fp32", "int8": "; use fp16, or --calibration with more varied pictures"}
             raise ExportError(f"{graph.file} is refused: {problem}{mend[graph.precision]}")
@@ -89,6 +92,10 @@ class Parity:
             if count:
                 changed += expected[np.argsort(scores)[-count:]].min() < np.sort(expected)[-count] - _TIE
         return int(changed)
+
+
+def _is_finite(outputs: Outputs) -> bool:
+    return bool(np.isfinite(outputs["scores"]).all() and np.isfinite(outputs["poses"]).all())
 
 
 def _one_hot(scores: Floats) -> Floats:

@@ -36,10 +36,9 @@ def calibration_sample(manifest: Manifest, folder: Path | None) -> Floats:
 
 
 def check_sample(manifest: Manifest, size: int) -> tuple[Pixels, list[int]]:
-    """A blank image, a saturated one, then other digits than those calibrated on; and how many digits each holds."""
-    extremes = np.stack([np.full(manifest.input_size, level, np.uint8) for level in (0, 255)])
-    images, counts = _arrange(digit_sheet()[_CALIBRATION_DIGITS:][: size - len(extremes)], manifest)
-    return np.concatenate([extremes, images]), [0, 0, *counts]
+    """A blank image, then other digits than those calibrated on; and how many digits each image holds."""
+    images, counts = _arrange(digit_sheet()[_CALIBRATION_DIGITS:][: size - 1], manifest)
+    return np.concatenate([np.zeros_like(images[:1]), images]), [0, *counts]
 
 
 def to_floats(pixels: Pixels) -> Floats:

@@ -32,7 +32,3 @@ class ExportSettings:
     @property
     def builds_engine(self) -> bool:
         return self.target in ("tensorrt", "rtx")
-
-
-def default_precision(target: Target) -> Precision:
-    return "fp32" if target == "cpu" else "fp16"

@@ -92,12 +92,17 @@ def build_engine(
         profile.set_shape(image.name, *((batch, *tuple(image.shape)[1:]) for batch in (smallest, size, size)))
         require(config.add_optimization_profile(profile) >= 0, f"add a profile for batch {size}")
 
+    cache = None if library.name == RTX else _use_timings(library, config, timings)  # TensorRT-RTX times nothing.
+    engine = require(builder.build_serialized_network(network, config), "build the engine")
+    return bytes(engine), b"" if cache is None else bytes(cache.serialize())
+
+
+def _use_timings(library: Library, config: Any, timings: bytes) -> Any:
     cache = config.create_timing_cache(timings)
     if cache is None or not config.set_timing_cache(cache, False):  # Damaged, or measured on another GPU.
-        cache = require(config.create_timing_cache(b""), "make a timing cache")
-        require(config.set_timing_cache(cache, False), "use a timing cache")
-    engine = require(builder.build_serialized_network(network, config), "build the engine")
-    return bytes(engine), bytes(cache.serialize())
+        cache = library.require(config.create_timing_cache(b""), "make a timing cache")
+        library.require(config.set_timing_cache(cache, False), "use a timing cache")
+    return cache
 
 
 def _collecting_logger(api: Any, errors: list[str]) -> Any:

@@ -58,7 +58,8 @@ class EngineStore:
         model = onnx.load(self._bundle.folder / self._graph.file, load_external_data=False)
         graph = fold_constants(model, self._bundle.weights_path.read_bytes()).SerializeToString()
         engine, timings = build_engine(self._library, graph, self.settings, _read(self._timings), progress)
-        _keep(self._timings, timings)
+        if timings:
+            _keep(self._timings, timings)
         return engine
 
 

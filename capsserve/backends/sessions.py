@@ -28,7 +28,7 @@ def session_options(threads: int, target: Target = "cpu") -> Any:
     # Long enough to bridge the gap between two operators. Any longer takes cores from decoding.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "100")
     if target != "cpu":  # A GPU's int8 weights use all 8 bits, which overflow the fast kernels of x86 without VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
     return options
 
 

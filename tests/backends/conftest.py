@@ -1,0 +1,1 @@
+from tests.export.support import cache_folder, exported  # noqa: F401

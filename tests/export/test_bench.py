@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from capsserve.backends.reference import REFERENCE_FILE, read_reference, write_reference
+from capsserve.bundle import seal_bundle
+from tests.export.support import export, random_bundle, without_gpu
+from tests.support import assert_one_line_error, run_cli
+
+QUICKLY = "--seconds", 0, "--threads", 1, "--device", "cpu"
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    return export(random_bundle(tmp_path / "tiny"), tmp_path / "out")
+
+
+@pytest.mark.slow
+def test_bench_exports_checks_and_times_beside_the_yardsticks(tiny):
+    result = run_cli("bench", "-m", tiny.folder, "--batch", 1, "--batch", 20, "--precision", "fp16", "--json", *QUICKLY)
+    assert result.returncode == 0, result.stderr
+    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    kinds = [("stock export", "fp32"), ("torch eager", "fp32"), ("onnxruntime", "fp16")]
+    assert [(row["batch"], row["backend"], row["precision"]) for row in rows] == [
+        (batch, *kind) for batch in (1, 20) for kind in kinds
+    ]
+    for row in rows:
+        assert row["images_per_second"] == pytest.approx(1000 * row["batch"] / row["p50_ms"])
+        assert row["p50_ms"] <= row["p99_ms"]
+        assert row["difference"] < 0.02
+    assert rows[2]["speedup"] == pytest.approx(rows[0]["p50_ms"] / rows[2]["p50_ms"])
+    assert rows[2]["peak_memory_mb"] < rows[1]["peak_memory_mb"]  # Only PyTorch's process holds PyTorch.
+
+
+@pytest.mark.slow
+def test_bench_runs_without_torch_and_fails_on_wrong_answers(tiny, tmp_path, monkeypatch):
+    images, outputs = read_reference(tiny)
+    write_reference(tiny.folder, (images * 255).round().astype("uint8"), outputs | {"poses": -outputs["poses"]})
+    assert seal_bundle(tiny.folder, tiny.manifest).manifest.files[REFERENCE_FILE] != tiny.manifest.files[REFERENCE_FILE]
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    result = run_cli("bench", "-m", tiny.folder, "--batch", 2, *QUICKLY)
+    assert "capsserve[train]" in result.stderr
+    assert "| onnxruntime |" in result.stdout
+    assert_one_line_error(result, 1, "differ from PyTorch")
+
+
+@without_gpu
+def test_a_gpu_benchmark_never_runs_on_the_cpu():
+    assert_one_line_error(run_cli("bench", "--device", "cuda"), 1, "cannot measure on a GPU")
