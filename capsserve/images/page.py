@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .decode import Decoded
+from .forms.rules import erase_print
 from .paper import darken_ink, ink_contrast, isolate_sheet, noise_floor
 from .planes import Array, Box, rescale, side_of
-from .rules import erase_print
 
 _SMALLEST_SIDE = 80
 _CLOSEST_VIEW = 2400

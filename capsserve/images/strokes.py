@@ -108,7 +108,8 @@ def _reluctance(part: Strokes, host: Strokes, height: float, pen: float) -> floa
 
 
 def _is_small_digit(part: Strokes, height: float) -> bool:
-    return part.height > 0.5 * height or (part.height > 0.36 * height and abs(_depth(part, height)) < 0.3)
+    no_comma = abs(_depth(part, height)) < 0.3 or part.width > 0.5 * height
+    return part.height > (0.36 if no_comma else 0.6) * height
 
 
 def _is_sign(part: Strokes, digits: list[Strokes], height: float, pen: float) -> bool:

@@ -1,16 +1,14 @@
-"""Printed straight lines: measure one, and take it out from under the writing."""
+"""Measure a printed straight line, even where writing crosses it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from .planes import Array
+from ..planes import Array
 
+SHORTEST = 14  # Pixels.
 _STRETCH = 48  # Pixels. A line's middle is found anew this often, which follows the bend of a lens or of the paper.
-_SUBPIXEL_BITS = 4
-_SQUARE = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +49,7 @@ def measure_line(contrast: Array, start: Array, end: Array, reach: int) -> Line 
         samples = cv2.remap(contrast, across[..., 0], across[..., 1], cv2.INTER_LINEAR)
         profile = _usual(samples)
         middle, width, level = _crest(profile)
-        near = np.abs(offsets + reach - middle) < width / 2 + 1.5
+        near = np.abs(offsets + reach - middle) < width / 2 + 1.2
         evenness = float((np.abs(samples[near] - profile[near, None]).max(axis=0) < 0.3 * level).mean())
         return Line(points + (middle - reach) * normal, width, level, evenness), samples
 
@@ -71,29 +69,15 @@ def measure_line(contrast: Array, start: Array, end: Array, reach: int) -> Line 
     return replace(line, level=level, width=line.width * line.level / level)
 
 
-def erase_lines(contrast: Array, lines: Sequence[Line]) -> Array:
-    if not lines:
-        return contrast
-    # Level and upright lines are drawn apart and added, as they are darker where they cross.
-    drawn = np.zeros((2, *contrast.shape), np.float32)
-    for line in sorted(lines, key=lambda line: line.level):
-        corners = np.concatenate([line.points[:: _STRETCH // 4], line.points[-1:]]) * 2**_SUBPIXEL_BITS
-        thickness = max(1, round(line.width))
-        path = [corners.round().astype(np.int32)]
-        cv2.polylines(drawn[int(line.upright)], path, False, (line.level,), thickness, shift=_SUBPIXEL_BITS)
-    fringed = [np.maximum(plane, 0.6 * cv2.dilate(plane, _SQUARE)) for plane in drawn]
-    expected = sum(np.maximum(plane, 0.35 * cv2.dilate(plane, _SQUARE)) for plane in fringed)
+def sweep(contrast: Array, line: Line, offsets: Array, lean: float = 0.0) -> Array:
+    """The contrast at these distances below each point of a level line, or beside an upright one: [offsets, points]."""
+    along = line.span / line.length
+    across = (line.points + offsets[:, None, None] * (along[::-1] * (-1, 1) + lean * along)).astype(np.float32)
+    return cv2.remap(contrast, across[..., 0], across[..., 1], cv2.INTER_LINEAR)
 
-    # Writing shows as ink that the line does not explain. From there it is grown back across the line.
-    nearby_level = cv2.dilate(drawn.max(axis=0), _SQUARE, iterations=2)
-    written = contrast * ((expected == 0) | (contrast - 1.15 * expected > 0.25 * nearby_level))
-    steps = round(float(np.median([line.width for line in lines])) / 2) + 3
-    for plane, step in zip(drawn, (_SQUARE[:, :1], _SQUARE[:1]), strict=True):
-        allowed = contrast * (cv2.dilate(plane, _SQUARE, iterations=2) > 0)
-        for _ in range(steps):
-            written = np.maximum(written, np.minimum(cv2.dilate(written, step), allowed))
-    erased: Array = written
-    return erased
+
+def is_unbroken(contrast: Array, line: Line) -> bool:
+    return bool((sweep(contrast, line, np.arange(-1, 2)).max(axis=0) > 0.45 * line.level).mean() > 0.97)
 
 
 def _usual(samples: Array) -> Array:
@@ -106,7 +90,10 @@ def _crest(profile: Array) -> tuple[float, float, float]:
     """The middle, width and height of the ridge nearest to the centre of a cross-section."""
     positions = np.arange(len(profile))
     peak = int(np.argmax(profile / (1 + (np.abs(positions - len(profile) // 2) / 3) ** 2)))
-    low = np.flatnonzero(profile <= 0.3 * profile[peak])
+    # It ends where it has fallen low, or in the valley before the wall of the next box.
+    before, after = np.roll(profile, 1), np.roll(profile, -1)
+    valleys = (profile <= before) & (profile < after) & (profile < 0.8 * profile[peak])
+    low = np.flatnonzero(valleys | (profile <= 0.3 * profile[peak]))
     ridge = slice(int(low[low < peak].max(initial=0)), int(low[low > peak].min(initial=len(profile))) + 1)
     values = profile[ridge] + 1e-6
     return float(values @ positions[ridge] / values.sum()), float(values.sum() / values.max()), float(values.max())

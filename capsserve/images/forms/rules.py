@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ..planes import Array, bounds, disc, rim, side_of
 from .frames import erase_frames
-from .planes import Array, bounds, disc, rim, side_of
 
 _SAMPLES = 64  # Along each line.
 _MOST_CANDIDATES = 400
@@ -36,15 +36,18 @@ class _Rule:
 
 
 def erase_print(contrast: Array, faintest: float) -> Array:
-    """Erase ruling, then a form's frames, then lone lines. `faintest` is the lowest contrast that is not noise."""
+    """Erase ruling and a form's frames. `faintest` is the lowest contrast that is not noise."""
     rules = _find_rules(contrast, faintest)
+    if sum(rule.reaches_borders and not rule.upright for rule in rules) >= 3:
+        return erase_frames(_erase_rules(contrast, rules), faintest)
+    # The long sides of a tightly cropped form would pass for ruling, and leave its walls standing.
+    unframed = erase_frames(contrast, faintest)
+    return _erase_rules(unframed, rules if unframed is contrast else _find_rules(unframed, faintest))
+
+
+def _erase_rules(contrast: Array, rules: list[_Rule]) -> Array:
     ruling = [rule for rule in rules if sum(_are_alike(rule, other) for other in rules) >= 3]
-    if sum(rule.reaches_borders for rule in ruling) < 3:
-        ruling = []
-    unruled = _erase(contrast, ruling)
-    contrast = erase_frames(unruled, faintest)
-    if contrast is not unruled:
-        rules = _find_rules(contrast, faintest)
+    contrast = _erase(contrast, ruling)
     # A line with no others like it is a margin, an underline, or a long stroke in a tight crop.
     lone = [rule for rule in rules if rule not in ruling and rule.reaches_borders]
     erased = _erase(contrast, lone)
