@@ -24,13 +24,14 @@ from torch.utils.data import DataLoader, Dataset
 from capsserve.architecture import CnnArchitecture, PooledConvolution
 from capsserve.bundle import WEIGHTS_FILE, open_bundle, seal_bundle
 from capsserve.cpus import usable_cores
-from capsserve.export.samples import digit_sheet
+from capsserve.evaluation.datasets import read_labelled_idx
 from capsserve.manifest import Manifest
 from capsserve.model import Model
 from capsserve.nn.networks import build_network
 from capsserve.nn.weights import load_network, save_weights
 from capsserve.plugins import export_bundle
 
+_DIGITS = read_labelled_idx(Path(__file__).parents[1] / "tests/data/mnist", "test", "mnist").images
 _FILES_IN_SUBFOLDER = 1000
 _BATCH = 64
 
@@ -69,7 +70,7 @@ def overhead(scratch: Path, arguments: argparse.Namespace) -> None:
     count = 20_000
     run = _score(_write_pngs(scratch, 0, count), arguments.model, scratch)
     model = Model(arguments.model)
-    batch = digit_sheet()[:256, None] / np.float32(255)
+    batch = _DIGITS[:256] / np.float32(255)
     model.infer(batch)
     started, repeats = time.process_time(), count // len(batch)
     for _ in range(repeats):
@@ -117,7 +118,7 @@ def rate(scratch: Path, arguments: argparse.Namespace) -> None:
 
 
 def _write_pngs(scratch: Path, start: int, stop: int) -> Path:
-    contents = [cv2.imencode(".png", digit)[1].tobytes() for digit in digit_sheet()]
+    contents = [cv2.imencode(".png", digit[0])[1].tobytes() for digit in _DIGITS]
     for index in range(start, stop):
         subfolder = scratch / "images" / f"part-{index // _FILES_IN_SUBFOLDER:03}"
         subfolder.mkdir(parents=True, exist_ok=True)
@@ -126,7 +127,8 @@ def _write_pngs(scratch: Path, start: int, stop: int) -> Path:
 
 
 def _tiny_model(scratch: Path) -> str:
-    architecture = CnnArchitecture(input_size=(1, 28, 28), stem=(PooledConvolution(channels=4, kernel=4, stride=4),))
+    stem = (PooledConvolution(channels=4, kernel=4, stride=4),)
+    architecture = CnnArchitecture(input_size=(1, 28, 28), stem=stem, dropout=0)
     network, folder = build_network(architecture), scratch / "weights"
     folder.mkdir()
     save_weights(network, folder / WEIGHTS_FILE)

@@ -66,7 +66,7 @@ class RayRunner:
         folder = self.bundle.folder
         with connected(self._address):
             try:
-                nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+                nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
                 pool = plan_pool(nodes, self.compute, len(items))
                 names = [MANIFEST_FILE, *self.bundle.manifest.files]
                 files = ray.put({name: (folder / name).read_bytes() for name in names})

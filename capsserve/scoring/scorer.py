@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from capsserve.images.prepare import Prepared
 from capsserve.model import Model
 from capsserve.options import ReadOptions
+from capsserve.tensors import Outputs
 
 from .decoding import failed, prepare_entries
 from .entries import Entry, Row, in_groups
@@ -22,7 +23,7 @@ _CHUNK_BYTES = 4 * 2**20
 _BATCHES_AHEAD = 2
 MAX_DECODERS = 16  # More would find no chunk waiting.
 
-_Decoding = list[Future[list[Prepared | Crash]]]
+_Inferred = tuple[list[Prepared], Outputs]
 
 
 def in_batches(entries: Iterable[Entry], options: ReadOptions) -> Iterator[list[Entry]]:
@@ -34,26 +35,30 @@ def _batch_files(options: ReadOptions) -> int:
 
 
 class Scorer:
+    """Three stages run at once: decoding in processes, the model on one thread, and rows on the caller's."""
+
     def __init__(self, model: Model, root: str, options: ReadOptions, decoders: int) -> None:
         self._model = model
         self._options = options
-        self._pool = IsolatedPool(partial(prepare_entries, root, model.manifest, options), decoders)
+        self._decoders = IsolatedPool(partial(prepare_entries, root, model.manifest, options), decoders)
+        self._inference = ThreadPoolExecutor(1)
 
     def score(self, batches: Iterable[list[Entry]]) -> Iterator[list[Row]]:
-        """Each batch's rows. The batches after it are decoded while the model runs."""
-        started: deque[tuple[list[Entry], _Decoding]] = deque()
+        started: deque[tuple[list[Entry], Future[_Inferred]]] = deque()
         for batch in batches:
             chunks = in_groups(batch, _batch_files(self._options) // _CHUNKS_IN_BATCH, _CHUNK_BYTES)
-            started.append((batch, [self._pool.submit(chunk) for chunk in chunks]))
+            decoding = [self._decoders.submit(chunk) for chunk in chunks]
+            started.append((batch, self._inference.submit(self._infer, batch, decoding)))
             if len(started) > _BATCHES_AHEAD:
-                yield self._read(*started.popleft())
+                yield self._rows(*started.popleft())
         while started:
-            yield self._read(*started.popleft())
+            yield self._rows(*started.popleft())
 
     def close(self) -> None:
-        self._pool.close()
+        self._decoders.close()
+        self._inference.shutdown(cancel_futures=True)
 
-    def _read(self, batch: list[Entry], decoding: _Decoding) -> list[Row]:
+    def _infer(self, batch: list[Entry], decoding: list[Future[list[Prepared | Crash]]]) -> _Inferred:
         results = (result for chunk in decoding for result in chunk.result())
         pictures = [
             failed(entry, "decoder_crashed", f"stopped its decoder ({result.cause})", self._model.manifest)
@@ -61,4 +66,7 @@ class Scorer:
             else result
             for entry, result in zip(batch, results, strict=True)
         ]
-        return list(map(Row.of, batch, self._model.read(pictures, self._options)))
+        return pictures, self._model.run(self._model.stack(pictures))
+
+    def _rows(self, batch: list[Entry], inferred: Future[_Inferred]) -> list[Row]:
+        return list(map(Row.of, batch, self._model.answer(*inferred.result(), self._options)))
