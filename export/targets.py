@@ -24,7 +24,7 @@ _BATCH_ENCODER_FILE = "encoder-batch.onnx"
 _MAX_BREAK_EVEN = 12  # Past this, Toom-Cook gains too little for the digits that it loses.
 
 # The most values that one operator may put out in one run, and the most images.
-_CPU_LIMITS = 2**20, 16
+_CPU_LIMITS = 5 * 2**18, 32
 _GPU_LIMITS = 2**28, 1024
 _SMALL_GPU_LIMITS = 2**25, 256  # For an edge device, and for a bundle that was not made for a GPU.
 

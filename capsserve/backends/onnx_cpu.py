@@ -1,6 +1,8 @@
 """ONNX Runtime on the CPU."""
 
+import functools
 import math
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 from capsserve.bundle import Bundle
@@ -34,9 +36,14 @@ class OnnxCpuBackend(Sessions):
         pieces = split(batch, min(_filled_size(graph, share), graph.chunk))
         if self._lanes == 1 or len(pieces) == 1:
             return join(map(self._run, pieces))
-        # A pool that outlived the call would hang in a forked process.
-        with ThreadPoolExecutor(self._lanes, "capsserve-infer") as lanes:
-            return join(lanes.map(self._run, pieces))
+        futures = [_helpers(self._lanes - 1, os.getpid()).submit(self._run, piece) for piece in pieces]
+        try:
+            # The caller is a lane too. Working from the far end, it never waits for a helper that is slow to wake.
+            backwards = zip(futures[::-1], pieces[::-1], strict=True)
+            return join([self._run(piece) if future.cancel() else future.result() for future, piece in backwards][::-1])
+        finally:
+            for future in futures:
+                future.cancel()
 
     def _encoder_for(self, images: int) -> Graph:
         return next((graph for graph in reversed(self._encoders) if graph.min_batch <= images), self._encoders[0])
@@ -46,6 +53,12 @@ class OnnxCpuBackend(Sessions):
         session = self._session(graph, self._lane_threads)
         parts = split(pad(piece, _filled_size(graph, len(piece))), graph.chunk)
         return slice_outputs(join(run_encoder(session, part) for part in parts), 0, len(piece))
+
+
+@functools.cache
+def _helpers(count: int, process: int) -> ThreadPoolExecutor:
+    """Threads do not survive a fork, so each process has its own."""
+    return ThreadPoolExecutor(count, "capsserve-infer")
 
 
 def _filled_size(graph: Graph, images: int) -> int:

@@ -1,5 +1,7 @@
 """Open a bundle's graphs in ONNX Runtime."""
 
+import ctypes
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -93,4 +95,11 @@ class Sessions:
                     raise BundleError(
                         f"ONNX Runtime cannot open {self._folder / graph.file} ({one_line(error)}): export it again"
                     ) from error
+                _return_freed_memory()
             return self._open[key]
+
+
+def _return_freed_memory() -> None:
+    """Transforming the weights leaves hundreds of megabytes of freed blocks, which glibc would keep."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

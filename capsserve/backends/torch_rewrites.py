@@ -75,7 +75,7 @@ class _RoutingWithoutVotes(nn.Module):
         summed = capsules.flatten(1).to(dtype) @ self.transforms.mT
         total = poses = squash(summed.float() / classes)
         for _ in range(self.iterations - 1):
-            carried = (total.to(dtype) @ self.transforms).unflatten(2, capsules.shape[1:])
+            carried = (total.to(dtype) @ self.transforms).reshape(classes, *capsules.shape)
             coupling = (carried * capsules).sum(-1, keepdim=True).softmax(0)
             poses = squash(((coupling * capsules).flatten(2).to(dtype) @ self.transforms.mT).float())
             total = total + poses
