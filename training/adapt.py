@@ -20,7 +20,7 @@ _CLASS_AXES = {"classes.transforms": 1, "decoder.hidden.0.weight": 1, "classes.w
 
 def fit_architecture(architecture: Architecture, input_size: tuple[int, int, int], classes: int) -> Architecture:
     """For a smaller input, kernels shrink until they fit. For a much larger one, the stem gains halving layers."""
-    layout = architecture.model_dump(mode="json") | {"input_size": input_size, "classes": classes}
+    layout: dict[str, Any] = architecture.model_dump(mode="json") | {"input_size": input_size, "classes": classes}
     if input_size[1:] != architecture.input_size[1:]:
         grid = architecture.feature_grid if isinstance(architecture, CnnArchitecture) else architecture.primary_grid
         last = layout["stem"][-1] if layout["stem"] else {"channels": 32}

@@ -40,7 +40,7 @@ def _warped(canvas: Tensor, offsets: Tensor, generator: torch.Generator) -> Tens
     device = canvas.device
     chosen = torch.rand(count, 1, 1, generator=generator, device=device) < _WARPED_SHARE
     amounts = (torch.rand(count, 4 + 2 * _BEND_KNOTS**2, 1, generator=generator, device=device) * 2 - 1) * chosen
-    angle, stretch_x, stretch_y, weight = amounts[:, :4].split(1, dim=1)
+    angle, stretch_x, stretch_y, weight = torch.split(amounts[:, :4], 1, dim=1)
     knots = amounts[:, 4:].reshape(count, 2, _BEND_KNOTS, _BEND_KNOTS)
     bend = functional.interpolate(knots * _BEND, size=(height, width), mode="bicubic")
 

@@ -30,7 +30,7 @@ class Cluster:
 
     def bfloat16(self, recipe: Recipe) -> bool:
         if self.device.type == "cuda":
-            return torch.cuda.is_bf16_supported(including_emulation=False)
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
         return recipe.cpu_bfloat16 and bool(torch.cpu._is_avx512_bf16_supported())
 
     def hardware(self, recipe: Recipe) -> str:

@@ -63,7 +63,7 @@ def _open_images(
     recipe: Recipe, settings: ImageData, architecture: Architecture, source: Source, device: torch.device
 ) -> TrainingData:
     data, test = source.read("train") or source.read_all(), source.read("test")
-    held = _hold_out(data, settings.validation)
+    held = torch.from_numpy(_hold_out(data, settings.validation))
 
     size = data.images.shape[1:]
     settled = data.sources or recipe.preparation or _is_laid_out_as_mnist(data)  # Pictures come prepared.

@@ -66,7 +66,7 @@ EXPERIMENTS = {
     "overlap": Experiment(
         (Variant("capsules", 0.052), Variant("cnn", 0.081, cnn=True)),
         {
-            "small": Scale("quickstart", "quickstart-cnn", (*_PAIRS, "steps=3000")),
+            "small": Scale("quickstart", "quickstart-cnn", _PAIRS),
             "paper": Scale("paper-multimnist", "paper-cnn-multimnist"),
         },
     ),

@@ -21,8 +21,8 @@ class ImageData(Schema):
     dataset: Literal["mnist", "fashion-mnist", "own"] = "mnist"
     shift: NonNegativeInt = 2  # Pixels.
     warp: bool = False
-    pairs: float = Field(0.0, ge=0, le=1)  # The share of images that hold two classes, added and clipped.
-    validation: float = Field(0.05, gt=0, lt=1)  # The share of each class that is kept out of training.
+    pairs: float = Field(default=0.0, ge=0, le=1)  # The share of images that hold two classes, added and clipped.
+    validation: float = Field(default=0.05, gt=0, lt=1)  # The share of each class that is kept out of training.
 
 
 class Loss(Schema):
@@ -41,7 +41,7 @@ class Optimiser(Schema):
     schedule: Literal["cosine", "exponential"] = "cosine"
     decay_steps: PositiveInt = 2000
     rate_shares: dict[str, NonNegativeFloat] = {}  # By the start of a parameter's name, such as "stem".
-    averaging: float = Field(0.999, ge=0, lt=1)  # How much of the weights' moving average each step keeps.
+    averaging: float = Field(default=0.999, ge=0, lt=1)  # How much of the weights' moving average each step keeps.
 
 
 class Recipe(Schema):
@@ -50,10 +50,10 @@ class Recipe(Schema):
     description: str = ""
     start_from: str | None = None  # A model to fine-tune; its architecture replaces the recipe's.
     steps: PositiveInt
-    batch: int = Field(128, ge=2)  # Over all processes. Batch normalisation needs two.
+    batch: int = Field(default=128, ge=2)  # Over all processes. Batch normalisation needs two.
     seed: NonNegativeInt = 0
     validate_every: PositiveInt = 1000  # Steps.
-    target_error: float | None = Field(None, ge=0, le=1)  # The run ends early at this validation error.
+    target_error: float | None = Field(default=None, ge=0, le=1)  # The run ends early at this validation error.
     checkpoint_seconds: NonNegativeFloat = 30.0
     cpu_bfloat16: bool = False  # Mixed precision on processors that have it too, as on a GPU.
     architecture: Architecture | None = None

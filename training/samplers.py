@@ -26,7 +26,7 @@ class ImageSampler:
         settings = self._settings
         picks = torch.stack([first, self._partners(first, generator)] if settings.pairs else [first], dim=1)
         digits = self._images[picks.flatten()] / (255 if self._images.dtype == torch.uint8 else 1)
-        sources = place(digits, self._size, settings.shift, settings.warp, generator).unflatten(0, picks.shape)
+        sources = torch.unflatten(place(digits, self._size, settings.shift, settings.warp, generator), 0, picks.shape)
         labels = self._labels[picks]
         if 0 < settings.pairs < 1:
             paired = torch.rand(len(first), generator=generator, device=first.device) < settings.pairs

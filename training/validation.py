@@ -27,7 +27,7 @@ class Validation(NamedTuple):
 def validate(objective: Objective, batch: Batch, digit_counts: Sequence[int]) -> Validation:
     device = next(objective.parameters()).device
     scores, loss = [], 0.0
-    for parts in zip(*(tensor.split(CHUNK) for tensor in batch), strict=True):
+    for parts in zip(*(torch.split(tensor, CHUNK) for tensor in batch), strict=True):
         chunk = Batch(*(part.to(device) for part in parts))
         chunk_scores, poses = objective.network(chunk.images)
         loss += objective.losses(chunk, chunk_scores, poses).sum().item() * len(chunk.images)

@@ -36,7 +36,7 @@ class Page:
 
     def write(self, corner: Point, text: str, size: int = 14, colour: Colour = INK, width: int | None = None) -> None:
         """One line, cut short where it is wider than `width` or the page."""
-        font, room = _font(size), width or self._width - corner[0]
+        font, room = _font(size), float(width or self._width - corner[0])
         line = "".join(char if char.isprintable() else "?" for char in text[: self._width])
         if len(line) > 2 and font.getlength(line) > room:
             too_many = bisect.bisect(range(len(line)), room, key=lambda count: font.getlength(f"{line[:count]}.."))

@@ -13,8 +13,7 @@ _Z_95 = 1.959964
 
 def wrong_images(answers: NDArray[Any], truth: NDArray[Any]) -> NDArray[np.bool_]:
     """One missed or extra digit makes the whole image wrong."""
-    wrong: NDArray[np.bool_] = unmatched(truth, answers).any(axis=1) | unmatched(answers, truth).any(axis=1)
-    return wrong
+    return np.asarray(unmatched(truth, answers).any(axis=1) | unmatched(answers, truth).any(axis=1))
 
 
 def unmatched(digits: NDArray[Any], others: NDArray[Any]) -> NDArray[np.bool_]:

@@ -57,7 +57,7 @@ def mistake_sheet(results: Sequence[Result]) -> Image.Image:
         trial, mistakes = result.trial, result.mistakes
         shown = mistakes[: _COLUMNS * _ROWS]
         heading = f"{trial.title}: {len(mistakes):,} of {len(trial.images):,} wrong"
-        page.write((_GAP, top), heading + (f"; the {len(shown)} most confident" if shown else ""), size=18)
+        page.write((_GAP, top), heading + ("; the most confident first" if shown else ""), size=18)
         top += 32
         for start in range(0, len(shown), _COLUMNS):
             for column, index in enumerate(shown[start : start + _COLUMNS]):

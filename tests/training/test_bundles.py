@@ -94,7 +94,8 @@ def test_digits_is_fine_tuned_on_a_folder_of_other_classes(tmp_path, mnist):
     assert manifest.labels == ("sept à l'envers", "three")
     assert manifest.preparation == open_bundle("digits").manifest.preparation
     assert manifest.training["fine_tuned_from"]["name"] == "digits"
-    wrong = [answer.labels != [pictures[path]] for path in unseen for answer in [capsserve.load(out).predict(path)]]
+    answers = capsserve.load(out).predict(unseen)
+    wrong = [answer.labels != [pictures[path]] for path, answer in zip(unseen, answers, strict=True)]
     report = json.loads(run_cli("evaluate", out, "--data", tmp_path / "data", "--json").stdout)
     assert report["results"][0]["error"] == manifest.accuracy[0].error == np.mean(wrong) < 0.2
 

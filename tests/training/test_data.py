@@ -62,7 +62,9 @@ def test_too_little_data_is_refused(tmp_path, mnist):
 
 
 @given(
-    st.sampled_from(["quickstart", "quickstart-cnn", "capsnet-mnist", "digits-base", "paper-cnn-multimnist"]),
+    st.sampled_from(
+        ["quickstart", "quickstart-cnn", "capsnet-mnist", "digits-base", "em-mnist", "paper-cnn-multimnist"]
+    ),
     st.tuples(st.integers(1, 5), st.integers(1, 300), st.integers(1, 300)),
     st.integers(2, 200),
 )
