@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 
 Matrix = NDArray[np.float64]
 
-# With infinity, ten points. Any more and float32 loses too many digits.
-_POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2, 3 / 4, -4 / 3)
-MAX_POINTS = len(_POINTS) + 1
+MAX_POINTS = 10  # Any more and float32 loses too many digits.
 
 
 @dataclass(frozen=True)
@@ -86,6 +84,10 @@ class Phase:
 
 
 def _evaluation(points: int, coefficients: int) -> Matrix:
-    """Maps a polynomial's coefficients to its values. The last point is infinity, where only the highest counts."""
-    finite = np.vander(np.array(_POINTS[: points - 1], np.float64), coefficients, increasing=True)
-    return np.vstack([finite, np.eye(coefficients)[-1]])
+    """Maps a polynomial's coefficients to its values, each scaled by a power of the cosine.
+
+    The points are the tangents of evenly spaced angles, which lose fewer digits than the usual small fractions.
+    """
+    angles, powers = np.arange(points)[:, None] * np.pi / points, np.arange(coefficients)
+    matrix: Matrix = np.sin(angles) ** powers * np.cos(angles) ** powers[::-1]
+    return matrix.round(15)  # The cosine of a right angle is not quite zero, and its powers would be subnormal.
