@@ -27,6 +27,6 @@ def locate_writing(decoded: Decoded) -> Writing | None:
 
 
 def _search(page: Page | None) -> Writing | None:
-    if page is None or (writing := find_writing(page.contrast, page.faintest)) is None:
+    if page is None or (writing := find_writing(page)) is None:
         return None
     return replace(writing, box=page.in_picture(writing.box))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from .page import Page
 from .planes import Array, Box, bounds, disc, stroke_width
 
 _MOST_MARKS = 48  # Only the heaviest are looked at, which bounds the time that a noisy page takes.
@@ -58,12 +59,16 @@ class Mark:
         return mask
 
 
-def find_writing(contrast: Array, faintest: float) -> Writing | None:
-    # The darkest mark may be a blot or a binding, so the writing is chosen first and the threshold set from it.
-    _, marks = find_marks(contrast, max(faintest, 0.12 * float(contrast.max())))
-    if not marks:
+def likeliest_mark(page: Page) -> Mark | None:
+    """The darkest mark may be a blot or a binding, so the writing is chosen first and thresholds are set from it."""
+    _, marks = find_marks(page.contrast, max(page.faintest, 0.12 * float(page.contrast.max())))
+    return next((mark for mark in marks if mark.level >= page.least_level), None)
+
+
+def find_writing(page: Page) -> Writing | None:
+    if (likeliest := likeliest_mark(page)) is None:
         return None
-    level = marks[0].level
+    contrast, faintest, level = page.contrast, page.faintest, likeliest.level
     labels, marks = find_marks(contrast, max(faintest, 0.3 * level))
     marks = [mark for mark in marks if mark.level > 0.4 * level]
     if not marks:

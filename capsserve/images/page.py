@@ -8,7 +8,7 @@ import numpy as np
 
 from .decode import Decoded
 from .forms.rules import erase_print
-from .paper import darken_ink, ink_contrast, isolate_sheet, noise_floor
+from .paper import darken_ink, has_edges, ink_contrast, isolate_sheet, noise_floor
 from .planes import Array, Box, rescale, side_of
 
 _SMALLEST_SIDE = 80
@@ -18,7 +18,8 @@ _CLOSEST_VIEW = 2400
 @dataclass(frozen=True)
 class Page:
     contrast: Array  # How strongly each pixel stands out as ink, 0 to 1.
-    faintest: float  # The lowest contrast that can be writing.
+    faintest: float  # The lowest contrast that can be part of a stroke.
+    least_level: float  # Writing that is fainter than this as a whole is a crease or a stain.
     region: Box  # The part of the upright picture that it shows.
 
     def in_picture(self, box: Box) -> Box:
@@ -72,11 +73,16 @@ def _clean(pixels: Array, region: Box, largest_side: int) -> Page | None:
 
     if roomy:
         pixels = isolate_sheet(pixels)
-    contrast = ink_contrast(darken_ink(pixels), smoothing=0.7 if roomy else 0)
+    pixels = darken_ink(pixels)
+    contrast = ink_contrast(pixels, smoothing=0.7 if roomy else 0)
     floor, noise = noise_floor(contrast)
-    contrast = np.maximum(contrast - np.float32(floor), 0)
+    printed = contrast = np.maximum(contrast - np.float32(floor), 0)
     if side >= _SMALLEST_SIDE / 2.5:
         contrast = erase_print(contrast, max(2.5 * noise, 0.015))
-    if contrast.max() < max(6 * noise, 0.05 if noise else 0.025):
+    least = max(6 * noise, 0.05 if noise else 0.025)
+    if contrast is not printed:  # Erasing leaves faint traces, and stubs of lines that only graze the picture.
+        edge = round(0.012 * side_of(contrast.shape))
+        least, contrast = max(least, 0.09), np.pad(contrast[edge:-edge, edge:-edge], edge)
+    if contrast.max() < least or not has_edges(contrast, noise, float(pixels.mean())):
         return None
-    return Page(contrast, max(3.5 * noise, 0.012), region)
+    return Page(contrast, max(3.5 * noise, 0.012), max(0.6 * least, min(0.08, 0.3 * float(contrast.max()))), region)

@@ -68,7 +68,7 @@ def ink_contrast(pixels: Array, smoothing: float) -> Array:
     # Thin print may outweigh the writing, and a window fitted to it would hollow out fat strokes.
     without_print = cv2.medianBlur(survey, 5)
     if cv2.subtract(_paper_under(without_print, _WINDOWS[3], cropped), without_print).max() > 0.5 * survey.mean():
-        window = max(window, min(_paper_window(without_print, cropped), 1.8 * _WINDOWS[2]))
+        window = max(window, min(1.4 * _paper_window(without_print, cropped), 2 * _WINDOWS[2]))
     paper = _paper_under(pixels, window, cropped)
     # Shadow dims ink and paper alike, hence a ratio. The floor keeps noise in the darkest parts from counting.
     floor = max(0.6 * float(survey.mean()), 32.0)
@@ -85,6 +85,13 @@ def noise_floor(contrast: Array) -> tuple[float, float]:
     values = np.sort(sample[bare] if bare.mean() > 0.03 else sample, axis=None)
     quarter, half = float(values[len(values) // 4]), float(values[len(values) // 2])
     return half, (half - quarter) / 0.67
+
+
+def has_edges(contrast: Array, noise: float, paper_level: float) -> bool:
+    """Ink has them, however faint or fat it is. A fold or a soft shadow has none."""
+    reach = 2 * round(side_of(contrast.shape) / 30) + 1
+    ridges = cv2.blur(contrast, (3, 3)) - cv2.blur(contrast, (reach, reach))
+    return float(ridges.max()) > 2.5 * noise + 4 / max(paper_level, 32)
 
 
 def _paper_under(pixels: Array, window: float, cropped: bool) -> Array:

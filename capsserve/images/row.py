@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from .decode import Decoded
-from .marks import Mark, could_be_digit, find_marks, is_speck
+from .marks import Mark, could_be_digit, find_marks, is_speck, likeliest_mark
 from .page import Page, close_up, whole_page
 from .planes import Array, Box, side_of, stroke_width
 from .strokes import Strokes, join_strokes
@@ -56,11 +56,11 @@ def _search(page: Page | None) -> Row | None:
     above = [mark for mark in others if mark.middle < _middle(line, mark) and mark.height > 0.7 * seed.height]
     if first := min((mark for mark in above if not mark.at_border), key=lambda mark: mark.top, default=None):
         seed, line = first, _follow(first, marks)
-    if is_speck(seed.mask(labels), seed.size, side, rivals=len(others)):
-        return None
-
     height = _usual_height(line)
     near = [mark for mark in marks if mark in line or _lies_on(line, mark, height, seed)]
+    rivals = sum(mark not in near and mark.size > 0.3 * seed.size for mark in marks)
+    if is_speck(seed.mask(labels), seed.size, side, rivals):
+        return None
     strokes = [Strokes.of(mark, labels, _middle(line, mark)) for mark in near]
     digits, signs = join_strokes(strokes, height)
     return Row(page, digits, [page.in_picture(sign.box) for sign in signs], height, bool(others))
@@ -69,22 +69,19 @@ def _search(page: Page | None) -> Row | None:
 def _marks_of(page: Page) -> tuple[Array, list[Mark]]:
     """Each stroke is judged against the darkest ink near it, as a pen's strength changes along a line."""
     contrast = page.contrast
-    _, marks = find_marks(contrast, max(page.faintest, 0.12 * float(contrast.max())))
-    if not marks:
+    if (likeliest := likeliest_mark(page)) is None:
         return contrast, []
-    level, reach = marks[0].level, 2 * round(0.12 * marks[0].height) + 3
+    level, reach = likeliest.level, 2 * round(0.12 * likeliest.height) + 3
     nearby = cv2.dilate(contrast, np.ones((reach, reach), np.uint8)).clip(0.2 * level, 1.1 * level)
     labels, marks = find_marks(contrast, np.maximum(0.3 * nearby, page.faintest), _MOST_MARKS)
-    if not marks:
-        return labels, []
     # Much fainter marks are mostly dirt and ruling, but one of a digit's size may be written with another pen.
     faint = [mark for mark in marks if mark.level <= 0.33 * level]
     digits = [
         mark
         for mark in faint
-        if mark.level > max(0.08 * level, 2 * page.faintest)
-        and 0.55 < mark.height / marks[0].height < 1.7
-        and (marks[0].at_border or not mark.at_border)
+        if mark.level > max(0.08 * level, 2 * page.faintest, 0.7 * page.least_level)
+        and 0.55 < mark.height / likeliest.height < 1.7
+        and (likeliest.at_border or not mark.at_border)
     ]
     parts = [mark for mark in faint if any(_is_part_of(mark, digit) for digit in digits)]
     return labels, [mark for mark in marks if mark.level > 0.33 * level or mark in parts]

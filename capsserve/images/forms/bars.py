@@ -14,8 +14,10 @@ def find_bars(contrast: Array, shape: Array, origin: tuple[int, int]) -> list[Li
     """The straight, level lines that run through most of a connected shape."""
     rows, columns = np.nonzero(shape)
     width = shape.shape[1]
-    stride = len(rows) // 1500 + 1
-    slope = best_slope(columns[::stride], rows[::stride])
+    # Only upper edges vote, so that a fat stroke counts for no more than a thin line.
+    edge_rows, edge_columns = np.nonzero(shape & ~np.pad(shape, ((1, 0), (0, 0)))[:-1])
+    stride = len(edge_rows) // 1500 + 1
+    slope = best_slope(edge_columns[::stride], edge_rows[::stride])
     lift = max(0.0, slope * width)
     levelled = np.zeros((int(shape.shape[0] + abs(slope) * width) + 2, width), np.uint8)
     levelled[np.rint(rows - slope * columns + lift).astype(int), columns] = 1

@@ -43,11 +43,12 @@ def measure_line(contrast: Array, start: Array, end: Array, reach: int) -> Line 
     normal = (end - start)[::-1] * (-1, 1) / max(length, 1e-6)
     points = start + along[:, None] * (end - start)
     offsets = np.arange(-reach, reach + 1)
+    inner = np.abs(along - 0.5) < 0.4  # Without the corners, which may be round.
 
     def measure(points: Array) -> tuple[Line, Array]:
         across = (points + offsets[:, None, None] * normal).astype(np.float32)
         samples = cv2.remap(contrast, across[..., 0], across[..., 1], cv2.INTER_LINEAR)
-        profile = _usual(samples)
+        profile = _usual(samples[:, inner])
         middle, width, level = _crest(profile)
         near = np.abs(offsets + reach - middle) < width / 2 + 1.2
         evenness = float((np.abs(samples[near] - profile[near, None]).max(axis=0) < 0.3 * level).mean())
@@ -56,8 +57,8 @@ def measure_line(contrast: Array, start: Array, end: Array, reach: int) -> Line 
     line, samples = measure(points)
     if line.evenness < 0.85:
         stretches = max(2, round(length / _STRETCH))
-        middles = [_crest(_usual(part))[0] - reach for part in np.array_split(samples, stretches, axis=1)]
-        bend = np.polyfit((np.arange(stretches) + 0.5) / stretches, middles, min(1 + stretches // 5, 4))
+        middles = [_crest(_usual(part))[0] - reach for part in np.array_split(samples[:, inner], stretches, axis=1)]
+        bend = np.polyfit(0.1 + 0.8 * (np.arange(stretches) + 0.5) / stretches, middles, min(1 + stretches // 5, 4))
         bent, _ = measure(points + np.polyval(bend, along)[:, None] * normal)
         line = bent if bent.evenness > line.evenness + 0.05 else line
     if line.level < 0.02 or line.width > reach + 1:

@@ -46,12 +46,26 @@ def erase_print(contrast: Array, faintest: float) -> Array:
 
 
 def _erase_rules(contrast: Array, rules: list[_Rule]) -> Array:
+    if rules and _are_ones(rules, contrast):
+        rules = [rule for rule in rules if rule.level < 0.55 * contrast.max()]
     ruling = [rule for rule in rules if sum(_are_alike(rule, other) for other in rules) >= 3]
     contrast = _erase(contrast, ruling)
     # A line with no others like it is a margin, an underline, or a long stroke in a tight crop.
     lone = [rule for rule in rules if rule not in ruling and rule.reaches_borders]
     erased = _erase(contrast, lone)
     return contrast if lone and _were_strokes(lone, erased, on_ruled_paper=bool(ruling)) else erased
+
+
+def _are_ones(rules: list[_Rule], contrast: Array) -> bool:
+    """In a tightly cropped number each 1 runs from border to border, as do the walls of tightly cropped boxes."""
+    height, width = contrast.shape
+    if width <= height or not all(rule.upright for rule in rules):
+        return False
+    rest = _erase(contrast, rules) > 0.3 * contrast.max()
+    if rest.sum() > height:
+        return bool(rest.any(axis=1).mean() > 0.88)
+    cells = np.diff([0, *sorted(rule.start[0] for rule in rules), width])
+    return bool(cells.min() < max(0.5 * height, 0.85 * cells.max()))
 
 
 def _are_alike(one: _Rule, other: _Rule) -> bool:
@@ -124,9 +138,6 @@ def _find_rules(contrast: Array, faintest: float) -> list[_Rule]:
             reaches_borders = crest[index, [1, -2]].min() > 0.3 * usual[index]
             rules.append(_Rule(start, end, width, float(strong[index]), bool(reaches_borders)))
             cv2.line(taken, start, end, (1,), width + 1)
-    # In a tightly cropped number each 1 runs from border to border too, but it is dark and no line crosses it.
-    if contrast.shape[1] > contrast.shape[0] and all(rule.upright for rule in rules):
-        return [rule for rule in rules if rule.level < 0.55 * contrast.max()]
     return rules
 
 

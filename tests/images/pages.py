@@ -1,0 +1,82 @@
+"""Pages drawn for the tests: clear MNIST digits, and what a form prints."""
+
+import functools
+
+import cv2
+import numpy as np
+
+from tests.support import encode, sample_digits
+
+# The sample's first clear digit of each class.
+_CLEAR = {"0": 3, "1": 2, "2": 1, "3": 30, "4": 4, "5": 23, "6": 21, "7": 0, "8": 84, "9": 12}
+
+
+@functools.cache
+def glyph(digit, height=50):
+    """Darkness from 0 to 1, cut to the ink."""
+    image = sample_digits()[0][_CLEAR[digit]]
+    x, y, width, rows = cv2.boundingRect(image)
+    size = round(width * height / rows), height
+    return cv2.resize(image[y : y + rows, x : x + width] / np.float32(255), size, interpolation=cv2.INTER_CUBIC).clip(
+        0, 1
+    )
+
+
+def blank(width, height):
+    return np.zeros((height, width), np.float32)
+
+
+def write(page, text, x, y, pitch=50, height=50):
+    """Centre a digit on every `pitch` pixels from x, with their tops at y. A space leaves its place empty."""
+    for index, digit in enumerate(text):
+        if digit != " ":
+            ink = glyph(digit, height)
+            left = x + index * pitch - ink.shape[1] // 2
+            under = page[y : y + height, left : left + ink.shape[1]]
+            np.maximum(under, ink, out=under)
+    return page
+
+
+def number(text, pitch=50):
+    return write(blank(pitch * len(text) + 60, 110), text, 30 + pitch // 2, 30, pitch)
+
+
+def print_frame(page, kind, cells, x=20, y=20, side=70, level=1.0):
+    right, bottom = x + cells * side, y + side
+    for left in range(x, right, side):
+        if kind == "cells":
+            cv2.rectangle(page, (left, y), (left + side, bottom), level, 2)
+        elif kind == "boxes":
+            cv2.rectangle(page, (left + 5, y), (left + side - 5, bottom), level, 1)
+        elif kind == "rounded":
+            inside = cv2.rectangle(np.zeros_like(page), (left + 13, y + 8), (left + side - 13, bottom - 8), 1, -1)
+            outer, inner = (cv2.dilate(inside, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (n, n))) for n in (19, 15))
+            np.maximum(page, level * (outer - inner), out=page)
+    if kind in ("comb", "line"):
+        cv2.line(page, (x, bottom), (right, bottom), level, 2)
+    if kind == "comb":
+        for left in range(x, right + 1, side):
+            cv2.line(page, (left, bottom), (left, bottom - 20), level, 2)
+    if kind == "dashed":
+        for left in range(x, right, 8):
+            cv2.line(page, (left, bottom), (left + 3, bottom), level, 1)
+    return page
+
+
+def form(text, kind, drop=0, level=1.0):
+    """A digit in each cell. With a `drop` of 12 they touch the line under them."""
+    page = print_frame(blank(70 * len(text) + 40, 120), kind, len(text), level=level)
+    return write(page, text, 55, 30 + drop, 70)
+
+
+def turned(page, degrees):
+    page = np.pad(page, page.shape[1] // 6)
+    return cv2.warpAffine(page, cv2.getRotationMatrix2D(np.divide(page.shape[::-1], 2), degrees, 1), page.shape[::-1])
+
+
+def scanned(page):
+    return encode((255 * (1 - page)).astype(np.uint8))
+
+
+def codes(prediction):
+    return [warning.code for warning in prediction.warnings]
