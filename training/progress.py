@@ -5,13 +5,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from types import FrameType
 from typing import Any, Self
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
 
 from capsserve.cli.terminal import printable
 
@@ -50,9 +52,7 @@ class StopRequest:
 def progress_bar(start: Record, visible: bool) -> Iterator[Callable[[Record, float], None]]:
     """A bar on a terminal; in a log, a line at each validation and twice a minute."""
     console = Console(stderr=True)
-    columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
-    bar = Progress(*columns, console=console, refresh_per_second=2, disable=not (visible and console.is_terminal))
-    task = bar.add_task("starting", total=start.recipe.steps, completed=start.step)
+    live = Live("starting", console=console, refresh_per_second=2) if visible and console.is_terminal else None
     logged_at = time.monotonic()
 
     def show(record: Record, loss: float) -> None:
@@ -65,11 +65,15 @@ def progress_bar(start: Record, visible: bool) -> Iterator[Callable[[Record, flo
             f"loss {loss:.4f}",
             *(f"validation error {line.validation_error:.2%}" for line in record.history[-1:]),
         ]
-        bar.update(task, completed=record.step, description="  ".join(parts))
         validated = bool(record.history) and record.history[-1].step == record.step
-        if visible and bar.disable and (validated or time.monotonic() - logged_at >= _LOG_SECONDS):
+        if live:
+            rows = Table.grid()  # Side by side they would not fit in 80 columns.
+            rows.add_row(ProgressBar(record.recipe.steps, record.step, width=72))
+            rows.add_row("  ".join(parts))
+            live.update(rows)
+        elif visible and (validated or time.monotonic() - logged_at >= _LOG_SECONDS):
             say("  ".join(parts))
             logged_at = time.monotonic()
 
-    with bar:
+    with live or nullcontext():
         yield show
