@@ -66,7 +66,9 @@ class Progress:
         return json.loads(self._value("SELECT settings FROM run")) if self._value("PRAGMA user_version") else None
 
     def is_unfinished(self) -> bool:
-        return bool(self._value("PRAGMA user_version")) and not self._value("SELECT finished FROM run")
+        """A run that stopped before its first row has nothing to lose, and does not count."""
+        query = "SELECT NOT finished AND EXISTS (SELECT * FROM rows) FROM run"
+        return bool(self._value("PRAGMA user_version") and self._value(query))
 
     def start(self, settings: dict[str, Any], entries: Iterable[Entry], *, keep_rows: bool) -> None:
         """Take in today's listing. If that fails, the file stays as it was."""

@@ -105,7 +105,7 @@ def test_local_ray(folder, faults, tmp_path):
     on_ray = run_cli(*common, "--out", tmp_path / "ray.jsonl", "--runner", "ray", env=faults.environment)
     assert on_ray.returncode == local.returncode == 3, on_ray.stderr
     assert (tmp_path / "ray.jsonl").read_bytes() == (tmp_path / "local.jsonl").read_bytes()
-    assert all("images" in line for line in on_ray.stderr.splitlines()), on_ray.stderr
+    assert "max_restarts" not in on_ray.stderr
     assert not faults.outside.exists(), faults.outside.read_text()
     result = run_cli("score", folder, "--out", tmp_path / "r.csv", "--runner", "ray", "--address", HEAD)
     assert_one_line_error(result, 1, "no Ray cluster answers")

@@ -6,6 +6,7 @@ import pytest
 
 from capsserve.bundle import open_bundle, seal_bundle
 from capsserve.errors import CapsserveError
+from capsserve.scoring.runners import LocalRunner
 from tests.scoring.support import read_csv, write_digits
 
 
@@ -99,6 +100,15 @@ def test_an_overwrite_that_cannot_start_loses_nothing(score, top):
 def test_removing_a_finished_result_starts_afresh(score, top):
     (top / "r.csv").unlink()
     assert score(top / "images", top / "r.csv", digits=1).scored == 2
+
+
+def test_a_run_that_failed_before_its_first_row_needs_no_flag(score, folder, tmp_path, monkeypatch):
+    write_digits(folder, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalRunner, "score", lambda *_: (rows for rows in ()))
+        with pytest.raises(CapsserveError, match="came back without a row"):
+            score(folder, tmp_path / "r.csv")
+    assert score(folder, tmp_path / "r.csv").scored == 1
 
 
 def test_a_newer_progress_format_is_refused(score, top):
