@@ -14,8 +14,8 @@ class Odds(Schema):
 
 
 class Calibration(Schema):
-    first_threshold: float = Field(0.5, ge=0, le=1)  # A best score below this means no digit.
-    second_threshold: float = Field(0.5, ge=0, le=1)  # A runner-up at or above this is a second digit.
+    first_threshold: float = Field(default=0.5, ge=0, le=1)  # A best score below this means no digit.
+    second_threshold: float = Field(default=0.5, ge=0, le=1)  # A runner-up at or above this is a second digit.
     auto: dict[int, Odds] = {}  # By the number of digits answered, when the model chose that number.
     given: dict[int, Odds] = {}  # The same, when the caller chose it.
     fitted_on: str | None = None  # None while the values are the defaults.

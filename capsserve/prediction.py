@@ -33,7 +33,7 @@ class Prediction:
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON object. What follows `error` appears only where it was asked for."""
-        fields = self.fields and {name: answer.to_dict() for name, answer in self.fields.items()}
+        fields = {name: answer.to_dict() for name, answer in self.fields.items()} if self.fields else None
         extras = {
             "text": self.text,
             "digit_confidences": self.digit_confidences,

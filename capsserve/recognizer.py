@@ -39,7 +39,7 @@ class Recognizer:
         return f"Recognizer({self.name!r}, backend={self.backend!r}, device={self.device!r})"
 
     @overload
-    def predict(self, pictures: _Encoded, digits: Digits = ..., **options: Any) -> Prediction: ...  # type: ignore[overload-overlap]
+    def predict(self, pictures: _Encoded, digits: Digits = ..., **options: Any) -> Prediction: ...
     @overload
     def predict(self, pictures: NDArray[Any], digits: Digits = ..., **options: Any) -> Any: ...
     @overload

@@ -39,7 +39,7 @@ def empty_page(kind: str, rng: np.random.Generator) -> bytes:
     height = int(rng.integers(120, 900))
     width = round(height * rng.uniform(0.7, 1.5))
     if kind == "blank":
-        return encode(np.full((height, width), rng.choice([0, 255, rng.integers(256)])))
+        return encode(np.full((height, width), rng.choice([0, 255, int(rng.integers(256))])))
     if kind == "noise":
         return encode(rng.normal(rng.uniform(60, 230), rng.uniform(4, 70), (height, width)))
     darkness = np.zeros((height, width), np.float32)

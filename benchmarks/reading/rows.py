@@ -31,9 +31,7 @@ def accuracy(model: Recognizer, sources: dict[str, list[Glyph]], count: int) -> 
             cells.append(f"{np.mean(hits[-count:]):.1%}")
         print(f"| {layout} |", " | ".join(cells), "|", flush=True)
     sure = np.array(confidence) >= 0.9
-    print(
-        f"\n{sure.mean():.1%} of all rows have confidence 0.9 or more, and {np.mean(hits, where=sure):.1%} of those are right"
-    )
+    print(f"\n{sure.mean():.1%} have confidence 0.9 or more, and {np.mean(hits, where=sure):.1%} of those are right")
 
 
 def growth(model: Recognizer, glyphs: list[Glyph]) -> None:

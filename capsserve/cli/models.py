@@ -24,4 +24,4 @@ def models(as_json: flags.JsonFlag = False) -> None:
         ]
         for manifest in manifests
     ]
-    print(table(["model", "input", "digits read", "parameters", "error"], rows))
+    print(table(["model", "input", "digits read", "parameters", "measured error"], rows))

@@ -27,6 +27,8 @@ _FORMAT_NAMES = "PNG, JPEG, HEIC, WebP, TIFF, BMP, GIF or PGM"
 
 # Our own limit is checked first and is higher than the one at which Pillow starts to warn.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Damaged metadata does not spoil the pixels, and damaged pixels are reported as the picture's error.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
 
 
 def image_format(header: bytes) -> str | None:

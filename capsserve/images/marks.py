@@ -162,7 +162,7 @@ def _stand_apart(ink: Array) -> bool:
     """Whether the writing is digits side by side or one above the other, and not one digit or an overlapping pair."""
     height, width = ink.shape
     if width > 1.9 * height:
-        return stroke_width(ink) < 0.3 * height and width < 30 * height  # But a dash is not.
+        return bool(stroke_width(ink) < 0.3 * height and width < 30 * height)  # But a dash is not.
     # Gaps as narrow as a pen's skip are closed first.
     reach = round(0.012 * max(height, width))
     solid = cv2.dilate((ink > 0.3).view(np.uint8), disc(reach))

@@ -42,7 +42,7 @@ def test_a_mistake_gets_one_line(arguments, code, word):
 def test_models_lists_sizes_and_errors():
     listing = run_cli("models").stdout
     assert "8,215,568" in listing
-    assert "MNIST test" in listing
+    assert "MNIST 0.34%" in listing
     assert "digits" in [manifest["name"] for manifest in json.loads(run_cli("models", "--json").stdout)]
 
 

@@ -27,4 +27,4 @@ def draw_character(font: Path, character: str) -> Array:
     left, top, right, bottom = map(int, face.getbbox(character))
     image = Image.new("L", (right - left + 4, bottom - top + 4))
     ImageDraw.Draw(image).text((2 - left, 2 - top), character, 255, face)
-    return np.asarray(image.crop(image.getbbox())) / np.float32(255)
+    return np.asarray(image.crop(image.getbbox()), np.float32) / 255

@@ -27,7 +27,7 @@ def photograph(ink: Array, rng: np.random.Generator) -> bytes:
     """Ink of uneven strength on shaded paper that may be ruled, framed, specked, or end at a table."""
     pressure = 1 - rng.uniform(0, 0.5) * _smooth_noise(ink.shape, 7, rng)
     darkness = ink * pressure * rng.uniform(0.3, 0.95)
-    page = 1 - darkness
+    page: Array = 1 - darkness
     if rng.random() < 0.25:
         page *= 1 - _rules(ink.shape, rng) * rng.uniform(0.05, 0.35)
     if rng.random() < 0.2:

@@ -40,8 +40,7 @@ def make_pages(hands: Hands, count: int, size: InputSize, preparation: Preparati
         sources = _as_seen(layers, prepared)
         if labels[0] < 0 or _is_whole(ink, prepared):
             examples.append((prepared.inputs[0], sources, labels))
-    images, sources, classes = (torch.from_numpy(np.array(part)) for part in zip(*examples, strict=True))
-    return Batch(images, sources, classes)
+    return Batch(*(torch.from_numpy(np.array(part)) for part in zip(*examples, strict=True)))
 
 
 def _write_page(hands: Hands, rng: np.random.Generator) -> tuple[Array, list[int]]:

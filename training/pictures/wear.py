@@ -17,7 +17,7 @@ def wear(batch: Batch, digit_size: float, generator: torch.Generator) -> Batch:
         return low + (high - low) * torch.rand(count, 1, 1, 1, generator=generator, device=generator.device)
 
     layers = batch.sources[:, :, 0]
-    first, second = layers.split(1, dim=1)
+    first, second = layers.chunk(2, dim=1)
     second = second * uniform(0.6, 3).clamp(max=1)  # Now and then one pen is lighter.
     how = uniform(0, 1)
     stacked = torch.where(how < 0.8, first + second - first * second, (first + second).clamp(max=1))

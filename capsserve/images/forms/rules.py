@@ -120,7 +120,7 @@ def _find_rules(contrast: Array, faintest: float) -> list[_Rule]:
     widest = max(3, round(0.025 * side_of(contrast.shape)))
     offsets = np.arange(-widest, widest + 1, dtype=np.float32)
     across = (points[:, None] + offsets[None, :, None, None] * normal[:, None, None]).reshape(-1, _SAMPLES, 2)
-    strips = cv2.remap(contrast, across, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    strips = cv2.remap(contrast, across, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     strips = strips.reshape(len(points), len(offsets), _SAMPLES)
     crest = strips[:, widest - 2 : widest + 3].max(axis=1)
     along = np.sort(crest, axis=1)

@@ -1,0 +1,85 @@
+"""The README's commands work as written, and the manual's links lead somewhere."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.service.support import start_server
+from tests.support import ROOT, SAMPLES, require_program
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def readme_commands(program):
+    lines = [line for block in blocks("README.md", "sh") for line in block.splitlines()]
+    assert {line.split()[0] for line in lines} == {"make", "curl", "capsserve"}
+    return [line for line in lines if line.startswith(program)]
+
+
+def shell(command, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    result = subprocess.run(
+        command, shell=True, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    shutil.copytree(SAMPLES, tmp_path / "samples")
+    return tmp_path
+
+
+def test_the_first_screen_gets_its_answers():
+    require_program("curl")
+    [serve] = readme_commands("make")
+    assert shell(f"{serve} --dry-run --no-print-directory ARGS=", ROOT).split()[-2:] == [".venv/bin/capsserve", "serve"]
+    with start_server() as server:
+        requests = [line.replace("localhost:3000", server.url) for line in readme_commands("curl")]
+        seven, overlap, number = (json.loads(shell(request, ROOT))["predictions"][0] for request in requests)
+    assert (seven["digits"], sorted(overlap["digits"]), number["text"]) == ([7], [3, 4], "2077")
+
+
+@pytest.mark.slow
+def test_the_readme_s_other_commands_make_their_files(checkout):
+    output = [shell(command, checkout) for command in readme_commands("capsserve")]
+    assert "seven.png: 7" in output[0]
+    assert {"results.csv", "results.html", "why.png", "digits-edge"} <= {path.name for path in checkout.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("page", "answer"), [("README.md", "[7]"), ("docs/python.md", "[7]"), ("docs/rows.md", "2077")]
+)
+def test_python_examples_print_their_answers(page, answer, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    [example] = blocks(page, "python")
+    exec(example, {})
+    assert capsys.readouterr().out.startswith(answer)
+
+
+def test_the_documented_template_is_the_sample(load):
+    [template] = map(json.loads, blocks("docs/rows.md", "json"))
+    assert template == json.loads((SAMPLES / "form.json").read_text())
+    fields = load("digits").predict(SAMPLES / "form.png", template=template).fields
+    assert {name: field.text for name, field in fields.items()} == {"postcode": "04829", "grade": "3"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
