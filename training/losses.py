@@ -60,7 +60,7 @@ def redraw(decoder: nn.Module, poses: Tensor, masks: Tensor) -> Tensor:
     """One reconstruction for each of the S masks: [N, S, C, H, W]."""
     count, slots, _ = masks.shape
     drawn: Tensor = decoder(poses.unsqueeze(1).expand(-1, slots, -1, -1).flatten(0, 1), masks.flatten(0, 1))
-    return drawn.float().unflatten(0, (count, slots))
+    return torch.unflatten(drawn.float(), 0, (count, slots))
 
 
 def margin_loss(scores: Tensor, present: Tensor) -> Tensor:

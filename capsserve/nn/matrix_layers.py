@@ -33,7 +33,7 @@ class PrimaryMatrices(nn.Module):
 
     def forward(self, features: Tensor) -> Capsules:
         grid = at_least_float32(self.norm(self.conv(features))).flatten(2).permute(1, 2, 0).contiguous()
-        poses, logits = grid.unflatten(0, (-1, _ENTRIES + 1)).split([_ENTRIES, 1], dim=1)
+        poses, logits = torch.split(torch.unflatten(grid, 0, (-1, _ENTRIES + 1)), [_ENTRIES, 1], dim=1)
         return Capsules(poses, logits.sigmoid())
 
 

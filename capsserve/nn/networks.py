@@ -93,7 +93,7 @@ class _Sampler(nn.Module):
         primary = self.primary(self.stem(image))
         repeated = Capsules(*(part.unsqueeze(-1).expand(*part.shape, self.draws).flatten(-2) for part in primary))
         scores: Tensor = self.classes(self.capsules(repeated))[1]
-        return scores.unflatten(0, (-1, self.draws))
+        return torch.unflatten(scores, 0, (-1, self.draws))
 
 
 class ConvNet(Network):

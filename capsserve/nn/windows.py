@@ -34,7 +34,7 @@ class Windows(nn.Module):
 
     def gather(self, capsules: Tensor) -> Tensor:
         """[types, entries, cells, N] to [types, taps, entries, positions, N]."""
-        return capsules.index_select(2, self.cells).unflatten(2, (self.taps, self.positions)).transpose(1, 2)
+        return torch.unflatten(capsules.index_select(2, self.cells), 2, (self.taps, self.positions)).transpose(1, 2)
 
     def even_shares(self, types: int, parents: int) -> Tensor:
         """What `compete` gives for equal scores, as [I, 1, P, 1]."""
@@ -54,9 +54,9 @@ class Windows(nn.Module):
 
     def _of_rivals(self, values: Tensor) -> Tensor:
         """[I, P, N] to [types, slots, rivals, N]."""
-        by_slot = values.unflatten(0, (-1, self.taps)).flatten(1, 2)
-        return by_slot.index_select(1, self.rivals).unflatten(1, (-1, self._most))
+        by_slot = torch.unflatten(values, 0, (-1, self.taps)).flatten(1, 2)
+        return torch.unflatten(by_slot.index_select(1, self.rivals), 1, (-1, self._most))
 
     def _by_child(self, values: Tensor) -> Tensor:
         """[types, slots, N] to [I, 1, P, N]."""
-        return values.unflatten(1, (self.taps, 1, self.positions)).flatten(0, 1)
+        return torch.unflatten(values, 1, (self.taps, 1, self.positions)).flatten(0, 1)

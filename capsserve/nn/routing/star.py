@@ -29,7 +29,7 @@ class _Pointwise(nn.Module):
         self.weight = nn.Parameter(torch.randn(pairs, outputs, inputs) / math.sqrt(inputs))
 
     def forward(self, features: Tensor) -> Tensor:
-        return (self.weight @ features.flatten(2)).unflatten(2, features.shape[2:])
+        return torch.unflatten(self.weight @ features.flatten(2), 2, features.shape[2:])
 
 
 class _Spatial(nn.Module):
@@ -45,7 +45,7 @@ class _Spatial(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         pairs, channels, pixels = features.shape[:3]
-        blocks = (self.weight @ self.placement).unflatten(3, (pixels, pixels))
+        blocks: Tensor = torch.unflatten(self.weight @ self.placement, 3, (pixels, pixels))
         matrix = blocks.transpose(2, 3).reshape(pairs, channels * pixels, channels * pixels)
         return (matrix @ features.flatten(3).flatten(1, 2)).reshape(features.shape)
 
@@ -82,11 +82,11 @@ class StarRouter(BatchLastRouter):
         self.gate_bias = nn.Parameter(torch.full((pairs, 1, 1, 1), _GATE_BIAS))
 
     def route(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
-        by_pair = votes.unflatten(0, (self.types, -1)).transpose(1, 2).flatten(0, 1)
+        by_pair = torch.unflatten(votes, 0, (self.types, -1)).transpose(1, 2).flatten(0, 1)
         powers = self.attention(by_pair).to(votes.dtype).clamp(max=_LARGEST_ATTENTION).exp()
         gates = self.gates(by_pair)
         weighted, total = (
-            (gates * values.sum(dim=1)).unflatten(0, (self.types, -1)).sum(dim=0)
+            torch.unflatten(gates * values.sum(dim=1), 0, (self.types, -1)).sum(dim=0)
             for values in (powers * by_pair, powers)
         )
         # Attention is never negative, so the total is below 1 only when every gate is shut.

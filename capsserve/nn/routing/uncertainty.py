@@ -38,7 +38,7 @@ class UncertaintyRouter(LatentRouter):
     def agreement(self, votes: Tensor, activations: Tensor) -> tuple[Tensor, Tensor]:
         """Each parent's mean, and its votes' negative entropy weighed by its support."""
         connections = self._connections()
-        by_draw = activations.unflatten(-1, (-1, connections.shape[-1]))
+        by_draw = torch.unflatten(activations, -1, (-1, connections.shape[-1]))
         fit = fit_gaussians(votes, (by_draw * connections[:, :, None, None]).flatten(-2))
         entropy = (2 * math.pi * math.e * fit.variance).log().mean(dim=1) / 2
         support_by_chance = len(votes) / self.parents
