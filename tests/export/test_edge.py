@@ -53,8 +53,11 @@ def triton_config(bundle):
 
 
 def test_the_normaliser_is_a_copy_that_python_3_10_can_read(kit):
-    ours = {path.name: path.read_bytes() for path in Path(capsserve.__file__).with_name("images").glob("*.py")}
-    assert {path.name: path.read_bytes() for path in (kit / "normaliser").iterdir()} == ours
+    ours, copy = (
+        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.py")}
+        for folder in (Path(capsserve.__file__).with_name("images"), kit / "normaliser")
+    )
+    assert copy == ours
     for path in kit.rglob("*.py"):
         ast.parse(path.read_text(), feature_version=(3, 10))
 
