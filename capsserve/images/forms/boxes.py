@@ -1,19 +1,21 @@
 """Boxes and tables: two bars, and walls from one to the other."""
 
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 import cv2
 import numpy as np
 
 from ..planes import Array, runs
-from .lines import SHORTEST, Line, is_unbroken, measure_line, sweep
+from .lines import MOST_UPRIGHTS, SHORTEST, Line, is_unbroken, measure_line, sweep
 
 
 def find_boxes(contrast: Array, bars: list[Line]) -> list[Line]:
     """Pairs of bars that walls join, with those walls."""
     lines: list[Line] = []
-    for top, bottom in combinations([bar for bar in bars if bar.evenness > 0.4], 2):
+    even = [bar for bar in bars if bar.evenness > 0.4]
+    # A digit's own bar may lie between the two.
+    for top, bottom in [*pairwise(even), *zip(even, even[2:], strict=False)]:
         height = float(bottom.points[:, 1].mean() - top.points[:, 1].mean())
         same_ends = np.abs(top.points[[0, -1], 0] - bottom.points[[0, -1], 0]).max() < 2 + 0.15 * height
         if height < max(SHORTEST, 7 * bottom.width) or not same_ends or not top.is_printed_like(bottom, 2):
@@ -43,7 +45,7 @@ def _walls(contrast: Array, floor: Line, height: float) -> list[Line]:
     level = levels.max(axis=0)
     crests = (level > 0.45 * floor.level) & (level >= 0.93 * cv2.dilate(level[None], np.ones((1, 5), np.uint8))[0])
     walls = []
-    for start, stop in runs(crests):
+    for start, stop in runs(crests)[:MOST_UPRIGHTS]:
         lean = int(np.argmax(levels[:, start:stop].sum(axis=1)))
         foot = wider.points[start:stop].mean(axis=0)
         head = foot - height * (along[::-1] * (-1, 1) + leans[lean] * along)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..planes import Array, runs
-from .lines import SHORTEST, Line, is_unbroken, measure_line, sweep
+from .lines import MOST_UPRIGHTS, SHORTEST, Line, is_unbroken, measure_line, sweep
 
 
 def find_comb(contrast: Array, bar: Line, in_box: bool) -> list[Line]:
@@ -13,7 +13,7 @@ def find_comb(contrast: Array, bar: Line, in_box: bool) -> list[Line]:
     if bar.evenness <= 0.3 or (in_box and bar.length < 2 * SHORTEST + 16 * bar.width):
         return []
     lines: list[Line] = []
-    for side in (-1, 1):
+    for side in (-1,) if in_box else (-1, 1):
         ticks = _ticks(contrast, bar, side)
         at_ends = [tick for tick in ticks if np.abs(tick.points[0, 0] - bar.points[[0, -1], 0]).min() < 2 + bar.width]
         paired = not in_box and len(at_ends) == 2 and _as_tall(*at_ends)
@@ -41,7 +41,7 @@ def _ticks(contrast: Array, bar: Line, side: int) -> list[Line]:
     heights = np.cumprod(inked > 0.3 * bar.level, axis=0).sum(axis=0)
     normal = side * bar.span[::-1] * (-1, 1) / bar.length
     ticks = []
-    for start, stop in runs(heights > clear + max(3.0, bar.width)):
+    for start, stop in runs(heights > clear + max(3.0, bar.width))[:MOST_UPRIGHTS]:
         tallest = heights[start:stop].max()
         foot = bar.points[start:stop][heights[start:stop] >= 0.8 * tallest].mean(axis=0)
         tick = measure_line(contrast, foot + clear * normal, foot + (tallest - 2) * normal, round(bar.width) + 3)

@@ -8,6 +8,7 @@ import numpy as np
 from ..planes import Array
 
 SHORTEST = 14  # Pixels.
+MOST_UPRIGHTS = 200  # Walls or ticks on one bar. The bound keeps a mesh or a texture from taking seconds.
 _STRETCH = 48  # Pixels. A line's middle is found anew this often, which follows the bend of a lens or of the paper.
 
 
