@@ -54,7 +54,7 @@ def connected(address: str | None) -> Iterator[None]:
                 log_to_driver=False,
                 logging_level=logging.ERROR,
             )
-    except (OSError, RuntimeError, ValueError) as error:
+    except Exception as error:  # A node that is slow to start raises a bare Exception.
         ray.shutdown()
         action = f"join the Ray cluster at {address}" if address else "start Ray"
         raise CapsserveError(f"cannot {action}: {' '.join(str(error).split())}") from error

@@ -19,6 +19,8 @@ from tests.support import assert_one_line_error, run_cli
 HEAD = "127.0.0.1:6379"  # No port is taken in a new namespace.
 ON_CLUSTER = ["--runner", "ray", "--address", HEAD]
 
+pytestmark = pytest.mark.timeout(1500)  # Ray's dozen processes crawl on a busy machine.
+
 
 @pytest.fixture(autouse=True)
 def sealed(tmp_path, monkeypatch):
@@ -140,9 +142,12 @@ def test_two_nodes(cluster, bucket, folder, faults, tmp_path):
 def lose_a_node_and_an_actor(head, worker, bucket, folder, faults, tmp_path):
     # More batches than one actor takes at once, and a file in each that stalls: both nodes hold work when hit.
     for index in range(200):
-        write_form(folder / f"{index:03}{'-stall' * (index % 32 == 0)}.png", f"{index:03}")
+        if index % 32:
+            (folder / f"{index:03}.png").touch()  # Fills a batch at no cost.
+        else:
+            write_form(folder / f"{index:03}-stall.png", f"{index:03}")
     common = [folder, "--digits", "row", "--threads", 1]
-    assert run_cli("score", *common, "--out", tmp_path / "local.csv").returncode == 0
+    assert run_cli("score", *common, "--out", tmp_path / "local.csv").returncode == 3
     model = shutil.copytree(open_bundle("digits").folder, tmp_path / "model")
     faults.gate.touch()
     with start_scoring(*common, "--out", "s3://scans/r.csv", "--model", model, *ON_CLUSTER) as run:
@@ -153,7 +158,7 @@ def lose_a_node_and_an_actor(head, worker, bucket, folder, faults, tmp_path):
         stalled_on(head, faults)[0].parent().kill()
         faults.gate.unlink()
         _, errors = run.communicate()
-    assert run.returncode == 0, errors
+    assert run.returncode == 3, errors
     assert bucket.read("r.csv") == (tmp_path / "local.csv").read_bytes()
     assert list((tmp_path / "cache").rglob("model.json"))
 

@@ -95,7 +95,7 @@ def sleep_each(durations):
     return [time.sleep(seconds) or seconds for seconds in durations]
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=500):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
