@@ -31,7 +31,7 @@ class Refusal(CapsserveError):
     def __init__(self, code: str, message: str) -> None:
         if len(message) > _MAX_MESSAGE:
             message = f"{message[: _MAX_MESSAGE // 2]}...{message[-_MAX_MESSAGE // 2 :]}"
-        super().__init__(message.encode(errors="backslashreplace").decode())  # JSON may hold half a character.
+        super().__init__(message)
         self.code = code
         self.http_status, self.grpc_status = _STATUSES.get(code, _BAD_INPUT)
 

@@ -5,6 +5,7 @@ import io
 import re
 import struct
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -95,10 +96,11 @@ def scores_in(reply: Reply) -> Floats:
 @asynccontextmanager
 async def http_client(server: Server) -> AsyncIterator[Send]:
     """Keeps connections alive, and opens one more whenever all are busy."""
-    idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+    # Taken in turn, so that none idles until the server closes it.
+    idle: deque[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = deque()
 
     async def send(request: bytes) -> Reply:
-        reader, writer = idle.pop() if idle else await asyncio.open_connection(HOST, server.port)
+        reader, writer = idle.popleft() if idle else await asyncio.open_connection(HOST, server.port)
         writer.write(request)
         head = await reader.readuntil(b"\r\n\r\n")
         body = await reader.readexactly(int(_CONTENT_LENGTH.findall(head)[0]))

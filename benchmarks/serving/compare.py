@@ -8,9 +8,10 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import mean
 
 import numpy as np
 import orjson
@@ -26,19 +27,22 @@ from . import clients
 from .servers import HOST, Server, free_ports, run_capsserve, run_server
 
 _CONCURRENCIES = (1, 32)  # In this order: after load, BentoML's batcher holds lone requests back.
+_ROUNDS = 3  # The servers take turns, so that a change in the machine's speed falls on all alike.
+_WARM_UP = 0.4  # Seconds.
 _OURS = "capsserve"
 _GRPC = "gRPC"
 
 
-@dataclass(frozen=True)
-class Result:
-    server: str
+@dataclass
+class Case:
+    """One server on one protocol, and what was measured there."""
+
+    name: str
+    server: Server
     protocol: str
-    concurrency: int
-    rate: float
-    p50: float
-    p99: float
-    megabytes: float
+    request: bytes
+    rates: list[float] = field(default_factory=list)
+    latencies: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ def main() -> None:
     parser.add_argument("--model", default="capsnet-mnist")
     parser.add_argument("--triton-python", help="an interpreter with nvidia-pytriton; without it, Triton is left out")
     parser.add_argument("--cores", type=int, default=max(1, len(usable) // 2), help="for each server (default: half)")
-    parser.add_argument("--seconds", type=float, default=3, help="for each measurement")
+    parser.add_argument("--seconds", type=float, default=3, help="for each row of the table")
     arguments = parser.parse_args()
 
     model = Model(arguments.model, device="cpu", threads=1)
@@ -62,17 +66,20 @@ def main() -> None:
     batch = prepare_picture(picture, model.manifest, ReadOptions()).inputs
     expected = model.run(batch)["scores"][0]
     pinned = ["taskset", "--cpu-list", ",".join(map(str, usable[: arguments.cores]))]
-    results: list[Result] = []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         graph = Path(folder) / "stock.onnx"
         export_stock(model.bundle, graph, half=False)
         os.sched_setaffinity(0, usable[arguments.cores :] or usable)
-        for contender in _contenders(model, picture, batch, graph, pinned, arguments.triton_python):
-            print(f"measuring {contender.name}", file=sys.stderr)
-            with contender.run as server:
-                results += uvloop.run(_measure(contender, server, expected, arguments.seconds))
-    print(f"{model.manifest.name}; cores for each server: {arguments.cores}\n")
-    _print_table(results)
+        contenders = _contenders(model, picture, batch, graph, pinned, arguments.triton_python)
+        servers = [(each, running.enter_context(each.run)) for each in contenders]
+        print(f"{model.manifest.name}; cores for each server: {arguments.cores}\n")
+        print("| Callers | Server | Protocol | Requests/s | p50 ms | p99 ms | MB | Against the best peer |")
+        print("|--:|---|---|--:|--:|--:|--:|--:|")
+        for concurrency in _CONCURRENCIES:
+            cases = [Case(each.name, server, *way) for each, server in servers for way in each.requests.items()]
+            for case in cases * _ROUNDS:
+                uvloop.run(_measure(case, concurrency, expected, arguments.seconds / _ROUNDS))
+            _print_rows(cases, concurrency)
 
 
 def _contenders(
@@ -102,30 +109,24 @@ def _contenders(
         yield Contender("Triton", run, v2)
 
 
-async def _measure(contender: Contender, server: Server, expected: Floats, seconds: float) -> list[Result]:
-    results = []
-    for concurrency in _CONCURRENCIES:
-        for protocol, request in contender.requests.items():
-            async with (clients.grpc_client if protocol == _GRPC else clients.http_client)(server) as send:
-                np.testing.assert_allclose(clients.scores_in(await send(request)), expected, atol=1e-4)
-                await clients.closed_loop(send, request, concurrency, seconds / 4)
-                rate, latencies = await clients.closed_loop(send, request, concurrency, seconds)
-            p50, p99 = 1000 * np.percentile(latencies, [50, 99])
-            results.append(Result(contender.name, protocol, concurrency, rate, p50, p99, server.megabytes()))
-    return results
+async def _measure(case: Case, concurrency: int, expected: Floats, seconds: float) -> None:
+    async with (clients.grpc_client if case.protocol == _GRPC else clients.http_client)(case.server) as send:
+        np.testing.assert_allclose(clients.scores_in(await send(case.request)), expected, atol=1e-4)
+        if not case.rates:
+            await clients.closed_loop(send, case.request, concurrency, _WARM_UP)
+        rate, latencies = await clients.closed_loop(send, case.request, concurrency, seconds)
+    case.rates.append(rate)
+    case.latencies += latencies
 
 
-def _print_table(results: list[Result]) -> None:
-    print("| Callers | Server | Protocol | Requests/s | p50 ms | p99 ms | MB | Against the best peer |")
-    print("|--:|---|---|--:|--:|--:|--:|--:|")
-    for concurrency in _CONCURRENCIES:
-        rows = [row for row in results if row.concurrency == concurrency]
-        best = max(row.rate for row in rows if row.server != _OURS)
-        for row in rows:
-            print(
-                f"| {concurrency} | {row.server} | {row.protocol} | {row.rate:,.0f} | {row.p50:.1f} | {row.p99:.1f} "
-                f"| {row.megabytes:.0f} | {row.rate / best:.2f}x |"
-            )
+def _print_rows(cases: list[Case], concurrency: int) -> None:
+    best = max(mean(case.rates) for case in cases if case.name != _OURS)
+    for case in cases:
+        rate, (p50, p99) = mean(case.rates), 1000 * np.percentile(case.latencies, [50, 99])
+        print(
+            f"| {concurrency} | {case.name} | {case.protocol} | {rate:,.0f} | {p50:.1f} | {p99:.1f} "
+            f"| {case.server.megabytes():.0f} | {rate / best:.2f}x |"
+        )
 
 
 if __name__ == "__main__":
