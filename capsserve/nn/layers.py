@@ -49,8 +49,8 @@ class PrimaryCapsules(nn.Module):
 class ClassCapsules(nn.Module):
     def __init__(self, children: int, child_dimensions: int, classes: int, dimensions: int, routing: Routing) -> None:
         super().__init__()
-        # At this scale the first poses are long enough to learn from, whatever the number of children.
-        scale = 1.7 / math.sqrt(children)
+        # At this scale the first poses are long enough to learn from, however many children and classes.
+        scale = 1.7 * math.sqrt(max(1, classes / 10) / children)
         self.transforms = nn.Parameter(torch.randn(children, classes, dimensions, child_dimensions) * scale)
         self.router = build_router(routing, children, classes, dimensions)
 
