@@ -56,15 +56,14 @@ def with_votes(edit: Editor, layer: Layer) -> str:
     weights = edit.reshape(edit.transpose(layer.transforms, 0, 3, 1, 2), children, child_dimensions, -1)
     votes = edit("MatMul", edit.transpose(capsules, 1, 0, 2), weights)
     votes = edit.transpose(edit.reshape(votes, children, -1, classes * dimensions), 1, 2, 0)
-    votes = edit.reshape(votes, -1, classes, dimensions, children)
+    # Images and classes share an axis: with four axes and a dynamic batch, TensorRT-RTX 1.7 fails to compile this.
+    votes = edit.reshape(votes, -1, dimensions, children)
 
-    total = poses = _squash(edit, edit("MatMul", votes, np.full((children, 1), 1 / classes)), 2, layer)
+    total = poses = _squash(edit, edit("MatMul", votes, np.full((children, 1), 1 / classes)), 1, layer)
     for _ in range(layer.iterations - 1):
-        logits = edit("MatMul", edit.reshape(total, -1, classes, 1, dimensions), votes)
-        coupling = edit.reshape(
-            _softmax(edit, edit.reshape(logits, -1, classes, children), classes), -1, classes, children, 1
-        )
-        poses = _squash(edit, edit("MatMul", votes, coupling), 2, layer)
+        logits = edit("MatMul", edit.reshape(total, -1, 1, dimensions), votes)
+        coupling = _softmax(edit, edit.reshape(logits, -1, classes, children), classes)
+        poses = _squash(edit, edit("MatMul", votes, edit.reshape(coupling, -1, children, 1)), 1, layer)
         total = edit("Add", total, poses)
     return edit.reshape(poses, -1, classes, dimensions)
 
