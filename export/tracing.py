@@ -147,8 +147,10 @@ def _simplify(model: onnx_ir.Model, stored: set[str]) -> ModelProto:
         onnxscript.optimizer.optimize_ir(model)
     proto: ModelProto = onnx_ir.to_proto(model)
     proto.ir_version = _IR_VERSION
-    # The tracer's notes hold stack traces, with the paths of the machine that exported.
     body = proto.graph
+    for output in body.output:  # The optimiser may have brought the tracer's name for the axis back.
+        output.type.tensor_type.shape.dim[0].dim_param = "batch"
+    # The tracer's notes hold stack traces, with the paths of the machine that exported.
     for part in (proto, body, *body.node, *body.input, *body.output, *body.value_info, *body.initializer):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
