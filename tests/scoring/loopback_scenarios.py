@@ -125,7 +125,8 @@ def cluster(bucket, faults, tmp_path, monkeypatch):
 
     nodes = Cluster()
     try:
-        head = nodes.add_node(gcs_server_port=6379, include_dashboard=False)
+        # Ray gives a node 30 s to start. On a busy machine, processes that we don't need would use them up.
+        head = nodes.add_node(gcs_server_port=6379, include_dashboard=False, no_monitor=True, include_log_monitor=False)
         yield [node.all_processes["raylet"][0].process.pid for node in (head, nodes.add_node())]
     finally:
         nodes.shutdown()
