@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from capsserve.bundle import PRETRAINED, WEIGHTS_FILE, Bundle, read_manifest, seal_bundle, shipped_names
+from capsserve.bundle import MANIFEST_FILE, PRETRAINED, WEIGHTS_FILE, Bundle, read_manifest, shipped_names
 
 from .bundles import export_bundle
 
@@ -15,11 +15,11 @@ def refresh(folder: Path) -> Bundle:
     before = read_manifest(folder)
     with tempfile.TemporaryDirectory() as scratch:
         fresh = export_bundle(Bundle(folder, before), Path(scratch), report=print)
-        for name in fresh.manifest.files.keys() - {WEIGHTS_FILE}:
+        for name in [*(fresh.manifest.files.keys() - {WEIGHTS_FILE}), MANIFEST_FILE]:
             shutil.copyfile(fresh.folder / name, folder / name)
-    for name in before.files.keys() - fresh.manifest.files.keys():
+    for name in {graph.file for graph in before.graphs} - fresh.manifest.files.keys():
         (folder / name).unlink(missing_ok=True)
-    return seal_bundle(folder, read_manifest(folder).model_copy(update={"graphs": fresh.manifest.graphs}))
+    return Bundle(folder, fresh.manifest)
 
 
 if __name__ == "__main__":
