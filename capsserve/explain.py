@@ -48,7 +48,7 @@ def draw_explanation(model: Model, prediction: Prediction) -> Image.Image:
     for digit, colour in zip(drawn, _COLOURS, strict=False):
         top = _draw_dimensions(page, model, prediction.poses, nudges, digit, colour, top)
         if variational:
-            top = _draw_samples(page, model, prediction.poses.shape, digit, colour, top)
+            top = _draw_samples(page, model, prediction.poses, digit, colour, top)
     return page.finish()
 
 
@@ -103,10 +103,10 @@ def _draw_dimensions(
     return top + 8
 
 
-def _draw_samples(page: Page, model: Model, shape: tuple[int, ...], digit: int, colour: Colour, top: int) -> int:
-    """What a Capsule-VAE draws from standard normal poses. The seed is fixed, so the picture can be made again."""
-    page.write((_MARGIN, top), f"New examples of {model.manifest.labels[digit]}, from random poses", 16, colour)
-    poses = np.random.RandomState(0).standard_normal((_DIMENSIONS_PER_ROW, *shape)).astype(np.float32)
+def _draw_samples(page: Page, model: Model, poses: Floats, digit: int, colour: Colour, top: int) -> int:
+    """What a Capsule-VAE draws from poses around these. The seed is fixed, so the picture can be made again."""
+    page.write((_MARGIN, top), f"Samples from random poses around this {model.manifest.labels[digit]}", 16, colour)
+    poses = np.random.RandomState(0).normal(poses, 1, (_DIMENSIONS_PER_ROW, *poses.shape)).astype(np.float32)
     for column, image in enumerate(model.reconstruct(poses, [digit] * len(poses))):
         page.paste((_WIDTH - _MARGIN - (len(poses) - column) * (_SMALL + 3) + 3, top + 26), tile(image, _SMALL))
     return top + 26 + _SMALL + _GAP + 8

@@ -80,9 +80,7 @@ class Decoder(nn.Module):
 
 
 class VariationalDecoder(Decoder):
-    """The decoder of a Capsule-VAE. It learns from poses drawn around the network's, which are kept near a standard
-    normal, so any standard normal pose decodes to a new example of its class.
-    """
+    """The decoder of a Capsule-VAE. It learns from poses drawn around the network's, so those decode to digits too."""
 
     def __init__(self, classes: int, dimensions: int, hidden: Sequence[int], image_size: tuple[int, int, int]) -> None:
         super().__init__(classes * dimensions, hidden, image_size)
