@@ -108,11 +108,9 @@ def _open_eager(contender: Contender) -> Infer:
     device = torch.device(contender.device)
     network = load_network(open_bundle(contender.bundle)).to(device)
 
-    @torch.inference_mode()
-    @torch.autocast(device.type, torch.float16, enabled=contender.precision == "fp16")
     def infer(batch: Floats) -> Outputs:
-        scores, poses = network(torch.from_numpy(batch).to(device))
+        with torch.inference_mode(), torch.autocast(device.type, torch.float16, enabled=contender.precision == "fp16"):
+            scores, poses = network(torch.from_numpy(batch).to(device))
         return {"scores": scores.float().cpu().numpy(), "poses": poses.float().cpu().numpy()}
 
-    opened: Infer = infer
-    return opened
+    return infer

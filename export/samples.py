@@ -63,7 +63,7 @@ def _arrange(digits: Pixels, manifest: Manifest) -> tuple[Pixels, list[int]]:
     channels, height, width = manifest.input_size
     rows, columns = max(height, 28), max(width, 28)
     random = np.random.default_rng(0)
-    counts = list(islice(cycle(filter(None, manifest.digit_counts)), len(digits)))
+    counts: list[int] = list(islice(cycle(filter(None, manifest.digit_counts)), len(digits)))
     images = np.zeros((len(digits), rows, columns), np.int32)
     for index, image in enumerate(images):
         for layer in range(counts[index]):

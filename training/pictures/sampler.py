@@ -83,7 +83,7 @@ class PictureSampler:
         digits = self._images[picks.flatten()].unsqueeze(1) / 255
         warped, plain = (place(digits, self._size, kind.shift, warp, generator) for warp in (True, False))
         keep_plain = torch.rand(count, 1, 1, 1, 1, generator=generator, device=device) < (0.4 if kind.paired else 0)
-        sources = torch.where(keep_plain, *(torch.unflatten(each, 0, (count, 2)) for each in (plain, warped)))
+        sources = torch.where(keep_plain, torch.unflatten(plain, 0, (count, 2)), torch.unflatten(warped, 0, (count, 2)))
         labels = self._labels[picks]
         if kind.apart:
             sources = torch.stack([sources[:, 0].roll(-kind.apart, -1), sources[:, 1].roll(kind.apart, -1)], dim=1)

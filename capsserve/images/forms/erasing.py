@@ -22,7 +22,7 @@ def erase_lines(contrast: Array, lines: list[Line], faintest: float) -> Array:
     count, labels = cv2.connectedComponents(inked.view(np.uint8), connectivity=8)
     outside = np.bincount(labels[inked & (zone == 0)], minlength=count)
     written = outside > 0.15 * np.bincount(labels.ravel(), minlength=count)
-    swept: Array = contrast * cv2.dilate(written.take(labels).view(np.uint8), disc(2))
+    swept: Array = contrast * cv2.dilate(written[labels.astype(np.intp)].view(np.uint8), disc(2))
     return swept
 
 
