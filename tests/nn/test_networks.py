@@ -76,9 +76,9 @@ def test_blank_images_give_finite_outputs_and_gradients(name, trained):
 @torch.no_grad()
 def test_result_does_not_depend_on_batch_mates(name):
     bundle = open_bundle(name)
-    network = load_network(bundle)
-    images = torch.rand(3, *bundle.manifest.input_size, generator=torch.Generator().manual_seed(0))
-    torch.testing.assert_close(network(images)[1][1:2], network(images[1:2])[1], atol=1e-4, rtol=0)
+    network = load_network(bundle).double()  # So that rounding, which varies with the batch size, hides nothing.
+    images = torch.rand(3, *bundle.manifest.input_size, generator=torch.Generator().manual_seed(0)).double()
+    torch.testing.assert_close(network(images)[1][1:2], network(images[1:2])[1], atol=1e-9, rtol=0)
 
 
 def test_input_too_small_for_the_kernels_is_refused():

@@ -37,9 +37,11 @@ def make_pages(hands: Hands, count: int, size: InputSize, preparation: Preparati
         prepared = prepare(camera(ink, rng), size, preparation)
         if prepared.blank:
             continue
-        sources = _as_seen(layers, prepared)
-        if labels[0] < 0 or _is_whole(ink, prepared):
-            examples.append((prepared.inputs[0], sources, labels))
+        image = prepared.inputs[0]
+        if labels[0] < 0:
+            examples.append((image, np.stack([0 * image] * 2), labels))
+        elif _is_whole(ink, prepared):
+            examples.append((image, _as_seen(layers, prepared), labels))
     return Batch(*(torch.from_numpy(np.array(part)) for part in zip(*examples, strict=True)))
 
 
