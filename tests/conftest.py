@@ -17,6 +17,14 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server or an install run in one process: those of a file, and all of packaging/."""
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(folder if folder == "packaging" else f"{folder}-{item.path.stem}"))
+
+
 @pytest.fixture(scope="session")
 def large_data():
     """The folder described in tests/data/README.md."""
