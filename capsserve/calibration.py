@@ -18,4 +18,5 @@ class Calibration(Schema):
     second_threshold: float = Field(default=0.5, ge=0, le=1)  # A runner-up at or above this is a second digit.
     auto: dict[int, Odds] = {}  # By the number of digits answered, when the model chose that number.
     given: dict[int, Odds] = {}  # The same, when the caller chose it.
+    saturating: bool = False  # Scores crowd at 0 and 1, so `Odds` weighs their log-odds in their place.
     fitted_on: str | None = None  # None while the values are the defaults.

@@ -45,7 +45,7 @@ def decide(
 
     lines = [odds.get(count) or Odds() for count in range(MAX_DIGITS + 1)]
     weights = np.array([(line.bias, line.weakest_kept, line.strongest_dropped) for line in lines], np.float32)
-    log_odds = (weights[counts] * cut_features(ranked, counts)).sum(axis=1)
+    log_odds = (weights[counts] * cut_features(ranked, counts, calibration.saturating)).sum(axis=1)
     return Decisions(chosen, 0.5 + 0.5 * np.tanh(log_odds / 2))
 
 
@@ -64,7 +64,11 @@ def _count_digits(ranked: Floats, digit_counts: Sequence[int], calibration: Cali
     return np.minimum(np.maximum(counts, min(digit_counts)), max(digit_counts))
 
 
-def cut_features(ranked: Floats, counts: NDArray[np.int64]) -> Floats:
+def cut_features(ranked: Floats, counts: NDArray[np.int64], saturating: bool) -> Floats:
     """What `Odds` weighs, for each image: 1, the weakest score kept and the strongest dropped."""
     rows = np.arange(len(ranked))
-    return np.stack([ranked[:, 0], ranked[rows, counts], ranked[rows, counts + 1]], axis=1)
+    features = np.stack([ranked[:, 0], ranked[rows, counts], ranked[rows, counts + 1]], axis=1)
+    if saturating:
+        scores = features[:, 1:].clip(1e-6, 1 - 1e-6)
+        features[:, 1:] = 0.5 + np.log(scores / (1 - scores)) / 4  # Near 0.5 this is the score itself.
+    return features

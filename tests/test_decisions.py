@@ -35,3 +35,13 @@ def test_fitted_threshold_falls_between_singles_and_pairs():
     scores = np.array([[0.9, 0.6, 0]] * 50 + [[0.9, 0.8, 0]] * 50, np.float32)
     truth = np.array([[0, -1]] * 50 + [[0, 1]] * 50)
     assert fit_calibration(scores, truth, (1, 2), "a test").second_threshold == pytest.approx(0.7, abs=0.02)
+
+
+def test_confidence_tells_right_from_wrong_where_scores_crowd_at_one():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(4, 3, (4000, 2))
+    truth = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)[:, None]
+    scores = (1 / (1 + np.exp(-logits))).astype(np.float32)
+    confidence = decide(scores, 1, (1,), fit_calibration(scores, truth, (1,), "a test", saturating=True)).confidence
+    chance = 1 / (1 + np.exp(-np.abs(logits[:, 0] - logits[:, 1])))
+    assert np.abs(confidence - chance).mean() < 0.03

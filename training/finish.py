@@ -60,7 +60,8 @@ def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, cl
 def _measured(network: Network, record: Record, data: TrainingData) -> Manifest:
     held_out, counts = f"{data.title}, validation split", data.manifest.digit_counts
     result = validate(Objective(network, record.recipe.loss), data.validation, counts)
-    calibration = fit_calibration(result.scores, data.validation.labels.cpu().numpy(), counts, held_out)
+    saturating = record.recipe.loss.kind == "likelihood"  # It has no margin, so it drives scores on towards 0 and 1.
+    calibration = fit_calibration(result.scores, data.validation.labels.cpu().numpy(), counts, held_out, saturating)
     manifest = data.manifest.model_copy(update={"calibration": calibration})
     device = next(network.parameters()).device
 

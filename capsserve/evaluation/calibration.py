@@ -16,7 +16,9 @@ _PRIOR_STRENGTH = 0.05
 _THRESHOLDS = np.linspace(0.1, 0.9, 81)
 
 
-def fit_calibration(scores: Floats, truth: NDArray[Any], digit_counts: Sequence[int], fitted_on: str) -> Calibration:
+def fit_calibration(
+    scores: Floats, truth: NDArray[Any], digit_counts: Sequence[int], fitted_on: str, saturating: bool = False
+) -> Calibration:
     """`scores` is [N, classes]; `truth` is [N, 1 or 2], with -1 where there is no digit."""
     truth = np.pad(truth, ((0, 0), (0, MAX_DIGITS - truth.shape[1])), constant_values=NO_DIGIT)
     true_counts = (truth != NO_DIGIT).sum(axis=1)
@@ -24,13 +26,14 @@ def fit_calibration(scores: Floats, truth: NDArray[Any], digit_counts: Sequence[
     thresholds = Calibration(
         first_threshold=_threshold(ranked[true_counts == 0, 1], ranked[true_counts > 0, 1]),
         second_threshold=_threshold(ranked[true_counts == 1, 2], ranked[true_counts == 2, 2]),
+        saturating=saturating,
     )
 
     def fit(digits: Digits, rows: NDArray[np.bool_]) -> dict[int, Odds]:
         answers = decide(scores[rows], digits, digit_counts, thresholds).digits
         right = (np.sort(answers, axis=1) == np.sort(truth[rows], axis=1)).all(axis=1)
         counts = (answers != NO_DIGIT).sum(axis=1)
-        features = cut_features(ranked[rows], counts)
+        features = cut_features(ranked[rows], counts, saturating)
         return {int(count): _fit_odds(features[counts == count], right[counts == count]) for count in np.unique(counts)}
 
     # A caller who gives the count is usually right about it, but may still send an empty picture.
