@@ -30,6 +30,8 @@ class Learner:
             # Only convolutions: the capsule transforms have four axes too, but would be slower in this layout.
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            elif isinstance(module, nn.BatchNorm2d) and recipe.keep_statistics:
+                module.eval()
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self._recipe, self._sampler, self._cluster = recipe, sampler, cluster
         self._live, self._averaged = (list(stored_tensors(each).values()) for each in (network, self.average))

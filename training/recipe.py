@@ -56,6 +56,7 @@ class Recipe(Schema):
     target_error: float | None = Field(default=None, ge=0, le=1)  # The run ends early at this validation error.
     checkpoint_seconds: NonNegativeFloat = 30.0
     cpu_bfloat16: bool = False  # Mixed precision on processors that have it too, as on a GPU.
+    keep_statistics: bool = False  # Batch normalisation uses the starting model's statistics, not each batch's.
     architecture: Architecture | None = None
     preparation: Preparation | None = None  # By default the starting model's, or what suits the data.
     data: Annotated[ImageData | PictureData, Field(discriminator="kind"), default_kind("images")] = ImageData()

@@ -36,6 +36,13 @@ def test_a_rate_share_slows_only_its_part():
         assert torch.equal(parameter, before[name]) == name.startswith("stem."), name
 
 
+def test_batch_statistics_are_kept_on_request():
+    for keep in ("true", "false"):
+        learner, _ = make_learner(f"keep_statistics={keep}", "architecture.stem.0.batch_norm=true")
+        learner.step(1)
+        assert learner.network.stem[0].norm.running_mean.any() == (keep == "false")
+
+
 def test_the_average_follows_the_weights_at_the_recipes_pace():
     learner, _ = make_learner("optimiser.averaging=0.75", "steps=1000")
     start = learner.average.primary.conv.weight.clone()

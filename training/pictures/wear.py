@@ -39,7 +39,8 @@ def wear(batch: Batch, digit_size: float, generator: torch.Generator) -> Batch:
     image = torch.lerp(worn[:, :1], functional.avg_pool2d(worn[:, :1], 3, 1, 1), uniform(-1.5, 0.5).clamp(min=0))
     grain = torch.randn(image.shape, generator=generator, device=image.device) * uniform(-0.04, 0.04).clamp(min=0)
     image = image * uniform(0.95, 1.2) + grain * torch.where(normalised, (4 * image).clamp(max=1), 1)
-    return Batch(image.clamp(0, 1), worn[:, 1:].unsqueeze(2), batch.labels)
+    sources = worn[:, 1:] * (batch.labels >= 0)[:, :, None, None]
+    return Batch(image.clamp(0, 1), sources.unsqueeze(2), batch.labels)
 
 
 def noise(count: int, size: tuple[int, int], generator: torch.Generator) -> Tensor:
