@@ -82,7 +82,8 @@ def find_writing(page: Page) -> Writing | None:
     left_out = [mark for mark in marks if mark not in kept and mark.level > 0.55 * level]
     rivals = [mark for mark in left_out if mark.size > 0.5 * marks[0].size]
     further = any(could_be_digit(mark, labels, height) for mark in left_out)
-    return Writing(ink, box, further or _stand_apart(ink), len(rivals))
+    whole = _bridge(ink, labels[y : y + height, x : x + width] * mask) if len(kept) > 1 else ink
+    return Writing(whole, box, further or _stand_apart(ink), len(rivals))
 
 
 def find_marks(contrast: Array, threshold: float | Array, most: int = _MOST_MARKS) -> tuple[Array, list[Mark]]:
@@ -126,6 +127,14 @@ def _gather(marks: list[Mark], labels: Array) -> list[Mark]:
             break
         kept, rest = kept + joining, [mark for mark in rest if mark not in joining]
     return kept
+
+
+def _bridge(ink: Array, labels: Array) -> Array:
+    """Fill hairline gaps between marks, where a pen skipped. The model would take the halves for two digits."""
+    reach = disc(round(0.025 * max(ink.shape)))
+    owners = labels.astype(np.float32)
+    between = cv2.dilate(owners, reach) > cv2.erode(np.where(labels, owners, np.inf), reach)
+    return np.where(between, cv2.morphologyEx(ink, cv2.MORPH_CLOSE, reach), ink)
 
 
 def even_out(contrast: Array, mask: Array, level: float) -> Array:
