@@ -13,6 +13,7 @@ from capsserve.tensors import Floats
 
 # Pulls the fit towards the default line, which keeps it sane on a small set or on one with no mistakes.
 _PRIOR_STRENGTH = 0.05
+_SINGLES_PER_PAIR = 2  # In use, whatever their shares in the set that is fitted to.
 _THRESHOLDS = np.linspace(0.1, 0.9, 81)
 
 
@@ -23,9 +24,10 @@ def fit_calibration(
     truth = np.pad(truth, ((0, 0), (0, MAX_DIGITS - truth.shape[1])), constant_values=NO_DIGIT)
     true_counts = (truth != NO_DIGIT).sum(axis=1)
     ranked = ranked_scores(scores)
+    singles, pairs = ranked[true_counts == 1, 2], ranked[true_counts == 2, 2]
     thresholds = Calibration(
         first_threshold=_threshold(ranked[true_counts == 0, 1], ranked[true_counts > 0, 1]),
-        second_threshold=_threshold(ranked[true_counts == 1, 2], ranked[true_counts == 2, 2]),
+        second_threshold=_threshold(singles, pairs, _SINGLES_PER_PAIR * len(pairs) / max(1, len(singles))),
         saturating=saturating,
     )
 
@@ -47,11 +49,14 @@ def fit_calibration(
     )
 
 
-def _threshold(absent: Floats, present: Floats) -> float:
+def _threshold(absent: Floats, present: Floats, absent_weight: float = 1.0) -> float:
     """The cut with the fewest mistakes, smoothed so that it falls in the middle of a gap and not on one image."""
     if not len(absent) or not len(present):
         return 0.5
-    mistakes = [np.tanh((absent - cut) / 0.05).sum() + np.tanh((cut - present) / 0.05).sum() for cut in _THRESHOLDS]
+    cuts = _THRESHOLDS[:, None]
+    mistakes = absent_weight * np.tanh((absent - cuts) / 0.05).sum(axis=1) + np.tanh((cuts - present) / 0.05).sum(
+        axis=1
+    )
     return round(float(_THRESHOLDS[np.argmin(mistakes)]), 2)
 
 
