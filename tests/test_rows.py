@@ -60,6 +60,11 @@ def test_touching_digits_are_cut_apart(model, text):
     assert model.predict(scanned(number(text, pitch=36)), "row").text == text
 
 
+@pytest.mark.parametrize("text", ["77", "777"])
+def test_sevens_whose_bars_join_are_not_taken_for_ones_under_a_line(model, text):
+    assert model.predict(scanned(number(text, pitch=34)), "row").text == text
+
+
 def test_an_overlapping_pair_is_ordered_by_its_reconstructions(model):
     assert model.predict(SAMPLES / "overlap.png", "row").text == "43"
 

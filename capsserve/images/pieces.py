@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
 from .marks import even_out
@@ -17,6 +18,7 @@ _CUTS_PER_HEIGHT = 3
 _CUT_COST = 1.0  # For each end of a piece that was cut.
 _JOIN_COST = 1.0
 _PAIR_COST = 2.0
+_LOOP_TOLL = 0.3  # For cutting through the inside of a loop, as a share of what ink costs.
 _SEAM_HEIGHT = 28  # Pixels.
 
 
@@ -94,9 +96,9 @@ def _slice(strokes: Strokes, height: float) -> list[Strokes]:
 
 def _seams(ink: Array, count: int) -> Array:
     """The cheapest paths from top to bottom that keep apart: the column of each in every row, [paths, rows]."""
-    middle = len(ink) // 2
-    (up, above), (down, below) = _paths_from_first_row(ink[middle::-1]), _paths_from_first_row(ink[middle:])
-    paths, costs = np.concatenate([up[:0:-1], down]).T, above + below - ink[middle]
+    middle, toll = len(ink) // 2, ink + _LOOP_TOLL * _inside_loops(ink)
+    (up, above), (down, below) = _paths_from_first_row(toll[middle::-1]), _paths_from_first_row(toll[middle:])
+    paths, costs = np.concatenate([up[:0:-1], down]).T, above + below - toll[middle]
     ink_before = np.take_along_axis(ink.cumsum(axis=1), paths.T, axis=1).sum(axis=0)
     least = 1.3 * _SEAM_HEIGHT  # A little less than the ink of a thin 1.
     chosen: list[int] = []
@@ -107,6 +109,12 @@ def _seams(ink: Array, count: int) -> Array:
             if len(chosen) == count:
                 break
     return paths[sorted(chosen)]
+
+
+def _inside_loops(ink: Array) -> Array:
+    paper = cv2.connectedComponents(np.pad(ink < 0.5, 1, constant_values=True).view(np.uint8), connectivity=4)[1]
+    inside: Array = (paper > 1)[1:-1, 1:-1]  # The paper around the ink is met first, and is number 1.
+    return inside
 
 
 def _paths_from_first_row(ink: Array) -> tuple[Array, Array]:

@@ -8,6 +8,8 @@ from .lines import Line
 
 _SUBPIXEL_BITS = 4
 _SQUARE = np.ones((3, 3), np.uint8)
+_DOWN_AND_UP = np.array([[[1], [1], [0]], [[0], [1], [1]]], np.uint8)
+_ONE_SIDED = 0.6
 
 
 def erase_lines(contrast: Array, lines: list[Line], faintest: float) -> Array:
@@ -41,9 +43,16 @@ def _lifted(contrast: Array, lines: list[Line]) -> Array:
     nearby_level = cv2.dilate(drawn.max(axis=0), _SQUARE, iterations=2)
     written = contrast * ((expected == 0) | (contrast - 1.15 * expected > 0.25 * nearby_level))
     steps = round(float(np.median([line.width for line in lines])) / 2) + 3
-    for plane, step in zip(drawn, (_SQUARE[:, :1], _SQUARE[:1]), strict=True):
+    for plane, directions in zip(drawn, (_DOWN_AND_UP, _DOWN_AND_UP.transpose(0, 2, 1)), strict=True):
         allowed = contrast * (cv2.dilate(plane, _SQUARE, iterations=2) > 0)
-        for _ in range(steps):
-            written = np.maximum(written, np.minimum(cv2.dilate(written, step), allowed))
+        one, other = (_grown(written, allowed, step, steps) for step in directions)
+        # Ink that meets the line from one side only may end there, so it comes back fainter.
+        written = _ONE_SIDED * np.maximum(one, other) + (1 - _ONE_SIDED) * np.minimum(one, other)
     erased: Array = written
     return erased
+
+
+def _grown(ink: Array, allowed: Array, step: Array, steps: int) -> Array:
+    for _ in range(steps):
+        ink = np.maximum(ink, np.minimum(cv2.dilate(ink, step), allowed))
+    return ink

@@ -36,6 +36,9 @@ def find_underlines(contrast: Array, frames: list[Line], lone: list[Line], thres
         size = max(height[over].max(), 0.8 * height.max())
         overhang = min(left[over].min() - start, stop - (left + width)[over].max()) / size
         length = bar.length / size
+        on_top = (np.abs(below[over]) < bar.width + 0.15 * height[over]).all()
+        if on_top and overhang < 0.3 and length < 1.1 * over.sum() and bar.is_printed_like(pen, 1.6):
+            return False  # The bars of 7s or 5s that run into each other.
         if length > (1.3 if over.sum() > 1 else 2.4):
             return True
         if (below[over] < 0.8 * height[over]).any():
