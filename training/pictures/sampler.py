@@ -29,7 +29,7 @@ class _Kind(NamedTuple):
 
 
 _KINDS = {
-    "clean_singles": _Kind(paired=False, worn=False, shift=2, other_hands=0.15),
+    "clean_singles": _Kind(paired=False, worn=False, shift=2, other_hands=0.08),
     "clean_pairs": _Kind(paired=True, worn=False, shift=SHIFT, other_hands=0.04),
     "worn_singles": _Kind(paired=False, worn=True, shift=2, other_hands=0.6),
     "worn_pairs": _Kind(paired=True, worn=True, shift=SHIFT, other_hands=0.15),
@@ -82,7 +82,7 @@ class PictureSampler:
 
         digits = self._images[picks.flatten()].unsqueeze(1) / 255
         warped, plain = (place(digits, self._size, kind.shift, warp, generator) for warp in (True, False))
-        keep_plain = torch.rand(count, 1, 1, 1, 1, generator=generator, device=device) < (0.4 if kind.paired else 0)
+        keep_plain = torch.rand(count, 1, 1, 1, 1, generator=generator, device=device) < 0.4
         sources = torch.where(keep_plain, torch.unflatten(plain, 0, (count, 2)), torch.unflatten(warped, 0, (count, 2)))
         labels = self._labels[picks]
         if kind.apart:

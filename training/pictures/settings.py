@@ -10,12 +10,12 @@ from capsserve.schema import Schema
 class Mixture(Schema):
     """The weight of each kind of image in a batch."""
 
-    clean_singles: NonNegativeFloat = 7  # As in MNIST.
+    clean_singles: NonNegativeFloat = 30  # As in MNIST.
     clean_pairs: NonNegativeFloat = 38  # As in MultiMNIST.
-    worn_singles: NonNegativeFloat = 10  # Rescaled, blurred or binarised, as the normaliser leaves them.
-    worn_pairs: NonNegativeFloat = 19
+    worn_singles: NonNegativeFloat = 18  # Rescaled, blurred or binarised, as the normaliser leaves them.
+    worn_pairs: NonNegativeFloat = 15
     worn_neighbours: NonNegativeFloat = 4  # Side by side and often touching, as in a written number.
-    pages: NonNegativeFloat = 20  # Generated photos and scans, and USPS, through the normaliser itself.
+    pages: NonNegativeFloat = 24  # Generated photos and scans, and USPS, through the normaliser itself.
     noise: NonNegativeFloat = 2  # Black, white and noisy tensors with no digit.
 
 
