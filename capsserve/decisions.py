@@ -1,6 +1,6 @@
 """From class scores to how many digits there are, which, and how sure that is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,20 +32,22 @@ def decide(
     """`blank` marks pictures in which no ink was found. Under `auto` they hold no digit, whatever the model reads."""
     ranked = ranked_scores(scores)
     if isinstance(digits, str):
-        counts, odds = _count_digits(ranked, digit_counts, calibration), calibration.auto
+        counts = _count_digits(ranked, digit_counts, calibration)
         if blank is not None:
             counts[blank], ranked[blank, 1:] = 0, 0
     else:
-        counts, odds = np.full(len(scores), digits), calibration.given
+        counts = np.full(len(scores), digits)
 
     best = np.argsort(-scores, axis=1, kind="stable")[:, :MAX_DIGITS]
     chosen = np.full((len(scores), MAX_DIGITS), NO_DIGIT, np.int32)
     chosen[:, : best.shape[1]] = best
     chosen[np.arange(MAX_DIGITS) >= counts[:, None]] = NO_DIGIT
 
-    lines = [odds.get(count) or Odds() for count in range(MAX_DIGITS + 1)]
-    weights = np.array([(line.bias, line.weakest_kept, line.strongest_dropped) for line in lines], np.float32)
-    log_odds = (weights[counts] * cut_features(ranked, counts, calibration.saturating)).sum(axis=1)
+    features = cut_features(ranked, counts, calibration.saturating)
+    log_odds = _weigh(features, counts, calibration.given)
+    if isinstance(digits, str):
+        # Having to find the count as well never makes an answer surer, though its fitted line may say so far out.
+        log_odds = np.minimum(_weigh(features, counts, calibration.auto), np.where(counts, log_odds, np.inf))
     return Decisions(chosen, 0.5 + 0.5 * np.tanh(log_odds / 2))
 
 
@@ -62,6 +64,13 @@ def _count_digits(ranked: Floats, digit_counts: Sequence[int], calibration: Cali
         ranked[:, 1] >= calibration.first_threshold, 1 + (ranked[:, 2] >= calibration.second_threshold), 0
     )
     return np.minimum(np.maximum(counts, min(digit_counts)), max(digit_counts))
+
+
+def _weigh(features: Floats, counts: NDArray[np.int64], odds: Mapping[int, Odds]) -> Floats:
+    lines = [odds.get(count) or Odds() for count in range(MAX_DIGITS + 1)]
+    weights = np.array([(line.bias, line.weakest_kept, line.strongest_dropped) for line in lines], np.float32)
+    log_odds: Floats = (weights[counts] * features).sum(axis=1)
+    return log_odds
 
 
 def cut_features(ranked: Floats, counts: NDArray[np.int64], saturating: bool) -> Floats:

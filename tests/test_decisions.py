@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from capsserve.calibration import Calibration
+from capsserve.calibration import Calibration, Odds
 from capsserve.decisions import decide
 from capsserve.evaluation.calibration import fit_calibration
 
@@ -45,3 +45,10 @@ def test_confidence_tells_right_from_wrong_where_scores_crowd_at_one():
     confidence = decide(scores, 1, (1,), fit_calibration(scores, truth, (1,), "a test", saturating=True)).confidence
     chance = 1 / (1 + np.exp(-np.abs(logits[:, 0] - logits[:, 1])))
     assert np.abs(confidence - chance).mean() < 0.03
+
+
+def test_a_weak_digit_is_no_surer_for_having_been_counted():
+    calibration = Calibration(auto={1: Odds(bias=6, weakest_kept=0)}, given={1: Odds(bias=-7, weakest_kept=14)})
+    weak = np.array([[0.55, 0.1, 0]], np.float32)
+    auto, given = (decide(weak, digits, (0, 1, 2), calibration).confidence for digits in ("auto", 1))
+    assert auto == given < 0.6
