@@ -71,7 +71,7 @@ async def overload() -> Verdict:
                         group.create_task(ask(send))
                         sent += 1
                     await asyncio.sleep(0.005)
-                sizes.append(server.megabytes())
+                sizes.append(server.heap_megabytes())
     passed = set(seen) == {"200", "429"} and sizes[1] < _FLAT * sizes[0]
     return passed, f"statuses {dict(seen)}; {sizes[0]:.0f} MB after 4 s and {sizes[1]:.0f} MB after 12 s"
 
@@ -139,7 +139,7 @@ async def long_run() -> Verdict:
             for count in (10_000, 90_000):
                 turns = iter(mix * (count // len(mix)))
                 await asyncio.gather(*(caller(turns) for _ in range(32)))
-                sizes.append(server.megabytes())
+                sizes.append(server.heap_megabytes())
     passed = seen["200"] + seen["OK"] == 60_000 and sizes[1] < _FLAT * sizes[0]
     return passed, f"statuses {dict(seen)}; {sizes[0]:.0f} MB after 10,000 and {sizes[1]:.0f} MB at the end"
 

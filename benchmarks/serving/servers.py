@@ -62,6 +62,10 @@ class Server:
         """Of all its processes, with pages that they share counted once."""
         return float(sum(process.memory_full_info().pss for process in self.processes())) / 1e6
 
+    def heap_megabytes(self) -> float:
+        """Without mapped files, whose share changes as other programs start and end."""
+        return float(sum((info := process.memory_info()).rss - info.shared for process in self.processes())) / 1e6
+
 
 def wait_until(condition: Callable[[], object], interval: float = 0.05) -> None:
     deadline = time.monotonic() + _PATIENCE
