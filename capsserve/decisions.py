@@ -47,7 +47,9 @@ def decide(
     log_odds = _weigh(features, counts, calibration.given)
     if isinstance(digits, str):
         # Having to find the count as well never makes an answer surer, though its fitted line may say so far out.
-        log_odds = np.minimum(_weigh(features, counts, calibration.auto), np.where(counts, log_odds, np.inf))
+        log_odds = np.minimum(
+            _weigh(features, counts, calibration.auto), np.where(counts, log_odds, np.float32(np.inf))
+        )
     return Decisions(chosen, 0.5 + 0.5 * np.tanh(log_odds / 2))
 
 
@@ -59,10 +61,15 @@ def ranked_scores(scores: Floats) -> Floats:
     return ranked
 
 
+def second_evidence(ranked: Floats, support: float) -> Floats:
+    """One ambiguous digit lowers the best score as it raises the runner-up. Two digits raise the third as well."""
+    evidence: Floats = ranked[:, 2] + support * (ranked[:, 1] + ranked[:, 3] - 1)
+    return evidence
+
+
 def _count_digits(ranked: Floats, digit_counts: Sequence[int], calibration: Calibration) -> NDArray[np.int64]:
-    counts = np.where(
-        ranked[:, 1] >= calibration.first_threshold, 1 + (ranked[:, 2] >= calibration.second_threshold), 0
-    )
+    paired = second_evidence(ranked, calibration.second_support) >= calibration.second_threshold
+    counts = np.where(ranked[:, 1] >= calibration.first_threshold, 1 + paired, 0)
     return np.minimum(np.maximum(counts, min(digit_counts)), max(digit_counts))
 
 

@@ -52,3 +52,9 @@ def test_a_weak_digit_is_no_surer_for_having_been_counted():
     weak = np.array([[0.55, 0.1, 0]], np.float32)
     auto, given = (decide(weak, digits, (0, 1, 2), calibration).confidence for digits in ("auto", 1))
     assert auto == given < 0.6
+
+
+def test_the_other_scores_tell_a_pair_from_one_ambiguous_digit():
+    scores = np.array([[0.7, 0.55, 0.05]] * 50 + [[0.95, 0.55, 0.3]] * 50, np.float32)
+    truth = np.array([[0, -1]] * 50 + [[0, 1]] * 50)
+    assert (decide(scores, "auto", (1, 2), fit_calibration(scores, truth, (1, 2), "a test")).digits == truth).all()

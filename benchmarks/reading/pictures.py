@@ -27,7 +27,7 @@ from .camera import EMPTY_KINDS, empty_page, enlarged, photograph
 
 _FASHION = Path("/usr/share/datasets/fashion-mnist")
 _LOOKALIKES = "BDGIJOQSTZabgijloqsyz"
-_CUTS = (0, 0.5, 0.9, 0.97, 0.99)
+_CUTS = (0, 0.5, 0.9, 0.97)
 
 Answers = dict[str, tuple[list[Prediction], Array]]  # By the set's name: what was answered under `auto`, and the truth.
 

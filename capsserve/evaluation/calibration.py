@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capsserve.calibration import Calibration, Odds
-from capsserve.decisions import MAX_DIGITS, NO_DIGIT, cut_features, decide, ranked_scores
+from capsserve.decisions import MAX_DIGITS, NO_DIGIT, cut_features, decide, ranked_scores, second_evidence
 from capsserve.options import Digits
 from capsserve.tensors import Floats
 
 # Pulls the fit towards the default line, which keeps it sane on a small set or on one with no mistakes.
 _PRIOR_STRENGTH = 0.05
-_SINGLES_PER_PAIR = 2  # In use, whatever their shares in the set that is fitted to.
+_SINGLES_PER_PAIR = 4  # In use, whatever their shares in the set that is fitted to.
+_FALSE_DIGIT_WEIGHT = 0.5  # Against a missed digit. In use, most empty pictures never reach the model.
+_SUPPORTS = (0.0, 0.25, 0.5, 0.75)
 _THRESHOLDS = np.linspace(0.1, 0.9, 81)
 
 
@@ -24,10 +26,16 @@ def fit_calibration(
     truth = np.pad(truth, ((0, 0), (0, MAX_DIGITS - truth.shape[1])), constant_values=NO_DIGIT)
     true_counts = (truth != NO_DIGIT).sum(axis=1)
     ranked = ranked_scores(scores)
-    singles, pairs = ranked[true_counts == 1, 2], ranked[true_counts == 2, 2]
+    _, first = _threshold(ranked[true_counts == 0, 1], ranked[true_counts > 0, 1], _FALSE_DIGIT_WEIGHT)
+    singles, pairs = ranked[true_counts == 1], ranked[true_counts == 2]
+    weight = _SINGLES_PER_PAIR * len(pairs) / max(1, len(singles))
+    _, second, support = min(
+        (*_threshold(second_evidence(singles, each), second_evidence(pairs, each), weight), each) for each in _SUPPORTS
+    )
     thresholds = Calibration(
-        first_threshold=_threshold(ranked[true_counts == 0, 1], ranked[true_counts > 0, 1]),
-        second_threshold=_threshold(singles, pairs, _SINGLES_PER_PAIR * len(pairs) / max(1, len(singles))),
+        first_threshold=first,
+        second_threshold=second,
+        second_support=support,
         saturating=saturating,
     )
 
@@ -49,15 +57,14 @@ def fit_calibration(
     )
 
 
-def _threshold(absent: Floats, present: Floats, absent_weight: float = 1.0) -> float:
-    """The cut with the fewest mistakes, smoothed so that it falls in the middle of a gap and not on one image."""
+def _threshold(absent: Floats, present: Floats, absent_weight: float) -> tuple[float, float]:
+    """The fewest mistakes and their cut, smoothed so that it falls in the middle of a gap and not on one image."""
     if not len(absent) or not len(present):
-        return 0.5
+        return 0.0, 0.5
     cuts = _THRESHOLDS[:, None]
-    mistakes = absent_weight * np.tanh((absent - cuts) / 0.05).sum(axis=1) + np.tanh((cuts - present) / 0.05).sum(
-        axis=1
-    )
-    return round(float(_THRESHOLDS[np.argmin(mistakes)]), 2)
+    invented, missed = np.tanh((absent - cuts) / 0.05).sum(axis=1), np.tanh((cuts - present) / 0.05).sum(axis=1)
+    mistakes = absent_weight * invented + missed
+    return float(mistakes.min()), round(float(_THRESHOLDS[mistakes.argmin()]), 2)
 
 
 def _fit_odds(features: Floats, right: NDArray[np.bool_]) -> Odds:
