@@ -47,10 +47,8 @@ def decide(
     log_odds = _weigh(features, counts, calibration.given)
     if isinstance(digits, str):
         # Having to find the count as well never makes an answer surer, though its fitted line may say so far out.
-        log_odds = np.minimum(
-            _weigh(features, counts, calibration.auto), np.where(counts, log_odds, np.float32(np.inf))
-        )
-    return Decisions(chosen, 0.5 + 0.5 * np.tanh(log_odds / 2))
+        log_odds = np.minimum(_weigh(features, counts, calibration.auto), np.where(counts, log_odds, np.inf))
+    return Decisions(chosen, (0.5 + 0.5 * np.tanh(log_odds / 2)).astype(np.float32))
 
 
 def ranked_scores(scores: Floats) -> Floats:
@@ -63,8 +61,7 @@ def ranked_scores(scores: Floats) -> Floats:
 
 def second_evidence(ranked: Floats, support: float) -> Floats:
     """One ambiguous digit lowers the best score as it raises the runner-up. Two digits raise the third as well."""
-    evidence: Floats = ranked[:, 2] + support * (ranked[:, 1] + ranked[:, 3] - 1)
-    return evidence
+    return (ranked[:, 2] + support * (ranked[:, 1] + ranked[:, 3] - 1)).astype(np.float32)
 
 
 def _count_digits(ranked: Floats, digit_counts: Sequence[int], calibration: Calibration) -> NDArray[np.int64]:

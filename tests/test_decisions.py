@@ -31,10 +31,10 @@ def test_fitted_confidence_is_the_chance_of_being_right():
     assert np.abs(decide(scores, 1, (1,), calibration).confidence - chance).mean() < 0.01
 
 
-def test_fitted_threshold_falls_between_singles_and_pairs():
+def test_fitted_threshold_falls_between_singles_and_pairs_and_favours_singles():
     scores = np.array([[0.9, 0.6, 0]] * 50 + [[0.9, 0.8, 0]] * 50, np.float32)
     truth = np.array([[0, -1]] * 50 + [[0, 1]] * 50)
-    assert fit_calibration(scores, truth, (1, 2), "a test").second_threshold == pytest.approx(0.7, abs=0.02)
+    assert fit_calibration(scores, truth, (1, 2), "a test").second_threshold == pytest.approx(0.72, abs=0.01)
 
 
 def test_confidence_tells_right_from_wrong_where_scores_crowd_at_one():
