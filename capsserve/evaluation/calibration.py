@@ -13,7 +13,7 @@ from capsserve.tensors import Floats
 
 # Pulls the fit towards the default line, which keeps it sane on a small set or on one with no mistakes.
 _PRIOR_STRENGTH = 0.05
-_SINGLES_PER_PAIR = 4  # In use, whatever their shares in the set that is fitted to.
+_SINGLES_PER_PAIR = 4  # Assumed for real use, whatever their shares in the set that is fitted to.
 _FALSE_DIGIT_WEIGHT = 0.5  # Against a missed digit. In use, most empty pictures never reach the model.
 _SUPPORTS = (0.0, 0.25, 0.5, 0.75)
 _THRESHOLDS = np.linspace(0.1, 0.9, 81)

@@ -9,7 +9,7 @@ from .lines import Line
 _SUBPIXEL_BITS = 4
 _SQUARE = np.ones((3, 3), np.uint8)
 _DOWN_AND_UP = np.array([[[1], [1], [0]], [[0], [1], [1]]], np.uint8)
-_ONE_SIDED = 0.6
+_ONE_SIDED = 0.6  # The strength that is given back to ink that meets a line from one side only.
 
 
 def erase_lines(contrast: Array, lines: list[Line], faintest: float) -> Array:
@@ -46,7 +46,7 @@ def _lifted(contrast: Array, lines: list[Line]) -> Array:
     for plane, directions in zip(drawn, (_DOWN_AND_UP, _DOWN_AND_UP.transpose(0, 2, 1)), strict=True):
         allowed = contrast * (cv2.dilate(plane, _SQUARE, iterations=2) > 0)
         one, other = (_grown(written, allowed, step, steps) for step in directions)
-        # Ink that meets the line from one side only may end there, so it comes back fainter.
+        # Ink on one side only may end at the line, and would grow a foot at full strength.
         written = _ONE_SIDED * np.maximum(one, other) + (1 - _ONE_SIDED) * np.minimum(one, other)
     erased: Array = written
     return erased
