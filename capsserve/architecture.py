@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from .images.settings import CELL, COLUMN_WIDTH, GEOMETRY_SIZE, LINE_MAPS, WINDOW, WINDOW_MARGIN
+from .reading.alphabet import ALPHABET
 from .schema import Schema
 
 POSE_SIDE = 4  # Of a matrix capsule's pose.
@@ -143,6 +145,71 @@ class CnnArchitecture(Schema):
         return self
 
 
+class LineArchitecture(Schema):
+    """A convolutional stem that folds a line of writing into columns, and class capsules at each column.
+
+    There is one capsule for each class and a last one for "no new character here", the blank of CTC.
+    """
+
+    kind: Literal["line-capsules"] = "line-capsules"
+    input_size: tuple[Literal[1], Literal[32], PositiveInt] = (1, 32, WINDOW)
+    classes: PositiveInt = len(ALPHABET)
+    stem: tuple[PositiveInt, PositiveInt, PositiveInt] = (32, 64, 96)  # Channels at 1/2, 1/4 and 1/8 of the height.
+    features: PositiveInt = 160  # Channels of a column.
+    dilations: tuple[PositiveInt, ...] = (1, 2, 4, 8)  # Of the layers that look along the line.
+    primary_types: PositiveInt = 8
+    primary_dimensions: PositiveInt = 16
+    pose_dimensions: PositiveInt = 8
+    iterations: NonNegativeInt = 3  # Of dynamic routing. With 0, a plain linear head takes the capsules' place.
+
+    @property
+    def decoder(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def draws(self) -> int:
+        return 0
+
+    @model_validator(mode="after")
+    def _width_holds_whole_columns(self) -> Self:
+        if self.input_size[2] % COLUMN_WIDTH or self.input_size[2] < 4 * WINDOW_MARGIN:
+            raise ValueError(f"the width must be a multiple of {COLUMN_WIDTH}, and at least {4 * WINDOW_MARGIN}")
+        return self
+
+
+class FinderArchitecture(Schema):
+    """A U-Net that marks the ink of the writing in a tile of a picture, and the lines that it forms."""
+
+    kind: Literal["finder"] = "finder"
+    input_size: tuple[Literal[2], Literal[128], Literal[128]] = (2, 128, 128)
+    classes: Literal[1] = 1
+    channels: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (16, 32, 48, 64)  # At 1/2 to 1/16.
+
+    @property
+    def pose_dimensions(self) -> int:
+        return len(LINE_MAPS)
+
+    @property
+    def decoder(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def draws(self) -> int:
+        return 0
+
+
+def output_shapes(architecture: "Architecture") -> dict[str, tuple[int, ...]]:
+    """The shapes of `scores` and `poses` for one image."""
+    _, height, width = architecture.input_size
+    classes, dimensions = architecture.classes, architecture.pose_dimensions
+    if isinstance(architecture, LineArchitecture):
+        columns = width // COLUMN_WIDTH
+        return {"scores": (columns, classes + 1), "poses": (columns, GEOMETRY_SIZE + dimensions)}
+    if isinstance(architecture, FinderArchitecture):
+        return {"scores": (height, width), "poses": (dimensions, height // CELL, width // CELL)}
+    return {"scores": (classes,), "poses": (classes, dimensions)}
+
+
 def _grid(input_size: tuple[int, int, int], windows: list[tuple[int, int]]) -> tuple[int, int]:
     """Rows and columns left after windows of this reach and stride; zeros if one of them does not fit."""
     _, rows, columns = input_size
@@ -164,7 +231,7 @@ def default_kind(kind: str) -> BeforeValidator:
 
 
 Architecture = Annotated[
-    CapsuleArchitecture | MatrixArchitecture | CnnArchitecture,
+    CapsuleArchitecture | MatrixArchitecture | CnnArchitecture | LineArchitecture | FinderArchitecture,
     Field(discriminator="kind"),
     default_kind("vector-capsules"),
 ]

@@ -89,8 +89,8 @@ class _Buffers:
 
         self.size = size
         self.image = allocate(*manifest.input_size)
-        self.scores = allocate(manifest.architecture.classes)
-        self.poses = allocate(manifest.architecture.classes, manifest.architecture.pose_dimensions)
+        self.scores = allocate(*manifest.output_shapes["scores"])
+        self.poses = allocate(*manifest.output_shapes["poses"])
         self.binding = session.io_binding()
         self.binding.bind_ortvalue_input("image", self.image)
         self.binding.bind_ortvalue_output("scores", self.scores)

@@ -27,9 +27,12 @@ OUTLIER_TOLERANCE = 0.3
 
 def differences(found: Outputs, expected: Outputs) -> Floats:
     """Each image's largest difference in a score or a pose entry, relative where poses exceed 1; infinite for NaN."""
-    scale = np.abs(expected["poses"]).max(axis=(1, 2), initial=1)
-    poses = np.abs(found["poses"] - expected["poses"]).max(axis=(1, 2)) / scale
-    largest: Floats = np.maximum(np.abs(found["scores"] - expected["scores"]).max(axis=1), poses)
+
+    def peak(values: Floats) -> Floats:
+        return np.asarray(np.abs(values).reshape(len(values), -1).max(axis=1))
+
+    poses = peak(found["poses"] - expected["poses"]) / np.maximum(peak(expected["poses"]), 1)
+    largest: Floats = np.maximum(peak(found["scores"] - expected["scores"]), poses)
     return np.where(np.isnan(largest), np.float32("inf"), largest)
 
 

@@ -67,8 +67,7 @@ class _Engine:
         self._engine = library.require(self._runtime.deserialize_cuda_engine(content), "load the engine")
         if self._engine.num_optimization_profiles != len(sizes):
             raise BackendError("the engine was built for other batch sizes")
-        classes, dimensions = manifest.architecture.classes, manifest.architecture.pose_dimensions
-        self._shapes = {"image": manifest.input_size, "scores": (classes,), "poses": (classes, dimensions)}
+        self._shapes = {"image": manifest.input_size, **manifest.output_shapes}
         self._buffers = {name: stream.allocate(sizes[-1], *shape) for name, shape in self._shapes.items()}
         self._configs: list[Any] = []  # Each must outlive its context.
         self._contexts = [self._context(profile, size) for profile, size in enumerate(sizes)]

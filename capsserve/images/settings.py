@@ -5,15 +5,35 @@ from typing import Literal
 
 MAX_ROW_DIGITS = 64
 
+# How a line is shown to a line reader, in pixels of its input.
+LINE_HEIGHT = 32
+DIGIT_HEIGHT = 22
+STRETCH = 1.2  # Widens narrow writing, so that a run of 1s has a blank column between each two.
+COLUMN_WIDTH = 4
+WINDOW = 192  # The width of the shipped reader's input. A longer line is read in overlapping windows.
+WINDOW_MARGIN = 32  # Columns this near a window's cut edge are taken from its neighbour.
+# What a line reader gives for each column, ahead of the pose: the character's left and right from the column's centre
+# and its top and bottom from the line's, all in line heights; then the chance that the line is upside down.
+GEOMETRY_SIZE = 5
+SHARPNESS = 20.0  # Turns the lengths of a column's capsules into logits.
+
+# How a picture is shown to the finder.
+TILE = 128
+CELL = 4  # The side of the pixels that one value of a line map stands for.
+# The chances that a cell is on the middle of a line, that this line is a number, and that its ink is lighter than its
+# paper; then the way down to the line's middle in digit heights, and the logarithm of that height in quarter tiles.
+LINE_MAPS = ("line", "number", "light", "offset", "height")
+
 
 @dataclass(frozen=True)
 class Preparation:
     """How a model wants its pictures; stored in its manifest.
 
     `ink` finds the writing and draws it as MNIST does. `resize` scales the whole picture, for other kinds of image.
+    `line` cuts out and levels a line of writing, for a line reader. `tiles` are what the finder sees.
     """
 
-    method: Literal["ink", "resize"] = "ink"
+    method: Literal["ink", "resize", "line", "tiles"] = "ink"
     digit_size: float = 20.0  # The longer side of the writing, in input pixels.
     stroke_width: float = 2.0  # Thinner strokes are widened to this, in input pixels.
 

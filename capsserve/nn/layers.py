@@ -24,6 +24,22 @@ class StemLayer(nn.Module):
         return torch.relu_(self.norm(self.conv(features)))
 
 
+class ConvBlock(nn.Sequential):
+    """A convolution, batch normalisation and ReLU. Along an axis where the kernel is odd, the input is padded."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        channels: int,
+        kernel: tuple[int, int] = (3, 3),
+        stride: tuple[int, int] = (1, 1),
+        dilation: tuple[int, int] = (1, 1),
+    ) -> None:
+        rows, columns = (step * (size // 2) * (size % 2) for size, step in zip(kernel, dilation, strict=True))
+        convolution = nn.Conv2d(in_channels, channels, kernel, stride, (rows, columns), dilation, bias=False)
+        super().__init__(convolution, nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
+
+
 def build_stem(in_channels: int, layers: Sequence[Convolution]) -> tuple[nn.Sequential, int]:
     """The stem and the number of channels that it puts out."""
     stem = nn.Sequential()

@@ -7,27 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from capsserve.architecture import Architecture, CapsuleArchitecture, CnnArchitecture, MatrixArchitecture
+from capsserve.architecture import (
+    Architecture,
+    CapsuleArchitecture,
+    CnnArchitecture,
+    FinderArchitecture,
+    LineArchitecture,
+    MatrixArchitecture,
+)
 from capsserve.errors import UsageError
 
+from .base import Network as Network
+from .finder import Finder
 from .layers import ClassCapsules, Decoder, PrimaryCapsules, VariationalDecoder, build_stem
+from .line import LineCapsNet
 from .matrix_layers import Capsules, ClassMatrices, ConvolutionalMatrices, PrimaryMatrices
-from .routing.base import LatentRouter
 
 _DRAWS_SEED = 2020
-
-
-class Network(nn.Module):
-    """Images [N, C, H, W] in 0..1 to scores [N, classes] and poses [N, classes, D]."""
-
-    decoder: Decoder | None
-
-    def sampler(self) -> nn.Module | None:
-        """Where the architecture stores S draws, a module from images to the scores under each, [N, S, classes]."""
-        return None
-
-    def latent_routers(self) -> list[LatentRouter]:
-        return [module for module in self.modules() if isinstance(module, LatentRouter)]
 
 
 class CapsNet(Network):
@@ -119,6 +115,14 @@ class ConvNet(Network):
 
 
 def build_network(architecture: Architecture) -> Network:
-    if isinstance(architecture, MatrixArchitecture):
-        return MatrixCapsNet(architecture)
-    return CapsNet(architecture) if isinstance(architecture, CapsuleArchitecture) else ConvNet(architecture)
+    match architecture:
+        case CapsuleArchitecture():
+            return CapsNet(architecture)
+        case MatrixArchitecture():
+            return MatrixCapsNet(architecture)
+        case CnnArchitecture():
+            return ConvNet(architecture)
+        case LineArchitecture():
+            return LineCapsNet(architecture)
+        case FinderArchitecture():
+            return Finder(architecture)

@@ -7,12 +7,12 @@ from torch import Tensor
 EPSILON = 1e-12
 
 
-def length(capsules: Tensor) -> Tensor:
-    """The norm over the last axis."""
-    return torch.sqrt((capsules * capsules).sum(-1) + EPSILON)
+def length(capsules: Tensor, dim: int = -1) -> Tensor:
+    """The norm over the axis that holds each capsule's entries."""
+    return torch.sqrt((capsules * capsules).sum(dim) + EPSILON)
 
 
-def squash(capsules: Tensor) -> Tensor:
+def squash(capsules: Tensor, dim: int = -1) -> Tensor:
     """Keep each vector's direction and map its length n to n² / (1 + n²)."""
-    squared = (capsules * capsules).sum(-1, keepdim=True)
+    squared = (capsules * capsules).sum(dim, keepdim=True)
     return capsules * (torch.sqrt(squared + EPSILON) / (1 + squared))

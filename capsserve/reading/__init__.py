@@ -1,0 +1,1 @@
+"""From a picture to its answer: one reader for each mode."""
