@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capsserve.architecture import Architecture, CnnArchitecture
+from capsserve.architecture import Architecture, CnnArchitecture, FinderArchitecture, LineArchitecture
 from capsserve.manifest import Manifest
 from capsserve.nn.networks import Network
 from capsserve.nn.weights import stored_tensors
@@ -21,7 +21,9 @@ _CLASS_AXES = {"classes.transforms": 1, "decoder.hidden.0.weight": 1, "classes.w
 def fit_architecture(architecture: Architecture, input_size: tuple[int, int, int], classes: int) -> Architecture:
     """For a smaller input, kernels shrink until they fit. For a much larger one, the stem gains halving layers."""
     layout: dict[str, Any] = architecture.model_dump(mode="json") | {"input_size": input_size, "classes": classes}
-    if input_size[1:] != architecture.input_size[1:]:
+    if input_size[1:] != architecture.input_size[1:] and not isinstance(
+        architecture, LineArchitecture | FinderArchitecture
+    ):
         grid = architecture.feature_grid if isinstance(architecture, CnnArchitecture) else architecture.primary_grid
         last = layout["stem"][-1] if layout["stem"] else {"channels": 32}
         halving = last | {"kernel": 3, "stride": 2, "padding": 1}

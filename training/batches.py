@@ -12,9 +12,27 @@ class Batch(NamedTuple):
     labels: Tensor  # [N, S] int64, -1 where a digit is absent.
 
 
+class LineBatch(NamedTuple):
+    images: Tensor  # [N, 1, 32, W]
+    labels: Tensor  # [N, S] int64, filled up with -1.
+    boxes: Tensor  # [N, S, 4]: left, right, top and bottom, in the image's pixels.
+    upside_down: Tensor  # [N] bool
+
+
+class TileBatch(NamedTuple):
+    images: Tensor  # [N, 2, H, W]
+    ink: Tensor  # [N, H, W]
+    maps: Tensor  # [N, 5, H / 4, W / 4]: the line maps.
+    near: Tensor  # [N, H / 4, W / 4]: 1 in and around a line, where the maps that describe it count.
+
+
+AnyBatch = Batch | LineBatch | TileBatch
+
+
 class Sampler(Protocol):
-    def draw(self, size: int, generator: torch.Generator) -> Batch:
+    def draw(self, size: int, generator: torch.Generator) -> AnyBatch:
         """A batch on the generator's device that depends on the generator alone, which makes resuming exact.
 
-        S must be the same in every batch, and nothing should wait for a GPU: its work is queued steps ahead.
+        Batches should come in few shapes, each of which is compiled for.
+        Nothing should wait for a GPU: its work is queued steps ahead.
         """

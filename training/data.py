@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from capsserve.architecture import Architecture
+from capsserve.architecture import Architecture, FinderArchitecture, LineArchitecture
 from capsserve.errors import UsageError
 from capsserve.evaluation.datasets import DIGITS, DataError, Labelled, as_floats, find_idx_folder
 from capsserve.evaluation.pairs import SHIFT
@@ -19,12 +19,17 @@ from capsserve.images.mnist_style import as_mnist, has_mnist_size
 from capsserve.images.settings import Preparation
 from capsserve.manifest import Manifest
 from capsserve.nn.networks import build_network
+from capsserve.reading.alphabet import ALPHABET
 
 from .adapt import fit_architecture
-from .batches import Batch, Sampler
+from .batches import AnyBatch, Sampler
 from .pictures.sampler import open_pictures
 from .recipe import ImageData, Recipe
 from .samplers import ImageSampler
+from .synthetic.line_samples import LineSampler
+from .synthetic.settings import WritingData
+from .synthetic.sources import open_sources
+from .synthetic.tile_samples import TileSampler
 
 # Not the recipe's seed: runs that differ in their seed are validated on the same images.
 _SPLIT_SEED = 0
@@ -37,7 +42,7 @@ class TrainingData:
     title: str
     manifest: Manifest  # The model that this data calls for, before it is trained.
     sampler: Sampler
-    validation: Batch
+    validation: AnyBatch
     tests: list[Trial]  # Measured once, when the run is over.
     checksum: str | None = None
     skipped: tuple[str, ...] = ()
@@ -47,6 +52,13 @@ def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: 
     architecture = base.architecture if base else recipe.architecture
     assert architecture is not None
     preparation = recipe.preparation or (base.preparation if base else Preparation())
+    if isinstance(recipe.data, WritingData) != isinstance(architecture, LineArchitecture | FinderArchitecture):
+        raise UsageError(
+            f"a {architecture.kind} network cannot learn from {recipe.data.kind} data: "
+            "line-capsules and finder networks take the kind writing, as in the recipes numbers and finder"
+        )
+    if isinstance(recipe.data, WritingData):
+        return _open_writing(recipe, recipe.data, architecture, path)
     if isinstance(recipe.data, ImageData):
         source = open_source(path, recipe.data.dataset, architecture.input_size, preparation)
         return _open_images(recipe, recipe.data, architecture, source, device)
@@ -57,6 +69,18 @@ def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: 
     manifest = _describe(recipe, architecture, architecture.input_size, DIGITS, (0, 1, 2), preparation)
     tests = _tests(open_source(path, "mnist", architecture.input_size, preparation).read("test"), manifest)
     return TrainingData("Generated pictures", manifest, sampler, validation, tests)
+
+
+def _open_writing(recipe: Recipe, settings: WritingData, architecture: Architecture, path: Path | None) -> TrainingData:
+    if path is None:
+        raise UsageError("this recipe needs --data: a folder that holds mnist/, usps/ and hands/")
+    training, held_out = (open_sources(settings, path.expanduser(), part) for part in ("train", "validation"))
+    reads = isinstance(architecture, LineArchitecture)
+    sampler = LineSampler if reads else TileSampler
+    labels, preparation = (ALPHABET, Preparation("line")) if reads else (("writing",), Preparation("tiles"))
+    manifest = _describe(recipe, architecture, architecture.input_size, labels, (1,), preparation)
+    validation = sampler(held_out).validation(settings.validation_images)
+    return TrainingData("Generated writing", manifest, sampler(training), validation, [], training.checksum)
 
 
 def _open_images(
@@ -118,6 +142,8 @@ def _describe(
     digit_counts: Counts,
     preparation: Preparation,
 ) -> Manifest:
+    if recipe.line_reader and labels != DIGITS:
+        raise UsageError("only a model of the ten digits can leave its rows to a line reader: remove line_reader")
     fitted = fit_architecture(architecture, input_size, len(labels))
     with torch.device("meta"):
         parameters = sum(parameter.numel() for parameter in build_network(fitted).parameters())
@@ -129,6 +155,7 @@ def _describe(
         labels=labels,
         digit_counts=digit_counts,
         preparation=preparation,
+        line_reader=recipe.line_reader,
     )
 
 

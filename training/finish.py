@@ -19,10 +19,10 @@ from capsserve.nn.weights import save_weights
 from capsserve.plugins import export_bundle
 from capsserve.tensors import Floats
 
+from .batches import Batch
 from .checkpoints import Record
 from .cluster import Cluster
 from .data import TrainingData
-from .losses import Objective
 from .plots import plot_curves, plot_reconstructions
 from .validation import validate
 
@@ -59,7 +59,10 @@ def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, cl
 @torch.no_grad()
 def _measured(network: Network, record: Record, data: TrainingData) -> Manifest:
     held_out, counts = f"{data.title}, validation split", data.manifest.digit_counts
-    result = validate(Objective(network, record.recipe.loss), data.validation, counts)
+    result = validate(network, record.recipe.loss, data.validation, counts)
+    validated = Measurement(dataset=held_out, images=len(result.scores), error=result.error)
+    if not isinstance(data.validation, Batch):
+        return data.manifest.model_copy(update={"accuracy": (validated,)})
     saturating = record.recipe.loss.kind == "likelihood"  # It has no margin, so it drives scores on towards 0 and 1.
     calibration = fit_calibration(result.scores, data.validation.labels.cpu().numpy(), counts, held_out, saturating)
     manifest = data.manifest.model_copy(update={"calibration": calibration})
@@ -70,8 +73,7 @@ def _measured(network: Network, record: Record, data: TrainingData) -> Manifest:
         return scores
 
     accuracy = [run_trial(trial, manifest, score).measurement for trial in data.tests]
-    accuracy.append(Measurement(dataset=held_out, images=len(result.scores), error=result.error))
-    return manifest.model_copy(update={"accuracy": tuple(accuracy)})
+    return manifest.model_copy(update={"accuracy": (*accuracy, validated)})
 
 
 def _history(record: Record, data: TrainingData, hardware: str) -> dict[str, JsonValue]:

@@ -15,10 +15,13 @@ from capsserve.nn.weights import stored_tensors
 
 from .batches import Sampler
 from .cluster import Cluster
-from .losses import Objective
+from .losses import build_objective
+from .muon import Muon
 from .recipe import Optimiser, Recipe
 
 _EXPONENTIAL_DECAY, _LOWEST_RATE = 0.96, 1e-6
+_WIDE_LAYER = 16  # Channels in and out. A network's first and last layers have fewer, and Adam suits them better.
+_LARGEST_GRADIENT = 2.0
 
 
 class Learner:
@@ -35,11 +38,11 @@ class Learner:
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self._recipe, self._sampler, self._cluster = recipe, sampler, cluster
         self._live, self._averaged = (list(stored_tensors(each).values()) for each in (network, self.average))
-        self._optimiser = _build_optimiser(network, recipe.optimiser)
+        self._optimisers = _build_optimisers(network, recipe.optimiser)
         self._generator = torch.Generator(cluster.device)
         self._on_gpu = cluster.device.type == "cuda"
         self._bfloat16 = cluster.bfloat16(recipe)
-        self._objective = _prepare(Objective(network, recipe.loss), cluster)
+        self._objective = _prepare(build_objective(network, recipe.loss), cluster)
 
     def step(self, step: int) -> Tensor:
         """Take step number `step`, counted from 1, and return its losses without waiting for the device."""
@@ -53,15 +56,18 @@ class Learner:
             torch.default_generator.manual_seed(for_layers)
         batch = self._sampler.draw(recipe.batch // cluster.size, self._generator)
 
-        self._optimiser.zero_grad()
+        self.network.zero_grad()
         progress = torch.full((), step / recipe.steps, device=cluster.device)
         with torch.autocast(cluster.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False):
             losses = self._objective(*batch, progress)
         losses.sum().backward()  # type: ignore[no-untyped-call]
         rate = learning_rate(recipe.optimiser, step, recipe.steps)
-        for group in self._optimiser.param_groups:
-            group["lr"] = rate * group["share"]
-        self._optimiser.step()
+        if recipe.optimiser.method == "muon":  # It bounds its own steps; an odd batch must not swamp its momentum.
+            nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT)
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group["share"]
+            optimiser.step()
         # Early on the average covers the last tenth of the run, so that a short run is not held at its start.
         torch._foreach_lerp_(self._averaged, self._live, max(1 - recipe.optimiser.averaging, 9 / (9 + step)))
         return losses.detach()
@@ -70,8 +76,9 @@ class Learner:
         """Everything that a step changes, by name. These are the live tensors, not copies."""
         tensors = {f"network.{name}": tensor for name, tensor in stored_tensors(self.network).items()}
         tensors |= {f"average.{name}": tensor for name, tensor in stored_tensors(self.average).items()}
+        states = {parameter: state for optimiser in self._optimisers for parameter, state in optimiser.state.items()}
         for name, parameter in self.network.named_parameters():
-            tensors |= {f"optimiser.{name}.{key}": tensor for key, tensor in self._optimiser.state[parameter].items()}
+            tensors |= {f"optimiser.{name}.{key}": tensor for key, tensor in states[parameter].items()}
         return tensors
 
 
@@ -79,10 +86,12 @@ def learning_rate(settings: Optimiser, step: int, steps: int) -> float:
     warmup = min(1.0, step / max(1, min(settings.warmup_steps, steps // 5)))
     if settings.schedule == "cosine":
         return settings.rate * warmup * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+    if settings.schedule == "linear":
+        return settings.rate * warmup * (1 - (step - 1) / steps)
     return max(settings.rate * warmup * math.pow(_EXPONENTIAL_DECAY, step / settings.decay_steps), _LOWEST_RATE)
 
 
-def _build_optimiser(network: Network, settings: Optimiser) -> torch.optim.AdamW:
+def _build_optimisers(network: Network, settings: Optimiser) -> list[torch.optim.Optimizer]:
     parameters = dict(network.named_parameters())
     shares = dict.fromkeys(parameters, 1.0)
     for prefix in sorted(settings.rate_shares, key=len):
@@ -91,22 +100,31 @@ def _build_optimiser(network: Network, settings: Optimiser) -> torch.optim.AdamW
             parts = ", ".join(dict.fromkeys(name.split(".")[0] for name in parameters))
             raise UsageError(f"optimiser.rate_shares names {prefix!r}, which the network lacks: choose from {parts}")
         shares |= dict.fromkeys(matching, settings.rate_shares[prefix])
-    groups = [
-        {"params": [parameters[name] for name in parameters if shares[name] == share], "share": share}
-        for share in dict.fromkeys(shares.values())
+
+    def groups(names: list[str]) -> list[dict[str, object]]:
+        return [
+            {"params": [parameters[name] for name in names if shares[name] == share], "share": share}
+            for share in dict.fromkeys(shares[name] for name in names)
+        ]
+
+    wide = [
+        f"{name}.weight"
+        for name, layer in network.named_modules()
+        if settings.method == "muon" and isinstance(layer, nn.Conv2d) and min(layer.weight.shape[:2]) >= _WIDE_LAYER
     ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+    rest = [name for name in parameters if name not in wide]
+    optimiser = torch.optim.AdamW(groups(rest), weight_decay=settings.weight_decay, fused=True)
     # Made now rather than by the first step, so that every checkpoint has the same tensors in the same layout.
-    for parameter in parameters.values():
+    for parameter in map(parameters.__getitem__, rest):
         optimiser.state[parameter] = {
             "step": torch.zeros((), device=parameter.device),
             "exp_avg": torch.zeros_like(parameter),
             "exp_avg_sq": torch.zeros_like(parameter),
         }
-    return optimiser
+    return [optimiser, Muon(groups(wide), settings.weight_decay)] if wide else [optimiser]
 
 
-def _prepare(objective: Objective, cluster: Cluster) -> Callable[..., Tensor]:
+def _prepare(objective: nn.Module, cluster: Cluster) -> Callable[..., Tensor]:
     if cluster.device.type == "cuda":
         # A step is a few milliseconds of small kernels, so it is replayed as a CUDA graph. DDP's hooks cannot be.
         torch.compiler.reset()  # An experiment trains more networks than one function may be recompiled for.

@@ -16,7 +16,6 @@ from .checkpoints import CHECKPOINT_FILE, METRICS_FILE, Metrics, Record, write_c
 from .cluster import Cluster
 from .data import TrainingData
 from .learner import Learner, learning_rate
-from .losses import Objective
 from .plots import plot_curves, plot_reconstructions
 from .progress import StopRequest, progress_bar
 from .validation import validate
@@ -79,8 +78,7 @@ class Loop:
 
     def _validate(self, losses: list[float]) -> bytes:
         record, data = self.record, self._data
-        objective = Objective(self._learner.average, record.recipe.loss)
-        result = validate(objective, data.validation, data.manifest.digit_counts)
+        result = validate(self._learner.average, record.recipe.loss, data.validation, data.manifest.digit_counts)
         self._require_finite(math.isfinite(result.loss), "validation loss")
         line = Metrics(
             step=record.step,

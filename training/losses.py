@@ -3,10 +3,14 @@
 import torch
 from torch import Tensor, nn
 
+from capsserve.nn.finder import Finder
 from capsserve.nn.layers import VariationalDecoder
+from capsserve.nn.line import LineCapsNet
 from capsserve.nn.networks import Network
 
 from .batches import Batch
+from .finder_loss import FinderObjective
+from .line_loss import LineObjective
 from .recipe import Loss
 
 _PRESENT_MARGIN, _ABSENT_MARGIN, _ABSENT_WEIGHT = 0.9, 0.1, 0.5
@@ -49,6 +53,13 @@ class Objective(nn.Module):
                 return spread_loss(scores, present, _FIRST_SPREAD + (_LAST_SPREAD - _FIRST_SPREAD) * progress)
             case "likelihood":
                 return likelihood_loss(scores, present)
+
+
+def build_objective(network: Network, settings: Loss) -> nn.Module:
+    """A module from a batch's tensors and the run's progress to two losses."""
+    if isinstance(network, LineCapsNet):
+        return LineObjective(network)
+    return FinderObjective(network) if isinstance(network, Finder) else Objective(network, settings)
 
 
 def class_masks(labels: Tensor, classes: int) -> Tensor:

@@ -12,7 +12,7 @@ from capsserve.atomic import write_atomically
 from capsserve.evaluation.drawing import MUTED, Page, save_png, tile
 from capsserve.nn.networks import Network
 
-from .batches import Batch
+from .batches import AnyBatch, Batch
 from .checkpoints import Metrics
 from .losses import class_masks, redraw
 
@@ -44,8 +44,8 @@ def plot_curves(history: Sequence[Metrics], out: Path) -> None:
 
 
 @torch.no_grad()
-def plot_reconstructions(network: Network, validation: Batch, out: Path) -> None:
-    if network.decoder is None:
+def plot_reconstructions(network: Network, validation: AnyBatch, out: Path) -> None:
+    if network.decoder is None or not isinstance(validation, Batch):
         return
     every = max(1, len(validation.images) // _EXAMPLES)
     device = next(network.parameters()).device

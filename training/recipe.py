@@ -9,6 +9,7 @@ from capsserve.images.settings import Preparation
 from capsserve.schema import Schema
 
 from .pictures.settings import PictureData
+from .synthetic.settings import WritingData
 
 FORMAT_VERSION = 1
 
@@ -33,12 +34,13 @@ class Loss(Schema):
 
 
 class Optimiser(Schema):
-    """AdamW. The rate rises linearly, then falls: to zero along a cosine, or by 4% every `decay_steps`."""
+    """The rate rises linearly, then falls: to zero along a cosine or a line, or by 4% every `decay_steps`."""
 
+    method: Literal["adamw", "muon"] = "adamw"  # Muon takes the wide convolutions, and leaves the rest to AdamW.
     rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.0
     warmup_steps: NonNegativeInt = 500
-    schedule: Literal["cosine", "exponential"] = "cosine"
+    schedule: Literal["cosine", "linear", "exponential"] = "cosine"
     decay_steps: PositiveInt = 2000
     rate_shares: dict[str, NonNegativeFloat] = {}  # By the start of a parameter's name, such as "stem".
     averaging: float = Field(default=0.999, ge=0, lt=1)  # How much of the weights' moving average each step keeps.
@@ -59,7 +61,10 @@ class Recipe(Schema):
     keep_statistics: bool = False  # Batch normalisation uses the starting model's statistics, not each batch's.
     architecture: Architecture | None = None
     preparation: Preparation | None = None  # By default the starting model's, or what suits the data.
-    data: Annotated[ImageData | PictureData, Field(discriminator="kind"), default_kind("images")] = ImageData()
+    line_reader: Literal["numbers"] | None = None  # For the manifest: what reads the model's rows in its place.
+    data: Annotated[ImageData | PictureData | WritingData, Field(discriminator="kind"), default_kind("images")] = (
+        ImageData()
+    )
     loss: Loss = Loss()
     optimiser: Optimiser = Optimiser()
 

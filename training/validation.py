@@ -1,7 +1,7 @@
 """Run a network on images that it is not trained on."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -9,12 +9,19 @@ import torch
 from capsserve.decisions import decide
 from capsserve.evaluation.calibration import fit_calibration
 from capsserve.evaluation.measures import wrong_images
+from capsserve.nn.finder import Finder
+from capsserve.nn.networks import Network
 from capsserve.tensors import Floats
 
-from .batches import Batch
+from .batches import AnyBatch, Batch, LineBatch, TileBatch
+from .finder_loss import finder_losses, line_map_error
+from .line_loss import line_losses, wrong_lines
 from .losses import Objective
+from .recipe import Loss
 
 CHUNK = 128
+
+_Batch = TypeVar("_Batch", Batch, LineBatch, TileBatch)
 
 
 class Validation(NamedTuple):
@@ -24,11 +31,44 @@ class Validation(NamedTuple):
 
 
 @torch.no_grad()
-def validate(objective: Objective, batch: Batch, digit_counts: Sequence[int]) -> Validation:
-    device = next(objective.parameters()).device
+def validate(network: Network, settings: Loss, batch: AnyBatch, digit_counts: Sequence[int]) -> Validation:
+    if isinstance(batch, LineBatch):
+        return _lines(network, batch)
+    if isinstance(batch, TileBatch):
+        assert isinstance(network, Finder)
+        return _tiles(network, batch)
+    return _digits(Objective(network, settings), batch, digit_counts)
+
+
+def _chunks(batch: _Batch, network: Network, size: int) -> Iterator[_Batch]:
+    device = next(network.parameters()).device
+    for parts in zip(*(torch.split(tensor, size) for tensor in batch), strict=True):
+        yield type(batch)(*(part.to(device) for part in parts))
+
+
+def _lines(network: Network, batch: LineBatch) -> Validation:
     scores, loss = [], 0.0
-    for parts in zip(*(torch.split(tensor, CHUNK) for tensor in batch), strict=True):
-        chunk = Batch(*(part.to(device) for part in parts))
+    for chunk in _chunks(batch, network, CHUNK // 8):
+        chunk_scores, poses = network(chunk.images)
+        loss += line_losses(chunk, chunk_scores, poses).sum().item() * len(chunk.images)
+        scores.append(chunk_scores.cpu())
+    found = torch.cat(scores)
+    return Validation(found.numpy(), loss / len(found), wrong_lines(batch, found).float().mean().item())
+
+
+def _tiles(network: Finder, batch: TileBatch) -> Validation:
+    maps, loss = [], 0.0
+    for chunk in _chunks(batch, network, CHUNK // 8):
+        ink, chunk_maps = network.logits(chunk.images)
+        loss += finder_losses(chunk, ink, chunk_maps).sum().item() * len(chunk.images)
+        maps.append(chunk_maps.cpu())
+    found = torch.cat(maps)
+    return Validation(found.numpy(), loss / len(found), line_map_error(batch, found))
+
+
+def _digits(objective: Objective, batch: Batch, digit_counts: Sequence[int]) -> Validation:
+    scores, loss = [], 0.0
+    for chunk in _chunks(batch, objective.network, CHUNK):
         chunk_scores, poses = objective.network(chunk.images)
         loss += objective.losses(chunk, chunk_scores, poses).sum().item() * len(chunk.images)
         scores.append(chunk_scores.cpu())

@@ -1,0 +1,68 @@
+"""What a line reader minimises, and how it is validated."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from capsserve.images.settings import COLUMN_WIDTH, GEOMETRY_SIZE, LINE_HEIGHT, SHARPNESS
+from capsserve.nn.networks import Network
+
+from .batches import LineBatch
+
+_REACH = 1.3 * COLUMN_WIDTH  # A character is emitted this near its centre, so that its column says where it is.
+_FORBIDDEN = -6.0  # Added to a log-probability. It is finite, since crowded characters have to spread out.
+_BOX_WEIGHT, _UPSIDE_DOWN_WEIGHT = 1.0, 1.0
+_USUAL_LENGTH = 4  # Losses are summed along a line, and divided by this.
+
+
+class LineObjective(nn.Module):
+    """A batch to its losses, [text, geometry]."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor, labels: Tensor, boxes: Tensor, upside_down: Tensor, progress: Tensor) -> Tensor:
+        return line_losses(LineBatch(images, labels, boxes, upside_down), *self.network(images))
+
+
+def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor) -> Tensor:
+    count, columns, classes = scores.shape
+    present = batch.labels >= 0
+    positions = (torch.arange(columns, device=scores.device) + 0.5) * COLUMN_WIDTH
+    distances = (positions[:, None] - batch.boxes[:, None, :, :2].mean(dim=-1)).abs()  # [N, T, S]
+    distances = distances.masked_fill(~present[:, None], torch.inf)
+    near = (distances <= _REACH).float()
+
+    allowed = (near @ functional.one_hot(batch.labels.clamp(min=0), classes).float()) > 0
+    allowed[..., -1] = True
+    chances = (SHARPNESS * scores).log_softmax(dim=-1) + _FORBIDDEN * ~allowed
+    # PyTorch's gradient of CTC holds only for normalised columns, so the weight that was forbidden is added apart.
+    kept = chances.logsumexp(dim=-1, keepdim=True)
+    lengths = torch.full((count,), columns)
+    targets = batch.labels.clamp(min=0)
+    text = functional.ctc_loss(
+        (chances - kept).transpose(0, 1), targets, lengths, present.sum(dim=1), classes - 1, "none"
+    )
+    text = text - kept.sum(dim=(1, 2))
+    text = text * ~batch.upside_down
+
+    written = near.amax(dim=-1)
+    nearest = batch.boxes.gather(1, distances.argmin(dim=-1, keepdim=True).expand(-1, -1, 4))
+    origin = torch.stack([positions, positions, *[torch.full_like(positions, LINE_HEIGHT / 2)] * 2], dim=-1)
+    box = functional.smooth_l1_loss(poses[..., :4], (nearest - origin) / LINE_HEIGHT, reduction="none", beta=0.03)
+    turned = poses[..., GEOMETRY_SIZE - 1].clamp(1e-6, 1 - 1e-6)
+    turn = -torch.where(batch.upside_down[:, None], turned, 1 - turned).log()
+    geometry = (written * (_BOX_WEIGHT * box.mean(dim=-1) + _UPSIDE_DOWN_WEIGHT * turn)).sum() / written.sum().clamp(
+        min=1
+    )
+    return torch.stack([text.mean() / _USUAL_LENGTH, geometry])
+
+
+def wrong_lines(batch: LineBatch, scores: Tensor) -> Tensor:
+    """For each upright line, whether its best path spells anything but its labels."""
+    blank = scores.shape[-1] - 1
+    paths = [torch.unique_consecutive(path).tolist() for path in scores.argmax(dim=-1)]
+    texts = [[label for label in labels if label >= 0] for labels in batch.labels.tolist()]
+    wrong = [[label for label in path if label != blank] != text for path, text in zip(paths, texts, strict=True)]
+    return torch.tensor(wrong, device=scores.device)[~batch.upside_down]

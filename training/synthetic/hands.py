@@ -1,0 +1,110 @@
+"""A writer: whose shapes they use, how they slant and space them, and with which pen."""
+
+import math
+from random import Random
+
+from capsserve.images.planes import Array
+from capsserve.reading.alphabet import DIGITS, OTHER
+
+from . import styles
+from .glyphs import Glyph, from_font, from_strokes, from_style, upright
+from .sources import Sources
+
+# How often a writer takes their digits from each source, as strokes for any pen and as the scanned ink itself.
+_PEN_SOURCES = {"mnist": 30, "swiss": 16, "pendigits": 14, "usps": 3, "bhmsds": 2, "styles": 18, "square": 1}
+_INK_SOURCES = {"mnist": 17, "swiss": 2, "usps": 1.5, "optdigits": 0.7, "bhmsds": 0.5, "font": 4}
+_UNLIKE_DIGITS = "ACDEFHKMNRUVWY"  # O, I, S, Z and their kind would teach that digits are letters.
+
+
+class Hand:
+    def __init__(self, sources: Sources, random: Random) -> None:
+        self._sources, self._random = sources, random
+        known = {*sources.collections, "styles", "square", *(["font"] if sources.fonts else [])}
+        choices = [
+            ((name, table is _PEN_SOURCES), weight)
+            for table in (_PEN_SOURCES, _INK_SOURCES)
+            for name, weight in table.items()
+            if name in known
+        ]
+        [(self.source, self.uses_pen)] = random.choices(*zip(*choices, strict=True))
+        self.printed = self.source == "font"
+        self._font = random.choice(random.choice(sources.fonts)) if sources.fonts else None
+        self._collection = sources.collections.get(self.source)
+        self._samples = random.choice(self._collection.writers) if self._collection else {}
+        self._habits: dict[str, Glyph] = {}
+        self._constancy = random.choice([0, 0.5, 0.9])
+        self._regional = random.choice([0, 0.2, 0.5]) if self.uses_pen else 0
+        self._sway = random.uniform(0.005, 0.05) if self.source != "square" else 0
+
+        neat = self.printed or self.source == "square"
+        self.slant = 0 if neat else random.gauss(0.1, 0.16) if random.random() < 0.75 else random.uniform(0.25, 0.8)
+        self.breadth = math.exp(max(-0.4, random.gauss(0, 0.1 if neat else 0.19)))
+        self.unrest = 0 if self.printed else random.uniform(0.3, 1.5)  # Scales how sizes and places vary.
+        wavers = not neat and random.random() < (0.1 if self.uses_pen else 0.5)
+        self.waver = random.uniform(0.1, 0.25) if wavers else 0  # How the slant varies from digit to digit.
+        self.pen = (
+            min(0.17 * self.breadth, math.exp(random.gauss(-2.65, 0.36)))
+            if self.uses_pen
+            else random.uniform(0.07, 0.13)
+        )
+
+    def write(self, character: str) -> Glyph:
+        """The character, upright, beside digits that run from 0 to 1."""
+        random = self._random
+        if self.printed and self._font:
+            return from_font(self._font, random.choice(_UNLIKE_DIGITS + "*£&") if character == OTHER else character)
+        if character == OTHER:
+            return self._other()
+        if character not in DIGITS:
+            return self._sign(character)
+        if character not in self._habits or random.random() > self._constancy:
+            self._habits[character] = self._digit(character)
+        return self._habits[character].bent(self._sway, random)
+
+    def flourish(self, sign: str) -> Glyph:
+        random = self._random
+        glyph = from_style(random.choice(styles.FLOURISHES[sign]), 0.025, random)
+        return glyph.moved(random.uniform(0.7, 1.3), yx=random.gauss(-0.04, 0.08), y=random.gauss(0, 0.06))
+
+    def letter(self, letters: str) -> Glyph | None:
+        """One of these as somebody wrote it, if the letters are among the sources."""
+        collection = self._sources.collections.get("letters")
+        if collection is None or not (samples := collection.writers[0].get(self._random.choice(letters))):
+            return None
+        return collection.pick(samples, self.uses_pen, self._random)
+
+    def _digit(self, digit: str) -> Glyph:
+        random = self._random
+        if self._collection and digit in self._samples and random.random() >= self._regional:
+            return self._collection.pick(self._samples[digit], self.uses_pen, random)
+        if self.source == "square":
+            glyph = from_style(random.choice(styles.SQUARE_DIGITS[int(digit)]), random.uniform(0, 0.02), random)
+            return glyph.moved(0.55)
+        glyph = from_style(random.choice(styles.DIGITS[int(digit)]), random.uniform(0.01, 0.045), random)
+        return upright(glyph.moved(random.uniform(0.5, 0.8)), 0.3)
+
+    def _sign(self, sign: str) -> Glyph:
+        random = self._random
+        small = sign in ".,:"
+        glyph = from_style(
+            random.choice(styles.SIGNS[sign]),
+            0.008 if sign in ".:" else 0.02 if small else 0.045 if sign == "$" else 0.03,
+            random,
+        )
+        if sign == "$" and random.random() < 0.4 and (letter := self.letter("S")) and letter.ink is None:
+            bars = glyph.strokes[1:]
+            letter = letter.moved(0.62 / max(letter.box[2] - letter.box[0], 0.3), yy=0.8, y=0.1)
+            return _joined(letter.moved(x=-letter.box[0]), bars)
+        if small:
+            return glyph.moved(y=-random.uniform(0.15, 0.45) if sign == "." and random.random() < 0.08 else 0)
+        size = random.uniform(0.8, 1.15) if sign != "/" else random.uniform(0.92, 1.1)
+        return glyph.moved(size * random.uniform(0.85, 1.2), yy=size, y=0.5 - size / 2 + random.gauss(0, 0.05))
+
+    def _other(self) -> Glyph:
+        random = self._random
+        letter = self.letter(_UNLIKE_DIGITS) if random.random() < 0.75 else None
+        return letter or from_style(random.choice(styles.OTHER_MARKS), 0.03, random)
+
+
+def _joined(glyph: Glyph, strokes: list[Array]) -> Glyph:
+    return from_strokes([*glyph.strokes, *strokes])

@@ -1,0 +1,181 @@
+"""Write a line: place its characters and join them."""
+
+import math
+from random import Random
+
+import numpy as np
+
+from capsserve.images.planes import Array
+from capsserve.reading.alphabet import DIGITS, OTHER
+
+from .corrections import cross_out, cross_out_some
+from .glyphs import Glyph, curve
+from .hands import Hand
+from .texts import number_text
+from .writing import Writing
+
+_PROFILE_ROWS = 8
+
+
+def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -> Writing:
+    """As much of some number as fits in `room` digit heights."""
+    pitch = random.uniform(0.85, 1.8) if boxed else None
+    gap = _choose_gap(hand, random)
+    length = max(1, round(room / (pitch or 0.56 * hand.breadth + max(gap, 0) + hand.pen)))
+    text = number_text(length, random)
+    if pitch and random.random() < 0.15:
+        text.insert(random.randint(0, len(text)), " ")
+    if pitch and random.random() < 0.2:  # A neat 1 is what a wall must be told from.
+        text = ["1" if each in DIGITS and random.random() < 0.6 else each for each in text]
+    corrected = random.randint(2, 3) if not hand.printed and length > 3 and random.random() < 0.05 else 0
+    if corrected:
+        text = [*random.choices(DIGITS, k=corrected), " ", *text[corrected:]]
+    writing = write_text(hand, text, room, gap, pitch, random)
+    if corrected and len(writing.labels) >= corrected:
+        cross_out(writing, range(corrected), "strike", random)
+    elif not hand.printed and random.random() < 0.06:
+        cross_out_some(writing, random)
+    return writing
+
+
+def write_other(hand: Hand, room: float, random: Random) -> Writing:
+    """Letters, or a lone cross or scribble: ink that is no number."""
+    if random.random() < 0.4:
+        writing = write_text(hand, [random.choice(DIGITS)], room, 0.2, None, random)
+        cross_out_some(writing, random)
+        return writing
+    count = max(1, round(room * random.uniform(0.4, 1)))
+    return write_text(hand, [OTHER] * count, room, random.uniform(-0.05, 0.4), None, random)
+
+
+def write_pair(hand: Hand, random: Random) -> Writing:
+    """Two different digits, one written over the other."""
+    labels = random.sample(DIGITS, 2)
+    shifts = (0.0, 0.0), (random.uniform(0.22, 0.45), random.uniform(-0.3, 0.3))
+    glyphs = [hand.write(label) for label in labels]
+    glyphs = [
+        glyph.moved(x=0.35 + x - (glyph.box[0] + glyph.box[2]) / 2, y=y)
+        for glyph, (x, y) in zip(glyphs, shifts, strict=True)
+    ]
+    return Writing(labels, glyphs, pen=hand.pen)
+
+
+def write_text(hand: Hand, text: list[str], room: float, gap: float, pitch: float | None, random: Random) -> Writing:
+    writing = Writing(pen=hand.pen, pitch=pitch)
+    zeros = random.uniform(0.5, 0.85) if not hand.printed and random.random() < 0.3 else 1
+    zeros_rise = random.choice([0.1, 0.5, 0.8, 1])
+    descent = random.uniform(0.1, 0.45) if random.random() < 0.3 else 0
+    fading = random.uniform(0.92, 1.02) if not hand.printed and random.random() < 0.3 else 1
+    joining = hand.uses_pen and not pitch and gap < 0.3 and random.random() < 0.35
+    slant = hand.slant * (random.choice([0, 0.5, 0.7]) if pitch else 1)
+    right = drift = space = 0.0
+    for place, character in enumerate(text):
+        if character == " ":
+            space = random.uniform(0.3, 0.9)
+            continue
+        closing = character in "-=" and 0 < place == len(text) - 1 and not (pitch or hand.printed)
+        glyph = hand.flourish(character) if closing else hand.write(character)
+        drift = 0.7 * drift + random.gauss(0, 0.035 * hand.unrest)
+        across, down, top = hand.breadth, 1.0, drift
+        if character in DIGITS:
+            down = math.exp(random.gauss(0, 0.075 * hand.unrest)) * max(0.7, fading**place)
+            down *= zeros if character == "0" and place else 1
+            across *= down**0.7 * math.exp(random.gauss(0, 0.08 * hand.unrest))
+            top += (1 - down) * (zeros_rise if character == "0" else 0.7)
+            if hand.unrest and character in "34579" and random.random() < (0.7 if character in "79" else 0.2):
+                down += descent
+            elif hand.unrest and character in "68" and random.random() < 0.4:
+                top, down = top - 0.6 * descent, down + 0.6 * descent
+            elif hand.unrest and (character == "1" or not place) and random.random() < 0.2:
+                top, down = top - 0.18 * down, down * 1.25
+            elif character == "0" and zeros < 1:
+                across *= random.uniform(0.9, 1.45)
+        elif closing:
+            space = random.uniform(0, 0.8) * (random.random() < 0.6)
+        turn = random.gauss(0, 0.05 * hand.unrest)
+        if character == "1" and hand.unrest and random.random() < 0.25:
+            turn += random.uniform(0, 0.3)
+        lean = turn + random.gauss(0, hand.waver) * (character in DIGITS)
+        glyph = glyph.moved(across, -lean, 0, turn * across, down, top - turn * 0.3)
+        left, _, end, _ = glyph.box
+        if pitch:
+            squeeze = min(1, pitch * random.uniform(0.8, 1.05) / max(end - left, 1e-3))
+            centre = (place + 0.5) * pitch + random.gauss(0, 0.09 * hand.unrest)
+            glyph = glyph.moved(squeeze, x=centre - squeeze * (left + end) / 2)
+        elif writing.glyphs:
+            glyph = glyph.moved(x=_advance(writing, glyph, character, right, gap, hand, random) + space)
+        else:
+            glyph = glyph.moved(x=-left)
+        if writing.glyphs and glyph.box[2] > room:
+            break
+        if joining and not space and writing.labels and character in DIGITS:
+            _join(writing, glyph, character, random)
+        writing.labels.append(character)
+        writing.glyphs.append(glyph)
+        right, space = max(right, glyph.box[2]), 0
+    if hand.uses_pen and writing.labels and writing.labels[-1] in "025" and random.random() < 0.08:
+        x, y = _exit_point(writing.glyphs[-1], writing.labels[-1])
+        reach = random.uniform(0.2, 0.7)
+        writing.strokes.append(curve((x, y), (x + reach / 2, y + random.gauss(0, 0.04)), (x + reach, y - 0.1 * reach)))
+    writing.glyphs = [glyph.moved(xy=-slant, x=slant / 2) for glyph in writing.glyphs]
+    writing.strokes = [stroke.moved(xy=-slant, x=slant / 2) for stroke in writing.strokes]
+    return writing
+
+
+def _choose_gap(hand: Hand, random: Random) -> float:
+    """Between the inks of neighbours; below zero they overlap."""
+    if hand.printed:
+        return random.uniform(0.08, 0.3)
+    return random.uniform(*random.choices([(-0.13, 0.04), (0.0, 0.2), (0.1, 0.5), (0.4, 1.0)], [17, 40, 38, 5])[0])
+
+
+def _advance(
+    writing: Writing, glyph: Glyph, character: str, right: float, gap: float, hand: Hand, random: Random
+) -> float:
+    """How far right the next glyph moves."""
+    previous = writing.glyphs[-1]
+    gap += random.gauss(0, 0.05 * hand.unrest)
+    # An overlap that a wide digit survives would swallow a narrow one.
+    gap = max(gap, -0.3 * min(previous.box[2] - previous.box[0], glyph.box[2] - glyph.box[0]))
+    ink = hand.pen if hand.uses_pen else 0
+    if "," in (character, writing.labels[-1]) and gap < 0.1 and not hand.printed:  # It may reach under a digit.
+        return right - glyph.box[0] + random.uniform(-0.08, 0.12) + hand.pen
+    if character not in DIGITS or writing.labels[-1] not in DIGITS:
+        return right - glyph.box[0] + max(gap, random.uniform(0.04, 0.22)) + hand.pen
+    advance = right - glyph.box[0]
+    if gap < 0.12 and not hand.printed:  # Close writing tucks a digit under its neighbour's overhang.
+        nearest = float((_profile(previous, 1) + _profile(glyph, -1)).max())
+        advance = max(nearest, advance - 0.25)
+    # However they overlap, their centres stay apart and in order.
+    apart = (previous.box[0] + previous.box[2] - glyph.box[0] - glyph.box[2]) / 2 + max(0.23, 1.7 * hand.pen)
+    return max(advance + gap + ink, apart)
+
+
+def _profile(glyph: Glyph, side: int) -> Array:
+    """How far the ink reaches to the right (1) or the left (-1) in each of a few rows."""
+    reach = np.full(_PROFILE_ROWS, -99, np.float32)
+    rows = (glyph.points[:, 1] * _PROFILE_ROWS).astype(np.intp).clip(0, _PROFILE_ROWS - 1)
+    np.maximum.at(reach, rows, side * glyph.points[:, 0])
+    return reach
+
+
+def _join(writing: Writing, glyph: Glyph, character: str, random: Random) -> None:
+    """The pen stays down, above all between zeros."""
+    previous = writing.labels[-1]
+    chance = (
+        0.85 if previous == character == "0" else 0.45 if previous in "025" else 0.2 if previous in "4678" else 0.06
+    )
+    if previous not in DIGITS or random.random() > chance:
+        return
+    x, y = _exit_point(writing.glyphs[-1], previous)
+    end_x, end_y = glyph.points[np.argmin(glyph.points @ np.array([random.uniform(-0.2, 0.8), 1]))].tolist()
+    writing.strokes.append(curve((x, y), ((x + end_x) / 2, (y + end_y) / 2 + random.gauss(0.04, 0.06)), (end_x, end_y)))
+
+
+def _exit_point(glyph: Glyph, digit: str) -> tuple[float, float]:
+    """Where the pen leaves a digit."""
+    towards = (0.5, -1) if digit in "058" else (1, 0.1) if digit in "467" else (0.8, 1)
+    points = glyph.points[glyph.points[:, 1] > 0.3] if digit == "7" else glyph.points
+    points = points if len(points) else glyph.points
+    x, y = points[np.argmax(points @ np.array(towards))].tolist()
+    return x, y

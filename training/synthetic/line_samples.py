@@ -1,0 +1,91 @@
+"""Batches for a line reader: scenes, cut out as a finder that errs a little would cut them."""
+
+import math
+from dataclasses import replace
+from random import Random
+
+import cv2
+import numpy as np
+import torch
+
+from capsserve.images.lines import cut_line
+from capsserve.images.planes import Array
+from capsserve.images.settings import DIGIT_HEIGHT, LINE_HEIGHT, STRETCH
+from capsserve.reading.alphabet import ALPHABET
+
+from ..batches import LineBatch
+from .scenes import Framing, Scene, choose_writing, compose
+from .sources import Sources
+
+# A batch holds lines of one of these widths, and as many as make up its pixels, so that little of it is padding.
+_WIDTHS = (64, 96, 128, 128, 160, 192, 256)
+_USUAL_WIDTH = 128
+_EMPTY, _UPSIDE_DOWN = 0.035, 0.04
+
+
+class LineSampler:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+
+    def draw(self, size: int, generator: torch.Generator) -> LineBatch:
+        random = Random(generator.initial_seed())
+        width = random.choice(_WIDTHS)
+        batch = self.lines([width] * max(2, size * _USUAL_WIDTH // width), random)
+        return LineBatch(*(tensor.to(generator.device) for tensor in batch))
+
+    def validation(self, count: int) -> LineBatch:
+        random = Random(0)
+        return self.lines(random.choices(_WIDTHS[:-1], k=count), random)
+
+    def lines(self, widths: list[int], random: Random) -> LineBatch:
+        """Lines that nearly fill these widths."""
+        slots = max(widths) // 6
+        images = np.zeros((len(widths), 1, LINE_HEIGHT, max(widths)), np.float32)
+        labels, boxes = np.full((len(widths), slots), -1), np.zeros((len(widths), slots, 4), np.float32)
+        turned = [random.random() < _UPSIDE_DOWN for _ in widths]
+        for row, width in enumerate(widths):
+            image, characters, places = self._line(width, turned[row], random)
+            images[row, 0, :, : image.shape[1]] = image
+            labels[row, : len(characters)] = [ALPHABET.index(character) for character in characters]
+            boxes[row, : len(characters)] = places
+        return LineBatch(*map(torch.as_tensor, (images, labels, boxes, turned)))
+
+    def _line(self, width: int, turned: bool, random: Random) -> tuple[Array, list[str], Array]:
+        while True:
+            zoom = math.exp(random.gauss(0, 0.1))
+            room = 1.1 * (width - 16) / (DIGIT_HEIGHT * STRETCH * zoom) - 0.3
+            scene = line_scene(self._sources, room * random.uniform(0.3 if width == _WIDTHS[0] else 0.85, 1), random)
+            field = scene.field
+            found = replace(
+                field,
+                x=field.x + random.gauss(0, 0.1) * field.height,
+                y=field.y + random.gauss(0, 0.055) * field.height,
+                length=max(0, field.length + random.gauss(0.05, 0.2) * field.height),
+                height=field.height / zoom,
+                angle=field.angle + random.gauss(0, 0.08) / max(1.2, field.length / field.height) + math.pi * turned,
+            )
+            image, to_picture = cut_line(scene.pixels, found)
+            labels, outlines = (scene.lines[0].labels, scene.lines[0].outlines) if scene.lines else ([], [])
+            to_line = cv2.invertAffineTransform(to_picture)
+            placed = [cv2.transform(outline[None], to_line)[0] for outline in outlines]
+            boxes = np.array([(*each.min(axis=0), *each.max(axis=0)) for each in placed]).reshape(-1, 4)[
+                :, [0, 2, 1, 3]
+            ]
+            if boxes[:, 1].max(initial=0) <= width and len(labels) <= width // 6:
+                return image[:, :width], labels, boxes
+
+
+def line_scene(sources: Sources, room: float, random: Random) -> Scene:
+    """A line with little paper around it, as fine or as coarse as real pictures are."""
+    writing = choose_writing(sources, room, random)
+    left, top, right, bottom = writing.extent
+    length = (right - left) / (bottom - top)
+    scale = random.uniform(20, 32) if random.random() < 0.85 else random.uniform(12, 20)
+    angle = random.gauss(0, 0.02)
+    tight = random.random() < (0.08 if writing.pitch else 0.35)
+    before, after = (0.6 * random.random() ** 2 if tight else 1 for _ in range(2))
+    over, under = (random.uniform(-0.04, 0.35) if tight else 0.5 for _ in range(2))
+    under = max(under, 0.15 * ("," in writing.labels))
+    size = max(4, round(scale * (before + length + after))), round(scale * (over + 1 + under))
+    centre = scale * (before + length / 2), scale * (over + 0.5)
+    return compose(sources, writing, Framing(size, centre, scale, angle), random, empty=random.random() < _EMPTY)

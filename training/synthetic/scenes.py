@@ -1,0 +1,249 @@
+"""Compose a picture of writing on paper, and say what is where in it."""
+
+import math
+from dataclasses import dataclass
+from random import Random
+
+import cv2
+import numpy as np
+
+from capsserve.images.lines import Line
+from capsserve.images.planes import Array
+
+from . import paper
+from .canvas import Canvas
+from .glyphs import Glyph, curve
+from .hands import Hand
+from .layout import write_number, write_other, write_pair
+from .sources import Sources
+from .stationery import Extent, print_form, print_labels, sprinkle
+from .writing import Writing
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How much of the page the picture shows."""
+
+    size: tuple[int, int]  # Width and height, in pixels.
+    centre: tuple[float, float]  # Of the writing.
+    scale: float  # Pixels to a digit's height.
+    angle: float = 0.0
+
+
+@dataclass(frozen=True)
+class WrittenLine:
+    line: Line
+    labels: list[str]
+    outlines: list[Array]  # Points of each character, in the picture's pixels.
+    is_number: bool
+
+
+@dataclass(frozen=True)
+class Scene:
+    pixels: Array  # uint8 grey.
+    ink: Array  # The share of each pixel that the lines cover.
+    field: Line  # Where the first line is, or would be if the field were not empty.
+    lines: list[WrittenLine]
+
+
+def choose_writing(sources: Sources, room: float, random: Random, boxed: float = 0.15) -> Writing:
+    hand, kind = Hand(sources, random), random.random()
+    if kind < 0.03:
+        return write_other(hand, room, random)
+    if kind < 0.06 and room < 2.2 and not hand.printed:
+        return write_pair(hand, random)
+    return write_number(hand, room, random, boxed=random.random() < boxed)
+
+
+def compose(sources: Sources, writing: Writing, framing: Framing, random: Random, empty: bool = False) -> Scene:
+    """With `empty`, the field is laid out for this writing, and nobody has filled it in."""
+    to_pixels = _placement(writing, framing)
+    page = _visible(to_pixels, framing.size)
+    written, marks, printed = (Canvas(framing.size, to_pixels) for _ in range(3))
+    light = random.random() < 0.06
+
+    lines = [] if empty else [writing]
+    for neighbour in _neighbours(sources, writing, page, random):
+        _, top, _, bottom = neighbour.extent
+        seen = (min(bottom, page[3]) - max(top, page[1])) / (bottom - top)
+        if seen > 0.85 and not empty:
+            lines.append(neighbour)
+        elif 0 < seen < 0.55:  # The picture's edge cuts it: it belongs to another field.
+            marks.draw(neighbour.glyphs + neighbour.strokes, writing.pen)
+    nib = random.uniform(0.5, 1.1) * writing.pen if writing.glyphs[0].ink is None and random.random() < 0.2 else 0
+    for line in lines:
+        _ink(written, line, nib, random)
+    written.widen(nib, random.gauss(0.2, 0.4))
+    if not empty:
+        marks.draw(_flourishes(writing, random), writing.pen * random.uniform(0.5, 1))
+
+    print_form(printed, writing, page, random)
+    if sources.fonts and random.random() < (0.3 if page[3] - page[1] > 2.5 else 0.1):
+        print_labels(printed, sources, writing, page, random)
+    if random.random() < 0.25:
+        sprinkle(printed, page, random)
+
+    ink = written.coverage()
+    pixels = _photograph(sources, ink, marks, printed, writing, framing, random)
+    placed = [_placed(line, to_pixels, framing, light) for line in lines]
+    return Scene(255 - pixels if light else pixels, ink, _placed(writing, to_pixels, framing, light).line, placed)
+
+
+def _placement(writing: Writing, framing: Framing, mirrored: bool = False) -> Array:
+    left, top, right, bottom = writing.extent
+    scale = framing.scale / (bottom - top)
+    cos, sin = scale * math.cos(framing.angle), scale * math.sin(framing.angle)
+    turn = np.array([[cos, -sin], [sin, cos]]) * (-1 if mirrored else 1, 1)
+    return np.column_stack([turn, framing.centre - turn @ ((left + right) / 2, (top + bottom) / 2)]).astype(np.float32)
+
+
+def _visible(to_pixels: Array, size: tuple[int, int]) -> Extent:
+    corners = np.array([[[0, 0], [size[0], 0], [0, size[1]], size]], np.float32)
+    xs, ys = cv2.transform(corners, cv2.invertAffineTransform(to_pixels))[0].T.tolist()
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def _placed(writing: Writing, to_pixels: Array, framing: Framing, light: bool) -> WrittenLine:
+    left, top, right, bottom = writing.extent
+    x, y = (to_pixels @ ((left + right) / 2, (top + bottom) / 2, 1)).tolist()
+    scale = float(np.hypot(*to_pixels[:, 0]))
+    line = Line(x, y, (right - left) * scale, (bottom - top) * scale, framing.angle, light)
+    outlines = []
+    for glyph in writing.glyphs:
+        reach = writing.pen / 2 if glyph.ink is None else 0
+        rim = np.concatenate([glyph.points - np.float32(reach), glyph.points + np.float32(reach)])
+        outlines.append(cv2.transform(rim[None], to_pixels)[0])
+    return WrittenLine(line, writing.labels, outlines, writing.is_number)
+
+
+def _ink(canvas: Canvas, writing: Writing, nib: float, random: Random) -> None:
+    pen = writing.pen * (0.45 if nib else 1)
+    canvas.draw(writing.strokes, pen * random.uniform(0.45, 1))
+    canvas.draw(writing.glyphs, pen)
+    # The pen rests on a point, which makes it fatter than a stroke.
+    points = [glyph for glyph, label in zip(writing.glyphs, writing.labels, strict=True) if label in ".:"]
+    canvas.draw([glyph for glyph in points if glyph.ink is None], max(0.09, writing.pen * random.uniform(1, 1.7)))
+
+
+def _neighbours(sources: Sources, writing: Writing, page: Extent, random: Random) -> list[Writing]:
+    """Other lines, over or under this one."""
+    left, top, right, bottom = writing.extent
+    lines = []
+    for above in (True, False):
+        if random.random() > 0.1:
+            continue
+        hand, room = Hand(sources, random), min(8, random.uniform(0.5, 1.5) * (right - left) + 0.5)
+        other = (write_number if random.random() < 0.6 else write_other)(hand, room, random)
+        size = random.uniform(0.7, 1.15)
+        space = top - page[1] if above else page[3] - bottom
+        gap = random.choice(
+            [random.uniform(0.15, 0.8), random.uniform(0.15, 0.8), max(0.15, space - random.uniform(0, 1))]
+        )
+        x = left + random.gauss(0, 0.8)
+        y = top - gap - size * other.extent[3] if above else bottom + gap - size * other.extent[1]
+        glyphs, strokes = (
+            [each.moved(size, 0, x, 0, size, y) for each in part] for part in (other.glyphs, other.strokes)
+        )
+        if max(page[0] - x, x + size * other.extent[2] - page[2]) < size * other.extent[2] / 2:
+            lines.append(Writing(other.labels, glyphs, strokes, writing.pen))
+    return lines
+
+
+def _flourishes(writing: Writing, random: Random) -> list[Glyph]:
+    """What a pen adds that is not part of the number: a ring, an underline, a tick or a cross under it."""
+    left, top, right, bottom = writing.extent
+    middle, kind = (left + right) / 2, random.random()
+    if kind < 0.06 and right - left < 4 and not writing.pitch:
+        across = max((right - left) / 2 * random.uniform(1.15, 1.4) + random.uniform(0.1, 0.35), 0.6)
+        down, start = (bottom - top) * random.uniform(0.68, 1.05), random.uniform(0, math.tau)
+        unrest, sweep = random.uniform(0, 0.06), random.uniform(0.92, 1.15) * math.tau
+        turns = [(start + sweep * step / 12, 1 + random.gauss(0, unrest)) for step in range(13)]
+        return [
+            curve(*((middle + across * r * math.cos(a), (top + bottom) / 2 + down * r * math.sin(a)) for a, r in turns))
+        ]
+    marks = []
+    if 0.06 < kind < 0.16:
+        y, rise = bottom + random.uniform(0.08, 0.6), random.gauss(0.05, 0.12)
+        start, stop = left + random.uniform(-0.5, 0.3), right + random.uniform(-0.2, 0.5)
+        marks.append(
+            curve(
+                (start, y + abs(rise) + rise),
+                (middle, y + abs(rise) + random.gauss(0, 0.06)),
+                (stop, y + abs(rise) - rise),
+            )
+        )
+    if 0.14 < kind < 0.2:
+        x, y, size = middle + random.gauss(0, 0.4), bottom + random.uniform(0.9, 2.2), random.uniform(0.3, 0.6)
+        turn = random.choice([0, 0, math.pi / 4]) + random.gauss(0, 0.1)
+        for angle in (turn, turn + math.pi / 2):
+            across, down = size * math.cos(angle), size * math.sin(angle)
+            marks.append(curve((x - across, y - down), (x + across, y + down)))
+    return marks
+
+
+def _photograph(
+    sources: Sources, ink: Array, marks: Canvas, printed: Canvas, writing: Writing, framing: Framing, random: Random
+) -> Array:
+    shape, scale = ink.shape, framing.scale
+    clean = random.random() < (0.18 if ink.any() else 0.35)
+    contrast = random.uniform(0.75, 1) if clean else random.triangular(0.2, 1, 0.65)
+    darkness = np.maximum(ink, marks.coverage()) if marks.used else ink
+    if not clean:
+        pressure = np.abs(paper.clouds(shape, max(2, scale * random.uniform(0.12, 0.6)), random))
+        darkness = darkness * np.maximum(1 - 0.45 * random.random() ** 1.5 * pressure, 0.3)
+    reflectance = 1 - contrast * darkness
+    if printed.used:
+        reflectance *= (
+            1 - min(0.95, contrast * random.uniform(0.25, 1.2) + 0.3 * (random.random() < 0.1)) * printed.coverage()
+        )
+    # A thin stroke covers little of a pixel, so whatever lies behind it has to be paler still.
+    visible = contrast * min(1, 0.25 + writing.pen * scale / 1.6)
+    if random.random() < (0.13 if ink.any() else 0.5):
+        strength = random.uniform(0.04, min(0.17, 0.3 * visible) if ink.any() else 0.16)
+        reflectance *= 1 - strength * _bleed_through(sources, framing, random)
+    if clean:
+        if scale > 14 and writing.pen * scale > 1.5 and random.random() < 0.3:  # A fax, or a drawing without smoothing.
+            reflectance = (reflectance > 1 - visible * random.uniform(0.3, 0.55)).astype(np.float32)
+        return np.asarray((reflectance * random.uniform(235, 255)).astype(np.uint8))
+
+    if random.random() < (0.4 if scale > 8 else 0.15):
+        reflectance *= 1 - visible * random.uniform(0.05, 0.36) * paper.pattern(shape, random)
+    if not ink.any() and random.random() < 0.15:
+        reflectance *= 1 - random.uniform(0.1, 1) * paper.screen(shape, random)
+    reflectance *= paper.light(shape, random)
+    if random.random() < 0.25:
+        _darken_margins(reflectance, writing, framing, random)
+    blur = random.random() ** 1.3 * min(1.4, 0.2 + scale * 0.028)
+    return paper.capture(reflectance, visible, blur, random)
+
+
+def _bleed_through(sources: Sources, framing: Framing, random: Random) -> Array:
+    """Writing on the back of the sheet: mirrored, and often soft."""
+    width, height = framing.size
+    back = write_number(Hand(sources, random), min(6, random.uniform(0.4, 0.9) * width / framing.scale), random)
+    centre = random.uniform(0.2, 0.8) * width, framing.centre[1] if random.random() < 0.7 else random.uniform(0, height)
+    moved = Framing(framing.size, centre, framing.scale * random.uniform(0.8, 1.2), framing.angle)
+    canvas = Canvas(framing.size, _placement(back, moved, mirrored=True))
+    canvas.draw(back.glyphs, max(back.pen, 0.07) * 1.3)
+    return cv2.GaussianBlur(canvas.coverage(), (0, 0), 0.2 + framing.scale * 0.06 * random.random() ** 2)
+
+
+def _darken_margins(reflectance: Array, writing: Writing, framing: Framing, random: Random) -> None:
+    """The table under the sheet, or the scanner's lid beside a book."""
+    left, top, right, bottom = writing.extent
+    half_length = framing.scale * (right - left) / (bottom - top) / 2
+    half_height = framing.scale * 0.6 + half_length * abs(math.sin(framing.angle))
+    (x, y), (width, height) = framing.centre, framing.size
+    gaps = x - half_length, y - half_height, width - x - half_length, height - y - half_height
+    every = random.random() < 0.3
+    insets = [gap * random.uniform(0.15, 0.9) if gap > 3 and (every or random.random() < 0.35) else -9 for gap in gaps]
+    x0, y0, x1, y1 = insets[0], insets[1], width - insets[2], height - insets[3]
+    skew = min(8, 0.1 * max(0, min(gaps))) + 0.5
+    corners = np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)]) + [
+        [random.uniform(-skew, skew) for _ in "xy"] for _ in range(4)
+    ]
+    sheet = np.zeros(reflectance.shape, np.uint8)
+    cv2.fillConvexPoly(sheet, (corners * 8).astype(np.int32), (255,), cv2.LINE_AA, 3)
+    table = random.uniform(0, 0.25) if random.random() < 0.6 else random.uniform(0.25, 1.15)
+    beyond = table * (1 - random.uniform(0, 0.6) * (random.random() < 0.4) * paper.pattern(reflectance.shape, random))
+    reflectance += (1 - sheet * np.float32(1 / 255)) * (beyond - reflectance)
