@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .calibration import Calibration, Odds
 from .tensors import Floats, Integers
 
-Digits = Literal["auto", 1, 2, "row"]
+Digits = Literal["auto", 1, 2, "row", "number"]
 
 MAX_DIGITS = 2
 NO_DIGIT = -1

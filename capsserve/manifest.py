@@ -5,10 +5,11 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from .architecture import Architecture
+from .architecture import Architecture, FinderArchitecture, LineArchitecture, output_shapes
 from .calibration import Calibration
 from .graphs import Graph
 from .images.settings import Preparation
+from .reading.alphabet import ALPHABET, DIGITS
 from .schema import Schema
 
 FORMAT_VERSION = 1
@@ -36,6 +37,8 @@ class Manifest(Schema):
     digit_counts: tuple[Literal[0, 1, 2], ...]
     preparation: Preparation = Preparation()
     calibration: Calibration = Calibration()
+    # The line reader that reads this model's rows. Without one, `numbers` only locates characters for it to classify.
+    line_reader: Literal["numbers"] | None = None
     training: dict[str, JsonValue] = {}
     accuracy: tuple[Measurement, ...] = ()
     graphs: tuple[Graph, ...] = ()
@@ -44,6 +47,20 @@ class Manifest(Schema):
     @property
     def input_size(self) -> tuple[int, int, int]:
         return self.architecture.input_size
+
+    @property
+    def reads_lines(self) -> bool:
+        """Whether it is a line reader itself."""
+        return isinstance(self.architecture, LineArchitecture)
+
+    @property
+    def reads_symbols(self) -> bool:
+        """Whether it gives a score and a pose for each class, for an image as a whole."""
+        return not isinstance(self.architecture, LineArchitecture | FinderArchitecture)
+
+    @property
+    def output_shapes(self) -> dict[str, tuple[int, ...]]:
+        return output_shapes(self.architecture)
 
     @field_validator("files")
     @classmethod
@@ -60,4 +77,8 @@ class Manifest(Schema):
             raise ValueError(f"there are {len(self.labels)} labels for {classes} classes")
         if not 1 <= max(self.digit_counts, default=0) <= classes:
             raise ValueError(f"digit_counts {list(self.digit_counts)} does not suit {classes} classes")
+        if self.reads_lines and self.labels != ALPHABET:
+            raise ValueError(f"a line reader's labels are {' '.join(ALPHABET)}")
+        if self.line_reader and self.labels != DIGITS:
+            raise ValueError("only a model of the ten digits can leave its rows to a line_reader")
         return self

@@ -1,42 +1,47 @@
-"""A loaded model and the one way that a picture travels through it: prepare, infer, answer.
+"""A loaded model and the one way that a picture travels through it: prepare, then read in steps.
 
-`Recognizer`, folder scoring and the service are all built on these steps.
+`Recognizer`, folder scoring and the service are all built on these.
 """
 
+import functools
 import os
+import threading
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .answers import Answerer
 from .backends import open_backend
 from .bundle import open_bundle
 from .decisions import Decisions, decide
 from .images.decode import Picture
-from .images.prepare import Prepared, Regions, prepare
 from .manifest import Manifest
 from .options import ReadOptions
 from .prediction import Prediction
+from .reading.context import Context
+from .reading.modes import PreparedPicture, preprocess, read_pictures
+from .reading.steps import Request, Steps, complete
 from .tensors import Floats, Outputs, fit_batch
 
+FINDER, LINE_READER = "finder", "numbers"
 
-def prepare_picture(picture: Picture, manifest: Manifest, options: ReadOptions, source: str | None = None) -> Prepared:
-    """Needs no back end, so decoding threads and processes can call it. A bad picture comes back with an `error`."""
-    regions = None
-    if template := options.template:
-        boxes, rows = zip(*((region.box, region.digits == "row") for region in template.regions), strict=True)
-        regions = Regions(boxes, rows, template.page_size)
-    return prepare(
-        picture,
-        manifest.input_size,
-        manifest.preparation,
-        raw=options.raw,
-        row=options.digits == "row",
-        regions=regions,
-        limits=options.limits,
-        source=source,
-    )
+
+def prepare_picture(
+    picture: Picture, manifest: Manifest, options: ReadOptions, source: str | None = None
+) -> PreparedPicture:
+    """Needs no loaded model, so decoding threads and processes can call it. A bad picture gets an `error`."""
+    return preprocess(picture, manifest, options, find_writing, source)
+
+
+def find_writing(tiles: Floats) -> tuple[Floats, Floats]:
+    """The finder runs on the thread that decodes: it is tiny, and each of its looks decides what is decoded next."""
+    outputs = _finder().run(tiles)
+    return outputs["scores"], outputs["poses"]
+
+
+@functools.cache
+def _finder() -> "Model":
+    return Model(FINDER, "onnxruntime", "cpu", threads=1)
 
 
 class Model:
@@ -46,6 +51,18 @@ class Model:
         self.bundle = open_bundle(model)
         self.manifest = self.bundle.manifest
         self.backend = open_backend(self.bundle, backend, device, threads)
+        self._placement = backend, device, threads
+        self._line_reader: Model | None = None
+        self._loading = threading.Lock()
+
+    @property
+    def line_reader(self) -> "Model":
+        """This model if it is one; else the shipped one, loaded beside it when the first number is read."""
+        if self.manifest.reads_lines:
+            return self
+        with self._loading:
+            self._line_reader = self._line_reader or Model(LINE_READER, *self._placement)
+            return self._line_reader
 
     def infer(self, batch: ArrayLike) -> Outputs:
         """Check a user's tensor, pad it and run it."""
@@ -55,22 +72,21 @@ class Model:
         """Run a batch that already fits."""
         if len(batch):
             return self.backend.infer(batch)
-        classes, dimensions = self.manifest.architecture.classes, self.manifest.architecture.pose_dimensions
-        return {"scores": np.empty((0, classes), np.float32), "poses": np.empty((0, classes, dimensions), np.float32)}
+        scores, poses = (np.empty((0, *shape), np.float32) for shape in self.manifest.output_shapes.values())
+        return {"scores": scores, "poses": poses}
 
-    def read(self, pictures: Sequence[Prepared], options: ReadOptions) -> list[Prediction]:
-        return self.answer(pictures, self.run(self.stack(pictures)), options)
+    def read(self, pictures: Sequence[PreparedPicture], options: ReadOptions) -> list[Prediction]:
+        return complete(self.steps(pictures, options), self._run_request)
 
-    def stack(self, pictures: Sequence[Prepared]) -> Floats:
-        """The batch for these pictures. One with an error adds no image; a row or a template adds any number."""
-        return np.concatenate([np.empty((0, *self.manifest.input_size), np.float32), *(p.inputs for p in pictures)])
+    def steps(self, pictures: Sequence[PreparedPicture], options: ReadOptions) -> Steps[list[Prediction]]:
+        """The reading of these pictures, for a caller that schedules the networks' runs itself."""
+        return read_pictures(pictures, Context(self.manifest, options, self.reconstruct, self.backend.draws))
+
+    def _run_request(self, request: Request) -> Outputs:
+        return (self.line_reader if request.network == "lines" else self).run(request.images)
 
     def decide(self, scores: Floats, options: ReadOptions) -> Decisions:
         return decide(scores, options.digits, self.manifest.digit_counts, self.manifest.calibration)
-
-    def answer(self, pictures: Sequence[Prepared], outputs: Outputs, options: ReadOptions) -> list[Prediction]:
-        """A prediction for each picture, given the outputs for `stack(pictures)`."""
-        return Answerer(self.manifest, self.reconstruct, self.backend.draws, options).answer(pictures, outputs)
 
     def reconstruct(self, poses: Floats, digits: Sequence[int]) -> Floats:
         """Draw each digit alone, [len(digits), C, H, W], from one image's poses [K, D] or from one set per digit."""

@@ -8,7 +8,7 @@ from .images.settings import Limits
 from .manifest import Manifest
 from .template import Template
 
-_DIGITS_BY_NAME: dict[str, Digits] = {"auto": "auto", "1": 1, "2": 2, "row": "row"}
+_DIGITS_BY_NAME: dict[str, Digits] = {"auto": "auto", "1": 1, "2": 2, "row": "row", "number": "number"}
 
 
 def parse_digits(value: object) -> Digits:
@@ -17,6 +17,10 @@ def parse_digits(value: object) -> Digits:
         return _DIGITS_BY_NAME[str(value)]
     except KeyError:
         raise UsageError(f"digits is {value!r}: choose from {', '.join(_DIGITS_BY_NAME)}") from None
+
+
+def is_line_mode(digits: Digits) -> bool:
+    return digits in ("row", "number")
 
 
 @dataclass(frozen=True)
@@ -31,17 +35,32 @@ class ReadOptions:
     limits: Limits = Limits()
     template: Template | None = None  # Its regions have their own `digits`.
 
+    def reads_lines(self, manifest: Manifest) -> bool:
+        """Whether a picture is searched for lines or fields, and so becomes any number of images."""
+        return is_line_mode(self.digits) or self.template is not None or manifest.reads_lines
+
+    def suit(self, manifest: Manifest) -> bool:
+        try:
+            self.check(manifest)
+        except UsageError:
+            return False
+        return True
+
     def check(self, manifest: Manifest) -> None:
         """Refuse what this model cannot do, before any picture is read."""
+        if not (manifest.reads_symbols or manifest.reads_lines):
+            raise UsageError(f"model {manifest.name} finds writing but does not read it: use digits or numbers")
         modes: list[Digits] = ["auto", *(count for count in manifest.digit_counts if count)]
-        if 1 in modes and manifest.preparation.method == "ink":
-            modes.append("row")
+        if manifest.reads_lines:
+            modes = ["auto", 1, 2, "row", "number"] if self.template else ["auto", "row", "number"]
+        elif 1 in modes and manifest.preparation.method == "ink":
+            modes += ["row", "number"]
         for digits in [region.digits for region in self.template.regions] if self.template else [self.digits]:
             if digits not in modes:
                 choices = " or ".join(map(str, modes))
                 raise UsageError(f"model {manifest.name} does not read digits={digits}: use {choices}")
-        if self.raw and (self.template or self.digits == "row"):
-            raise UsageError("raw pictures are not searched for writing: leave raw off for a row or a template")
+        if self.raw and self.reads_lines(manifest):
+            raise UsageError("raw pictures are not searched for writing: leave raw off for a number or a template")
         if self.template and self.digits != "auto":
             raise UsageError("a template gives digits for each region: leave digits out")
         if self.min_confidence is not None and not 0 <= self.min_confidence <= 1:

@@ -23,8 +23,8 @@ class Prediction:
     scores: list[float] | None = None  # Each class's presence; they do not sum to 1.
     warnings: list[Notice] = field(default_factory=list)
     error: Notice | None = None
-    text: str | None = None  # Of a row or a field: its labels joined.
-    digit_confidences: list[float] | None = None  # Of a row.
+    text: str | None = None  # Of a row or a field: its labels joined. Of a number: with its signs too.
+    digit_confidences: list[float] | None = None  # Of a row or a number.
     fields: dict[str, "Prediction"] | None = None  # Of a template: an answer for each region, by name.
     uncertainty: float | None = None  # 0 to 1: how far the answer moves between the stored draws of the routing.
     poses: Floats | None = field(default=None, repr=False, compare=False)  # [classes, D]; in a row, [digits, D].

@@ -19,7 +19,7 @@ from .template import parse_template, read_template
 from .tensors import Outputs
 
 # Pictures are prepared this many at a time, so a long iterable needs little memory.
-_BATCH = 256
+_BATCH, _LINE_BATCH = 256, 16
 
 _Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
 
@@ -59,6 +59,7 @@ class Recognizer:
     ) -> Prediction | list[Prediction]:
         """Read paths, file contents, PIL images or arrays: a list for an iterable, one `Prediction` for one picture.
 
+        `digits` is auto, 1 or 2; number for a written number; or row for its digits without the signs.
         A picture that cannot be read gets an `error` and does not disturb the others. `raw` skips normalisation;
         `template`, a JSON file or its object, names regions to read as `fields`;
         `min_confidence` adds a warning to doubtful answers; the last four options fill the fields of their names.
@@ -81,13 +82,17 @@ class Recognizer:
         return self._read(pictures, options)
 
     def infer(self, batch: ArrayLike) -> Outputs:
-        """Float32 [N, C, H, W] in 0..1 to `scores` [N, K] and `poses` [N, K, D]. A smaller image is zero-padded."""
+        """Float32 [N, C, H, W] in 0..1 to `scores` [N, K] and `poses` [N, K, D]. A smaller image is zero-padded.
+
+        A line reader and the finder give theirs for each place in the image.
+        """
         return self._model.infer(batch)
 
     def _read(self, pictures: Iterable[Picture], options: ReadOptions) -> list[Prediction]:
         prepared = (prepare_picture(picture, self._model.manifest, options) for picture in pictures)
         predictions: list[Prediction] = []
-        while batch := list(islice(prepared, _BATCH)):
+        size = _LINE_BATCH if options.reads_lines(self._model.manifest) else _BATCH
+        while batch := list(islice(prepared, size)):
             predictions += self._model.read(batch, options)
         return predictions
 

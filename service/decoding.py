@@ -5,21 +5,20 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from capsserve.images.files import open_image
 from capsserve.images.notices import Notice, PictureError
-from capsserve.images.prepare import Prepared
+from capsserve.images.prepare import failed
 from capsserve.manifest import Manifest
 from capsserve.model import prepare_picture
 from capsserve.options import ReadOptions
+from capsserve.reading.modes import PreparedPicture, image_count
 
 from .offload import LIGHT_BYTES, Offload
 
 # A request with many pictures gives up its thread this often, in seconds, so that others get their turn.
 _TURN = 0.005
 _GROUP_IMAGES = 256
-_REGION_BYTES = 2 * 2**20  # For the pieces of the longest row.
+_REGION_BYTES = 2 * 2**20  # For the pixels and the windows of the longest line.
 
 # Pillow keeps 4 bytes for a colour pixel. Some decoders hold their own copies of the picture beside that.
 _BYTES_PER_PIXEL = {"JPEG": 4, "MPO": 4, "PNG": 5, "BMP": 5, "HEIF": 12, "WEBP": 17}
@@ -38,10 +37,10 @@ class Upload:
 
 async def prepare_group(
     uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions, offload: Offload
-) -> list[Prepared]:
+) -> list[PreparedPicture]:
     """Prepare the first pictures, as many as make a few batches. A row or a template makes many images of one."""
-    prepared: list[Prepared] = []
-    while len(prepared) < len(uploads) and sum(len(each.inputs) for each in prepared) < _GROUP_IMAGES:
+    prepared: list[PreparedPicture] = []
+    while len(prepared) < len(uploads) and sum(map(image_count, prepared)) < _GROUP_IMAGES:
         light, memory = await offload.run(
             functools.partial(_prepare_light, uploads[len(prepared) :], manifest, options)
         )
@@ -65,10 +64,12 @@ def _decoding_memory(content: bytes, options: ReadOptions) -> int:
     return image.width * image.height * per_pixel + regions * _REGION_BYTES
 
 
-def _prepare_light(uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions) -> tuple[list[Prepared], int]:
+def _prepare_light(
+    uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions
+) -> tuple[list[PreparedPicture], int]:
     """Prepare the first pictures for one turn. On meeting a large one, stop and return the memory that it needs."""
     deadline = time.perf_counter() + _TURN
-    prepared: list[Prepared] = []
+    prepared: list[PreparedPicture] = []
     for upload in uploads:
         memory = _decoding_memory(upload.content, options)
         if memory > LIGHT_BYTES:
@@ -79,8 +80,8 @@ def _prepare_light(uploads: Sequence[Upload], manifest: Manifest, options: ReadO
     return prepared, 0
 
 
-def _prepare(upload: Upload, manifest: Manifest, options: ReadOptions) -> Prepared:
+def _prepare(upload: Upload, manifest: Manifest, options: ReadOptions) -> PreparedPicture:
     if upload.problem is None:
         return prepare_picture(upload.content, manifest, options, upload.name)
     error = Notice("not_an_image", f"{upload.name or 'the picture'} {upload.problem}")
-    return Prepared(upload.name, np.empty((0, *manifest.input_size), np.float32), error=error)
+    return failed(upload.name, error, manifest.input_size)

@@ -72,7 +72,7 @@ def _describe(model: ServedModel) -> dict[str, object]:
         "description": manifest.description,
         "input_size": manifest.input_size,
         "labels": manifest.labels,
-        "digit_counts": manifest.digit_counts,
+        "digit_counts": manifest.digit_counts if manifest.reads_symbols else [],
         "rows": model.offers(ReadOptions(digits="row")),
         "reconstructions": model.offers(ReadOptions(reconstructions=True)),
         "uncertainty": model.offers(ReadOptions(uncertainty=True)),

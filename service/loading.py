@@ -30,6 +30,7 @@ def load_models(settings: Settings) -> list[Model]:
 def _warm_up(model: Model, max_batch: int) -> None:
     """Graphs, buffers and image decoders are set up on first use, which should not be a caller's."""
     manifest = model.manifest
+    ReadOptions().check(manifest)
     batch = np.zeros((max_batch, *manifest.input_size), np.float32)
     for halvings in range(max_batch.bit_length()):  # A back end may choose its graph by the batch's size.
         outputs = model.run(batch[: max_batch >> halvings])
@@ -39,3 +40,6 @@ def _warm_up(model: Model, max_batch: int) -> None:
     Image.radial_gradient("L").save(photo, "JPEG")
     options = ReadOptions(uncertainty=bool(manifest.architecture.draws))
     model.read([prepare_picture(photo.getvalue(), manifest, options)], options)
+    if (options := ReadOptions("row")).suit(manifest):
+        model.line_reader.run(np.zeros((2, *model.line_reader.manifest.input_size), np.float32))
+        model.read([prepare_picture(photo.getvalue(), manifest, options)], options)

@@ -159,8 +159,8 @@ def _answer_schemas() -> _Json:
         "error": _nullable(_ref("Notice")),
     }
     on_request = {
-        "text": _STRING | {"description": "Of a row or a field: its labels, joined."},
-        "digit_confidences": _array(_NUMBER) | {"description": "Of a row."},
+        "text": _STRING | {"description": "Of a row or a field: its labels, joined. Of a number: with its signs."},
+        "digit_confidences": _array(_NUMBER) | {"description": "Of a row or a number."},
         "fields": {"type": "object", "additionalProperties": _ref("Prediction"), "description": "By region."},
         "uncertainty": _NUMBER | {"description": "0 to 1: how far the answer moves between draws of the routing."},
         "poses": _array(_array(_NUMBER)),

@@ -4,16 +4,18 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from capsserve.decisions import NO_DIGIT, Decisions
 from capsserve.errors import UsageError
 from capsserve.graphs import PAD_MULTIPLE
-from capsserve.images.prepare import Prepared
 from capsserve.model import Model
 from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
+from capsserve.reading.modes import PreparedPicture, image_count
+from capsserve.reading.steps import Stepper
 from capsserve.tensors import Floats, Outputs, fit_batch
 from capsserve.uncertainty import spread
 
@@ -39,11 +41,6 @@ class TensorAnswer:
     uncertainty: Floats  # Empty unless it was asked for.
 
 
-def reads_pieces(options: ReadOptions) -> bool:
-    """Whether a picture is cut up, and so becomes any number of images."""
-    return options.digits == "row" or options.template is not None
-
-
 def answer_memory(predictions: Iterable[Prediction]) -> int:
     """An estimate of the bytes that it takes to send these."""
     return sum(
@@ -64,15 +61,17 @@ class ServedModel:
         self._settings = settings
         self._offload = offload
         self._metrics = ModelMetrics(model)
-        self._batcher = Batcher(model.run, settings.max_batch, _lanes(model, settings), self._metrics)
+        networks = {"symbols": model} if model.manifest.reads_symbols else {}
+        if self.offers(ReadOptions("row")):
+            networks["lines"] = model.line_reader
+        self._batchers = {
+            name: Batcher(network.run, settings.max_batch, _lanes(network, settings), self._metrics)
+            for name, network in networks.items()
+        }
         self._queued_images = 0
 
     def offers(self, options: ReadOptions) -> bool:
-        try:
-            options.check(self.manifest)
-        except UsageError:
-            return False
-        return True
+        return options.suit(self.manifest)
 
     async def read_pictures(self, uploads: Sequence[Upload], options: ReadOptions) -> list[Prediction]:
         """A lone bad picture is refused; among several, it gets its own `error`."""
@@ -96,33 +95,39 @@ class ServedModel:
         return predictions
 
     async def read_tensor(self, batch: Floats, options: ReadOptions) -> TensorAnswer:
-        if reads_pieces(options):
-            raise UsageError("a tensor is not searched for writing: send a row or a form as input encoded")
+        if options.reads_lines(self.manifest):
+            raise UsageError("a tensor is not searched for writing: send a number or a form as input encoded")
         options.check(self.manifest)
         with self._place_in_queue(len(batch)):
             size = self.manifest.input_size
             rows = await self._offload.convert(lambda: fit_batch(batch, size), len(batch) * self.image_bytes)
-            outputs = await self._batcher.infer(rows)
+            outputs = await self._batchers["symbols"].infer(rows)
             uncertainty = np.empty(0, np.float32)
             if options.uncertainty and len(rows):
-                memory = self._answering_memory(rows, options)
+                memory = self._step_memory(len(rows), options)
                 uncertainty = await self._offload.run(lambda: spread(self.backend.draws(rows)), memory)
         decisions = self._model.decide(outputs["scores"], options)
         for digits, confidence in zip(decisions.digits.tolist(), decisions.confidence.tolist(), strict=True):
             self._metrics.count_answer([digit for digit in digits if digit != NO_DIGIT], confidence)
         return TensorAnswer(outputs, decisions, uncertainty)
 
-    async def _read_group(self, group: list[Prepared], options: ReadOptions, own_places: int) -> list[Prediction]:
-        rows = self._model.stack(group)
-        with self._place_in_queue(max(0, len(rows) - len(group)), own_places):
-            outputs = await self._batcher.infer(rows)
-            # Where answering runs further graphs, it leaves the event loop however few the images are.
-            runs_graphs = options.reconstructions or options.uncertainty or reads_pieces(options)
-            run = self._offload.run if runs_graphs else self._offload.convert
-            return await run(lambda: self._model.answer(group, outputs, options), self._answering_memory(rows, options))
+    async def _read_group(
+        self, group: list[PreparedPicture], options: ReadOptions, own_places: int
+    ) -> list[Prediction]:
+        images = sum(map(image_count, group))
+        # Where a step does more than decide, it leaves the event loop however few the images are.
+        is_heavy = options.reconstructions or options.uncertainty or options.reads_lines(self.manifest)
+        run, memory = self._offload.run if is_heavy else self._offload.convert, self._step_memory(images, options)
+        reading = Stepper(self._model.steps(group, options))
+        with self._place_in_queue(max(0, images - len(group)), own_places):
+            await run(reading.advance, memory)
+            while request := reading.request:
+                outputs = await self._batchers[request.network].infer(request.images)
+                await run(partial(reading.advance, outputs), memory)
+        return reading.result
 
-    def _answering_memory(self, rows: Floats, options: ReadOptions) -> int:
-        return 4 * rows.nbytes * (self.manifest.architecture.draws if options.uncertainty else 1)
+    def _step_memory(self, images: int, options: ReadOptions) -> int:
+        return 4 * images * self.image_bytes * (self.manifest.architecture.draws if options.uncertainty else 1)
 
     @contextmanager
     def _place_in_queue(self, images: int, own_places: int = 0) -> Iterator[None]:

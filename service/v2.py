@@ -16,7 +16,7 @@ from capsserve.tensors import Floats
 from .decoding import Upload
 from .engine import MODEL_VERSION, Call, Engine
 from .parameters import Parameters, validate
-from .served import ServedModel, answer_memory, reads_pieces
+from .served import ServedModel, answer_memory
 from .v2_outputs import DEFAULT_OUTPUTS, OUTPUT_TYPES, Tensor, output_shapes, tabulate_decisions, tabulate_predictions
 
 SERVER_METADATA = {
@@ -45,9 +45,10 @@ class Inference:
 def model_metadata(model: ServedModel) -> dict[str, Any]:
     shapes = {"image": model.manifest.input_size, **output_shapes(model.manifest)}
     offered = OUTPUT_TYPES if model.offers(ReadOptions(uncertainty=True)) else DEFAULT_OUTPUTS
+    taken = INPUT_TYPES if model.manifest.reads_symbols else {"encoded": INPUT_TYPES["encoded"]}
     inputs, outputs = (
         [{"name": name, "datatype": kind, "shape": [-1, *shapes.get(name, ())]} for name, kind in types.items()]
-        for types in (INPUT_TYPES, {name: OUTPUT_TYPES[name] for name in offered})
+        for types in (taken, {name: OUTPUT_TYPES[name] for name in offered})
     )
     return {
         "name": model.name,
@@ -144,7 +145,9 @@ async def infer(engine: Engine, call: Call, request: Inference) -> dict[str, Ten
     call.images = len(request.content)
     model, wanted = request.model, request.outputs
     options = validate(Parameters, request.parameters).read_options(engine.limits, uncertainty="uncertainty" in wanted)
-    if "poses" in wanted and not reads_pieces(options):  # Those of a row have another shape than the output.
+    if "poses" in wanted and not options.reads_lines(
+        model.manifest
+    ):  # Those of a row have another shape than the output.
         options = replace(options, poses=True)
     if isinstance(request.content, list):
         predictions = await model.read_pictures(request.content, options)

@@ -8,11 +8,11 @@ import numpy as np
 import orjson
 from numpy.typing import ArrayLike, NDArray
 
-from capsserve.answers import confidence_warnings
 from capsserve.decisions import MAX_DIGITS, NO_DIGIT
 from capsserve.manifest import Manifest
 from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
+from capsserve.reading.context import confidence_warnings
 from capsserve.tensors import Floats, Integers
 
 from .served import TensorAnswer
@@ -74,7 +74,7 @@ def tabulate_predictions(
         "confidence": lambda: _stacked([each.confidence for each in predictions], ()),
         "scores": lambda: _stacked([each.scores for each in predictions], shapes["scores"]),
         "poses": lambda: _stacked([each.poses for each in predictions], shapes["poses"]),
-        "text": lambda: ["".join(each.labels).encode() for each in predictions],
+        "text": lambda: [(each.text or "".join(each.labels)).encode() for each in predictions],
         "details": lambda: [_details(each) for each in predictions],
         "error": lambda: [_as_json(each.error) for each in predictions],
         "warnings": lambda: [_as_json(each.warnings) for each in predictions],

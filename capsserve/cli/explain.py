@@ -29,9 +29,9 @@ def explain(
     if out.exists() and image.exists() and out.samefile(image):
         raise UsageError(f"--out {out} is the picture itself: choose another name")
     options = ReadOptions(parse_digits(digits), raw, poses=True, crop=True)
-    if options.digits == "row":
-        raise UsageError("explain draws one digit or an overlapping pair, not a row: crop the picture to one")
     loaded = Model(model, backend, device)
+    if options.reads_lines(loaded.manifest):
+        raise UsageError("explain draws one digit or an overlapping pair, not a row: crop the picture to one")
     options.check(loaded.manifest)
     [prediction] = loaded.read([prepare_picture(image, loaded.manifest, options)], options)
     if prediction.error:

@@ -17,7 +17,7 @@ BackendFlag = Annotated[str, typer.Option("--backend", help="auto, onnxruntime, 
 DeviceFlag = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
 ThreadsFlag = Annotated[int | None, typer.Option("--threads", min=1, help="CPU threads. Default: the usable cores.")]
 DigitsFlag = Annotated[
-    str, typer.Option("--digits", help="What a picture holds: auto, 1, 2, or row for a written number.")
+    str, typer.Option("--digits", help="What a picture holds: auto, 1, 2, number, or row for its digits alone.")
 ]
 TemplateFlag = Annotated[
     Path | None, typer.Option("--template", metavar="FILE", help="A JSON file of named regions, each read as a field.")

@@ -18,7 +18,7 @@ def models(as_json: flags.JsonFlag = False) -> None:
         [
             manifest.name,
             "x".join(map(str, manifest.input_size[1:])),
-            ", ".join(map(str, manifest.digit_counts)),
+            ", ".join(map(str, manifest.digit_counts)) if manifest.reads_symbols else "a line" * manifest.reads_lines,
             f"{manifest.parameters:,}",
             "; ".join(f"{result.dataset} {result.error:.2%}" for result in manifest.accuracy),
         ]

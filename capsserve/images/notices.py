@@ -28,18 +28,19 @@ class PictureError(Exception):
 SEVERAL_DIGITS = Notice(
     "several_digits",
     "the picture seems to hold separate digits side by side or in lines, so some may be missing or out of order: "
-    "read it with digits=row, or crop it to one digit or one overlapping pair",
+    "read it with digits=row or digits=number, or crop it to one digit or one overlapping pair",
 )
 SEVERAL_LINES = Notice(
     "several_lines", "there is more than one line of writing, and only one was read: crop the picture or use a template"
 )
+CROSSED_OUT = Notice("crossed_out", "something is struck or crossed out, and was left out")
+UPSIDE_DOWN = Notice("upside_down", "the writing is upside down, and was read turned round")
 
 
-def not_a_digit(signs: Sequence[Sequence[int]], digits: Sequence[Sequence[int]]) -> Notice:
-    """Both are boxes."""
-    counts = dict.fromkeys(sum(2 * x + width < 2 * sign[0] + sign[2] for x, _, width, _ in digits) for sign in signs)
-    places = ", ".join(f"after digit {count}" if count else "at the start" for count in counts)
-    return Notice("not_a_digit", f"a mark that is no digit, such as a point or a dash, was left out: {places}")
+def not_a_digit(digits_before: Sequence[int]) -> Notice:
+    """For marks that were left out, each after this many digits."""
+    places = ", ".join(f"after digit {count}" if count else "at the start" for count in dict.fromkeys(digits_before))
+    return Notice("not_a_digit", f"a mark that is no digit, such as a point or a letter, was left out: {places}")
 
 
 def too_many_digits() -> PictureError:

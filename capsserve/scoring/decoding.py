@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import cv2
-import numpy as np
 from PIL import Image, ImageFile
 
+from capsserve.images import prepare
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import Notice, PictureError
-from capsserve.images.prepare import Prepared
 from capsserve.images.settings import Limits
 from capsserve.manifest import Manifest
 from capsserve.model import prepare_picture
 from capsserve.options import ReadOptions
+from capsserve.reading.modes import PreparedPicture
 
 from . import s3
 from .entries import Entry, as_text
@@ -23,7 +23,9 @@ from .listing import locate
 _THUMBNAIL_SIDE = 224
 
 
-def prepare_entries(root: str, manifest: Manifest, options: ReadOptions, entries: Sequence[Entry]) -> list[Prepared]:
+def prepare_entries(
+    root: str, manifest: Manifest, options: ReadOptions, entries: Sequence[Entry]
+) -> list[PreparedPicture]:
     cv2.setNumThreads(0)  # There is a process for each core already.
     return [
         failed(entry, picture.code, str(picture), manifest)
@@ -33,9 +35,9 @@ def prepare_entries(root: str, manifest: Manifest, options: ReadOptions, entries
     ]
 
 
-def failed(entry: Entry, code: str, cause: str, manifest: Manifest) -> Prepared:
+def failed(entry: Entry, code: str, cause: str, manifest: Manifest) -> PreparedPicture:
     error = Notice(code, f"{entry.source} {as_text(cause)}")
-    return Prepared(entry.source, np.empty((0, *manifest.input_size), np.float32), error=error)
+    return prepare.failed(entry.source, error, manifest.input_size)
 
 
 def draw_thumbnails(root: str, limits: Limits, entries: Sequence[Entry]) -> list[bytes | None]:

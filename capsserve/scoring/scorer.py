@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
-from capsserve.images.prepare import Prepared
 from capsserve.model import Model
-from capsserve.options import ReadOptions
-from capsserve.tensors import Outputs
+from capsserve.options import ReadOptions, is_line_mode
+from capsserve.prediction import Prediction
+from capsserve.reading.modes import PreparedPicture
 
 from .decoding import failed, prepare_entries
 from .entries import Entry, Row, in_groups
@@ -23,15 +23,13 @@ _CHUNK_BYTES = 4 * 2**20
 _BATCHES_AHEAD = 2
 MAX_DECODERS = 16  # More would find no chunk waiting.
 
-_Inferred = tuple[list[Prepared], Outputs]
-
 
 def in_batches(entries: Iterable[Entry], options: ReadOptions) -> Iterator[list[Entry]]:
     return in_groups(entries, _batch_files(options), _BATCH_BYTES)
 
 
 def _batch_files(options: ReadOptions) -> int:
-    return _BATCH_PAGES if options.template or options.digits == "row" else _BATCH_FILES
+    return _BATCH_PAGES if options.template or is_line_mode(options.digits) else _BATCH_FILES
 
 
 class Scorer:
@@ -44,7 +42,7 @@ class Scorer:
         self._inference = ThreadPoolExecutor(1)
 
     def score(self, batches: Iterable[list[Entry]]) -> Iterator[list[Row]]:
-        started: deque[tuple[list[Entry], Future[_Inferred]]] = deque()
+        started: deque[tuple[list[Entry], Future[list[Prediction]]]] = deque()
         for batch in batches:
             chunks = in_groups(batch, _batch_files(self._options) // _CHUNKS_IN_BATCH, _CHUNK_BYTES)
             decoding = [self._decoders.submit(chunk) for chunk in chunks]
@@ -58,7 +56,7 @@ class Scorer:
         self._decoders.close()
         self._inference.shutdown(cancel_futures=True)
 
-    def _infer(self, batch: list[Entry], decoding: list[Future[list[Prepared | Crash]]]) -> _Inferred:
+    def _infer(self, batch: list[Entry], decoding: list[Future[list[PreparedPicture | Crash]]]) -> list[Prediction]:
         results = (result for chunk in decoding for result in chunk.result())
         pictures = [
             failed(entry, "decoder_crashed", f"stopped its decoder ({result.cause})", self._model.manifest)
@@ -66,7 +64,7 @@ class Scorer:
             else result
             for entry, result in zip(batch, results, strict=True)
         ]
-        return pictures, self._model.run(self._model.stack(pictures))
+        return self._model.read(pictures, self._options)
 
-    def _rows(self, batch: list[Entry], inferred: Future[_Inferred]) -> list[Row]:
-        return list(map(Row.of, batch, self._model.answer(*inferred.result(), self._options)))
+    def _rows(self, batch: list[Entry], inferred: Future[list[Prediction]]) -> list[Row]:
+        return list(map(Row.of, batch, inferred.result()))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from capsserve.manifest import Manifest
-from capsserve.options import ReadOptions
+from capsserve.options import ReadOptions, is_line_mode
+from capsserve.reading.alphabet import SIGNS
 
 from .entries import Record
 from .meter import as_rate
@@ -81,6 +82,8 @@ class Summary:
     def agrees(self, record: Record, expected: list[str]) -> bool:
         """Only a row has an order: an overlapping pair comes best first."""
         labels: list[str] = record["labels"]
+        if self.options.digits == "number":
+            return "".join(expected) == str(record["text"])
         return expected == (labels if self.options.digits == "row" else sorted(labels))
 
     def expected_labels(self, path: str) -> list[str] | None:
@@ -119,8 +122,9 @@ class Summary:
             return None
         if name in self.manifest.labels:
             return [name]
-        if self.options.digits == "row":
-            return list(name) if set(name) <= set(self.manifest.labels) else None
+        if is_line_mode(self.options.digits):
+            signs = SIGNS if self.options.digits == "number" else ()
+            return list(name) if set(name) <= {*self.manifest.labels, *signs} and set(name) - set(signs) else None
         pair = list(name) if len(name) == 2 else re.split(r"[ _+-]", name)
         if 2 in self.manifest.digit_counts and len(pair) == 2 and set(pair) <= set(self.manifest.labels):
             return sorted(pair)

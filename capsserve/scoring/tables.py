@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from capsserve.errors import UsageError, needs_extra
-from capsserve.options import ReadOptions
+from capsserve.options import ReadOptions, is_line_mode
 
 from .entries import Record
 
@@ -66,7 +66,7 @@ def _write_json_lines(file: Path, records: Iterable[Record]) -> None:
 
 
 def _picture_columns(labels: Sequence[str], options: ReadOptions) -> list[_Column]:
-    of_rows = ["text", "digit_confidences"] if options.digits == "row" else []
+    of_rows = ["text", "digit_confidences"] if is_line_mode(options.digits) else []
     return [
         *_keys("source", "digits", "labels", *of_rows, "boxes", "confidence"),
         *(_Column(f"score_{label}", partial(_score, index)) for index, label in enumerate(labels)),
@@ -131,7 +131,7 @@ def _parquet_schema(fields: list[str], options: ReadOptions) -> Any:
     answer = [
         ("digits", pa.list_(pa.int32())),
         ("labels", pa.list_(pa.string())),
-        *(of_rows if fields or options.digits == "row" else []),
+        *(of_rows if fields or is_line_mode(options.digits) else []),
         ("boxes", pa.list_(pa.list_(pa.int32()))),
         confidence,
         ("scores", pa.list_(pa.float64())),

@@ -5,7 +5,7 @@ import { Pad } from "./pad.js";
 const $ = (id) => document.getElementById(id);
 const pad = new Pad($("pad"), $("pen"), $("boxes"), async () => read(await pad.toFile()), forget);
 
-const MODES = { auto: "automatic", 1: "exactly one digit", 2: "two overlapping", row: "a row of digits" };
+const MODES = { auto: "automatic", 1: "exactly one digit", 2: "two overlapping", row: "a row of digits", number: "a number, with its signs" };
 
 let models = [];
 let picture = null;
@@ -45,7 +45,7 @@ function chosenModel() {
 
 function showModel() {
   const model = chosenModel();
-  const modes = ["auto", ...model.digit_counts.filter((count) => count > 0), ...(model.rows ? ["row"] : [])];
+  const modes = ["auto", ...model.digit_counts.filter((count) => count > 0), ...(model.rows ? ["row", "number"] : [])];
   const before = $("digits").value;
   $("digits").replaceChildren(...modes.map((mode) => new Option(MODES[mode], mode, false, `${mode}` === before)));
   $("engine").textContent = `${model.name} on ${model.backend}, ${model.device}`;

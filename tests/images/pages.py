@@ -80,3 +80,28 @@ def scanned(page):
 
 def codes(prediction):
     return [warning.code for warning in prediction.warnings]
+
+
+_SIGN_STROKES = {
+    ".": [[(0, 77), (1, 78)]],
+    ",": [[(3, 74), (1, 83), (-4, 91)]],
+    "-": [[(-11, 56), (11, 55)]],
+    "+": [[(-13, 56), (13, 55)], [(0, 42), (0, 69)]],
+    "/": [[(13, 20), (-13, 90)]],
+    ":": [[(0, 46), (1, 47)], [(0, 70), (1, 71)]],
+    "$": [[(12, 39), (0, 35), (-12, 44), (0, 55), (12, 65), (0, 75), (-13, 70)], [(1, 25), (-1, 86)]],
+}
+
+
+def signed(text):
+    """A number with signs, on a page 320 pixels wide or more."""
+    page, x = blank(max(320, 50 * len(text) + 60), 110), 25
+    for character in text:
+        pitch = 24 if character in ".,:" else 46
+        if character.isdigit():
+            write(page, character, x + pitch // 2, 30)
+        else:
+            strokes = [np.add(stroke, (x + pitch // 2, 0)) for stroke in _SIGN_STROKES[character]]
+            cv2.polylines(page, strokes, False, 1, 6 if character in ".:" else 4)
+        x += pitch
+    return page

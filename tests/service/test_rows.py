@@ -7,7 +7,17 @@ import pytest
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
-from tests.service.support import SEVEN, assert_refused, in_base64, only_prediction, triton_infer, written
+from tests.images.pages import scanned, signed
+from tests.service.support import (
+    SEVEN,
+    assert_refused,
+    http_client,
+    in_base64,
+    only_prediction,
+    start_server,
+    triton_infer,
+    written,
+)
 from tests.support import SAMPLES, encode
 
 PREDICT = "/v1/predict"
@@ -36,6 +46,20 @@ def test_a_row_keeps_its_order_zeros_and_repeats(http):
     assert len(prediction["boxes"]) == len(prediction["digit_confidences"]) == len(prediction["reconstructions"]) == 5
 
 
+def test_a_number_keeps_its_signs_in_both_protocols(http, triton):
+    picture = scanned(signed("-12.50"))
+    prediction = only_prediction(http.post(PREDICT, content=picture, params={"digits": "number"}))
+    assert (prediction["text"], prediction["digits"], len(prediction["boxes"])) == ("-12.50", [1, 2, 5, 0], 4)
+    result = triton_infer(triton, [picture], parameters={"digits": "number"})
+    assert (result.as_numpy("text").tolist(), result.as_numpy("digits").tolist()) == ([b"-12.50"], [[1, 2, 5, 0]])
+
+
+def test_a_line_reader_is_served_by_name():
+    with start_server("--model", "numbers") as server, http_client(server) as http:
+        assert only_prediction(http.post(PREDICT, content=scanned(signed("3,75"))))["text"] == "3,75"
+        assert [each["name"] for each in http.get("/v2/models/numbers").json()["inputs"]] == ["encoded"]
+
+
 def test_rows_of_any_length_share_a_request(triton):
     blank = encode(Image.new("L", (300, 100), 255))
     result = triton_infer(triton, [encode(written("0207")), b"", blank, SEVEN], parameters={"digits": "row"})
@@ -45,7 +69,7 @@ def test_rows_of_any_length_share_a_request(triton):
     assert len(details["boxes"]) == len(details["digit_confidences"]) == 4
 
 
-def test_more_pieces_than_one_group_holds(http):
+def test_more_lines_than_one_group_holds(http):
     texts = ["1234567890" * 3, "2077", "9876543210" * 3] * 5
     files = [("images", encode(written(text, side=42))) for text in texts]
     predictions = http.post(PREDICT, files=files, params={"digits": "row"}).json()["predictions"]

@@ -56,7 +56,7 @@ def test_strokes_of_one_digit_are_joined(model):
 
 
 @pytest.mark.parametrize("text", ["30", "00", "283"])
-def test_touching_digits_are_cut_apart(model, text):
+def test_touching_digits_are_told_apart(model, text):
     assert model.predict(scanned(number(text, pitch=36)), "row").text == text
 
 
@@ -65,7 +65,7 @@ def test_sevens_whose_bars_join_are_not_taken_for_ones_under_a_line(model, text)
     assert model.predict(scanned(number(text, pitch=34)), "row").text == text
 
 
-def test_an_overlapping_pair_is_ordered_by_its_reconstructions(model):
+def test_an_overlapping_pair_is_read_from_the_left(model):
     assert model.predict(SAMPLES / "overlap.png", "row").text == "43"
 
 
@@ -121,14 +121,8 @@ def test_the_command_prints_the_text(tmp_path):
     assert json.loads(run_cli("predict", tmp_path / "n.png", "--digits", "row", "--json").stdout)["text"] == "007"
 
 
-SHORT_OF_TARGET = pytest.mark.xfail(reason="digits reads 74% of these rows; docs/rows.md has the missed target")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("layout", "least"),
-    [("apart", 0.95), ("boxes", 0.92), ("comb", 0.92), pytest.param("touching", 0.8, marks=SHORT_OF_TARGET)],
-)
+@pytest.mark.parametrize(("layout", "least"), [("apart", 0.96), ("boxes", 0.96), ("comb", 0.96), ("touching", 0.9)])
 def test_composed_rows_are_read(model, mnist, layout, least):
-    pictures, texts = numbers(mnist_glyphs(*mnist), layout, 80)
+    pictures, texts = numbers(mnist_glyphs(*mnist), layout, 300)
     assert np.mean([p.text == text for p, text in zip(model.predict(pictures, "row"), texts, strict=True)]) >= least

@@ -1,0 +1,70 @@
+"""From the finder's maps to the lines that they show."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from .lines import Line
+from .planes import Array
+from .settings import CELL, TILE
+
+FAINTEST = 0.2  # A cell with a lower chance is on no line.
+_MAX_PIECES = 96
+_WIDEST_GAP = 6.0  # In digit heights: a few empty boxes.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    line: Line
+    presence: float  # The chance that it is writing.
+    number: float  # The chance that it is a written number.
+
+
+def lines_in(maps: Array) -> list[Candidate]:
+    """Pieces that continue each other are one line."""
+    count, pieces, stats, _ = cv2.connectedComponentsWithStats((maps[0] > FAINTEST).view(np.uint8))
+    largest = sorted(range(1, count), key=lambda piece: -stats[piece, cv2.CC_STAT_AREA])[:_MAX_PIECES]
+    groups: list[tuple[Array, Candidate]] = []  # The cells of each line so far, and its last piece.
+    for piece in sorted(largest, key=lambda piece: stats[piece, cv2.CC_STAT_LEFT]):
+        cells = np.argwhere(pieces == piece)
+        found = _fitted(maps, cells)
+        for index, (earlier, last) in enumerate(groups):
+            if _continues(last, found):
+                further = found.line.x + found.line.length / 2 > last.line.x + last.line.length / 2
+                groups[index] = np.concatenate([earlier, cells]), found if further else last
+                break
+        else:
+            groups.append((cells, found))
+    return [last if len(groups) == len(largest) else _fitted(maps, cells) for cells, last in groups]
+
+
+def _fitted(maps: Array, cells: Array) -> Candidate:
+    """The straight line through the middles that these cells point to."""
+    chance, number, light, offset, log_height = maps[:, cells[:, 0], cells[:, 1]]
+    weights = chance**2 / (chance**2).sum()
+    height = math.exp(min(2.0, max(-4.0, weights @ log_height))) * TILE / 4
+    xs, ys = (cells[:, 1] + 0.5) * CELL, (cells[:, 0] + 0.5) * CELL + offset * height
+    mean_x, mean_y = weights @ xs, weights @ ys
+    # A short line says little about its slope, so it is drawn towards level.
+    slope = weights @ ((xs - mean_x) * (ys - mean_y)) / (weights @ (xs - mean_x) ** 2 + 0.1 * height**2)
+    presence = float(chance.max())
+    inner = xs[chance > 0.3 * presence]
+    left, right = float(inner.min()) - CELL / 2, float(inner.max()) + CELL / 2
+    x, angle = (left + right) / 2, math.atan(slope)
+    y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle)
+    return Candidate(
+        Line(x, y, length, height, angle, bool(weights @ light > 0.5)), presence, presence * float(weights @ number)
+    )
+
+
+def _continues(first: Candidate, second: Candidate) -> bool:
+    one, other = first.line, second.line
+    height = max(one.height, other.height)
+    gap = other.x - other.length / 2 - (one.x + one.length / 2)
+    between = other.x - other.length / 2 - gap / 2
+    step = (one.y + math.tan(one.angle) * (between - one.x)) - (other.y + math.tan(other.angle) * (between - other.x))
+    widest = _WIDEST_GAP if min(first.number, second.number) > 0.5 else 1.0
+    alike = min(one.height, other.height) > 0.5 * height
+    return alike and gap < widest * height and abs(step) < 0.5 * height + 0.15 * max(gap, 0)

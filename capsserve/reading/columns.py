@@ -1,0 +1,64 @@
+"""Run a line reader along a line of any length, in windows of one width.
+
+Every line starts a window of its own, so lines share batches without changing each other's answers.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from capsserve.images.lines import Line, cut_line
+from capsserve.images.planes import Array
+from capsserve.images.settings import COLUMN_WIDTH, GEOMETRY_SIZE, LINE_HEIGHT, SHARPNESS, WINDOW_MARGIN
+from capsserve.tensors import Floats
+
+from .steps import Request, Steps
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the line reader made of one cut of a line."""
+
+    line: Line
+    cut: Array
+    to_patch: Array  # 2x3, from the cut's pixels.
+    chances: Floats  # [T, classes + 1]
+    poses: Floats  # [T, geometry + D]
+
+    @property
+    def upside_down(self) -> float:
+        """The chance of it, which every character has a say in."""
+        written = 1 - self.chances[:, -1] + 1e-4
+        turned = self.poses[:, GEOMETRY_SIZE - 1].clip(1e-4, 1 - 1e-4)
+        return 1 / (1 + math.exp(-float(written @ np.log(turned / (1 - turned)) / written.sum())))
+
+    def corners(self, column: int) -> Array:
+        """Of the character at this column, in the patch: [4, 2], the top two first."""
+        left, right, top, bottom = (self.poses[column, :4] * LINE_HEIGHT).tolist()
+        x, y = (column + 0.5) * COLUMN_WIDTH, LINE_HEIGHT / 2
+        box = [(x + across, y + down, 1) for down in (top, bottom) for across in (left, right)]
+        corners: Array = np.array(box) @ self.to_patch.T
+        return corners
+
+
+def read_columns(patch: Array, line: Line, width: int) -> Steps[Columns]:
+    cut, to_patch = cut_line(patch, line)
+    outputs = yield Request("lines", cut_windows(cut, width))
+    count, margin = -(-cut.shape[1] // COLUMN_WIDTH), WINDOW_MARGIN // COLUMN_WIDTH
+
+    def joined(windows: Floats) -> Floats:
+        return np.concatenate([windows[0, :margin], *windows[:, margin:-margin], windows[-1, -margin:]])[:count]
+
+    odds = np.exp(SHARPNESS * joined(outputs["scores"]))
+    return Columns(line, cut, to_patch, odds / odds.sum(axis=1, keepdims=True), joined(outputs["poses"]))
+
+
+def cut_windows(cut: Array, width: int) -> Floats:
+    """[N, 1, LINE_HEIGHT, width], overlapping by two margins."""
+    starts = range(0, max(1, cut.shape[1] - 2 * WINDOW_MARGIN), width - 2 * WINDOW_MARGIN)
+    windows = np.zeros((len(starts), 1, LINE_HEIGHT, width), np.float32)
+    for window, start in zip(windows, starts, strict=True):
+        part = cut[:, start : start + width]
+        window[0, :, : part.shape[1]] = part
+    return windows

@@ -1,0 +1,57 @@
+"""A reading in steps. It asks for a network's outputs and is resumed with them, so its caller decides how to batch."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from capsserve.tensors import Floats, Outputs, slice_outputs
+
+Result = TypeVar("Result")
+
+
+class Request(NamedTuple):
+    network: Literal["symbols", "lines"]  # A model for single symbols, or the line reader.
+    images: Floats
+
+
+Steps = Generator[Request, Outputs, Result]
+
+
+class Stepper(Generic[Result]):
+    """Holds a reading between its steps. `request` is None once `result` is there."""
+
+    def __init__(self, steps: Steps[Result]) -> None:
+        self._steps = steps
+        self.request: Request | None = None
+        self.result: Result
+
+    def advance(self, outputs: Outputs | None = None) -> None:
+        try:
+            self.request = next(self._steps) if outputs is None else self._steps.send(outputs)
+        except StopIteration as finished:
+            self.request, self.result = None, finished.value
+
+
+def complete(steps: Steps[Result], run: Callable[[Request], Outputs]) -> Result:
+    stepper = Stepper(steps)
+    stepper.advance()
+    while stepper.request:
+        stepper.advance(run(stepper.request))
+    return stepper.result
+
+
+def together(readings: Sequence[Steps[Result]]) -> Steps[list[Result]]:
+    """Take several readings at once, with their requests joined into batches."""
+    steppers = [Stepper(steps) for steps in readings]
+    for stepper in steppers:
+        stepper.advance()
+    while waiting := [(stepper, stepper.request) for stepper in steppers if stepper.request]:
+        network = min(request.network for _, request in waiting)  # Lines first: they lead to further symbols.
+        batch = [(stepper, request.images) for stepper, request in waiting if request.network == network]
+        outputs = yield Request(network, np.concatenate([images for _, images in batch]))
+        start = 0
+        for stepper, images in batch:
+            stepper.advance(slice_outputs(outputs, start, start + len(images)))
+            start += len(images)
+    return [stepper.result for stepper in steppers]
