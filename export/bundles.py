@@ -17,7 +17,7 @@ from .edge import write_edge_kit
 from .editing import serialise
 from .errors import ExportError
 from .parity import Parity
-from .samples import REFERENCE_SIZE, calibration_sample
+from .samples import calibration_sample, reference_size
 from .settings import ExportSettings
 from .targets import Written, cpu_encoders, plain_graph, standalone_encoder
 from .tracing import Reference
@@ -78,7 +78,8 @@ def _write_graphs(source: Bundle, folder: Path, settings: ExportSettings, report
         else:
             (folder / written.graph.file).write_bytes(serialise(written.model))
             kept.append(written.graph)
-    write_reference(folder, parity.pixels[:REFERENCE_SIZE], slice_outputs(parity.expected, 0, REFERENCE_SIZE))
+    count = reference_size(source.manifest)
+    write_reference(folder, parity.pixels[:count], slice_outputs(parity.expected, 0, count))
     shutil.copyfile(source.weights_path, folder / WEIGHTS_FILE)
     return seal_bundle(folder, source.manifest.model_copy(update={"graphs": tuple(kept)}))
 
@@ -88,7 +89,8 @@ def _trace(source: Bundle, reference: Reference, settings: ExportSettings, repor
     report(f"tracing {source.manifest.name}")
     encoder = reference.trace_encoder()
     if (settings.target, settings.precision) == ("cpu", "fp32"):
-        graphs = cpu_encoders(encoder)
+        # Batch graphs pad to 16 images, and lines and tiles come a few at a time.
+        graphs = cpu_encoders(encoder) if source.manifest.reads_symbols else [plain_graph(encoder, "encoder")]
     else:
         graphs = [standalone_encoder(encoder, source.weights_path.read_bytes(), settings, calibration)]
     if source.manifest.architecture.decoder:

@@ -12,10 +12,8 @@ from capsserve.backends.reference import OUTLIER_SHARE, OUTLIER_TOLERANCE, TOLER
 from capsserve.backends.sessions import encoders
 from capsserve.bundle import Bundle
 from capsserve.manifest import Manifest
-from capsserve.model import prepare_picture
-from capsserve.options import ReadOptions
 
-from .samples import Pixels, digit_sheet
+from .samples import Pixels, digit_sheet, model_inputs
 
 _VECTORS_VERSION = 1
 _SCRIPTS = Path(__file__).with_name("device")
@@ -23,14 +21,14 @@ _ASSETS = Path(__file__).with_name("assets")
 
 
 def write_edge_kit(bundle: Bundle) -> None:
-    for script in ("build_engine.py", "preprocess.py"):
-        shutil.copyfile(_SCRIPTS / script, bundle.folder / script)
+    """Only a model for single symbols gets the normaliser: a line reader's input takes the finder to make."""
+    manifest = bundle.manifest
+    shutil.copyfile(_SCRIPTS / "build_engine.py", bundle.folder / "build_engine.py")
     shutil.copyfile(_ASSETS / "edge-readme.md", bundle.folder / "README.md")
-    shutil.copytree(
-        Path(capsserve.images.__file__).parent,
-        bundle.folder / "normaliser",
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
+    if manifest.reads_symbols:
+        shutil.copyfile(_SCRIPTS / "preprocess.py", bundle.folder / "preprocess.py")
+        normaliser = Path(capsserve.images.__file__).parent
+        shutil.copytree(normaliser, bundle.folder / "normaliser", ignore=shutil.ignore_patterns("__pycache__"))
     vectors = bundle.folder / "vectors"
     vectors.mkdir()
     shutil.copyfile(_ASSETS / "NOTICE", vectors / "NOTICE")
@@ -41,8 +39,8 @@ def write_edge_kit(bundle: Bundle) -> None:
         "tolerance": TOLERANCES[encoders(bundle)[0].precision],
         "outlier_share": OUTLIER_SHARE,
         "outlier_tolerance": OUTLIER_TOLERANCE,
-        "pictures": _write_pictures(vectors, bundle.manifest),
-        "scores": expected["scores"].tolist(),
+        "pictures": _write_pictures(vectors, manifest) if manifest.reads_symbols else {},
+        "scores": expected["scores"].reshape(len(images), -1).tolist(),
         "poses": expected["poses"].reshape(len(images), -1).tolist(),
     }
     (vectors / "vectors.json").write_text(json.dumps(index))
@@ -61,7 +59,7 @@ def _write_pictures(folder: Path, manifest: Manifest) -> dict[str, str]:
     tensors = {name: f"{Path(name).stem}.bin" for name in pictures}
     for name, pixels in pictures.items():
         cv2.imencode(Path(name).suffix, pixels)[1].tofile(folder / name)
-        prepare_picture(folder / name, manifest, ReadOptions()).inputs.astype("<f4").tofile(folder / tensors[name])
+        model_inputs(folder / name, manifest).astype("<f4").tofile(folder / tensors[name])
     return tensors
 
 

@@ -1,6 +1,7 @@
 """Run each exported graph beside PyTorch, and refuse one that differs."""
 
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from capsserve.tensors import Floats, Outputs, slice_outputs
 from .editing import serialise
 from .errors import ExportError
 from .half import emulate_half
-from .samples import REFERENCE_SIZE, check_sample, to_floats
+from .samples import check_sample, reference_size, to_floats
 from .targets import Written
 from .tracing import Reference
 
@@ -24,6 +25,7 @@ _BATCH_SIZES = (1, 2, 8)
 _SAMPLE_SIZES: dict[Precision, int] = {"fp32": 32, "fp16": 256, "int8": 256}
 _MAX_CHANGED_ANSWERS: dict[Precision, float] = {"fp32": 0, "fp16": 0.01, "int8": 0.02}
 _TIE = 0.01  # Scores this close may swap places without the answer counting as changed.
+_MOVED_LINE = 0.25  # A change this large in a cell's chance of being on a line.
 _FORBIDDEN = {"Loop", "Scan", "If", "Einsum"}
 
 
@@ -32,6 +34,8 @@ class Parity:
 
     def __init__(self, bundle: Bundle, reference: Reference, precision: Precision) -> None:
         self._reference = reference
+        self._manifest = bundle.manifest
+        self._few = reference_size(bundle.manifest)
         self._weights = bundle.weights_path.read_bytes()
         self.pixels, self._counts = check_sample(bundle.manifest, _SAMPLE_SIZES[precision])
         self._images = to_floats(self.pixels)
@@ -58,7 +62,7 @@ class Parity:
         infer = partial(run_encoder, session)
         found = join(map(infer, split(self._images, graph.chunk)))
         gaps, changed = differences(found, self.expected), self._changed_answers(found)
-        few = self._images[:REFERENCE_SIZE], slice_outputs(self.expected, 0, REFERENCE_SIZE)
+        few = self._images[: self._few], slice_outputs(self.expected, 0, self._few)
         problem = mismatch(gaps, graph.precision) or first_mismatch(infer, *few, graph.precision, _BATCH_SIZES)
         allowed = int(len(gaps) * _MAX_CHANGED_ANSWERS[graph.precision])
         if not problem and changed > allowed:
@@ -86,12 +90,28 @@ class Parity:
         return f"within {np.max(gaps):.1g} of PyTorch"
 
     def _changed_answers(self, found: Outputs) -> int:
-        """An answer is the best classes, as many as the image has digits."""
+        """An answer is the best classes, as many as the image has digits; a line's text; or where a tile has lines."""
+        if self._manifest.reads_lines:
+            return sum(map(_spells_otherwise, found["scores"], self.expected["scores"]))
+        if not self._manifest.reads_symbols:
+            return int(
+                (np.abs(found["poses"][:, 0] - self.expected["poses"][:, 0]).max(axis=(1, 2)) > _MOVED_LINE).sum()
+            )
         changed = 0
         for scores, expected, count in zip(found["scores"], self.expected["scores"], self._counts, strict=True):
             if count:
                 changed += expected[np.argsort(scores)[-count:]].min() < np.sort(expected)[-count] - _TIE
         return int(changed)
+
+
+def _spells_otherwise(scores: Floats, expected: Floats) -> bool:
+    chosen = expected[np.arange(len(scores)), scores.argmax(axis=1)]
+    return _text(scores) != _text(expected) and bool((chosen < expected.max(axis=1) - _TIE).any())
+
+
+def _text(scores: Floats) -> list[int]:
+    """The classes along a line's best path."""
+    return [label for label, _ in groupby(scores.argmax(axis=1).tolist()) if label != scores.shape[1] - 1]
 
 
 def _is_finite(outputs: Outputs) -> bool:

@@ -1,5 +1,6 @@
 """Real images to calibrate an export on and to check it with."""
 
+from contextlib import suppress
 from importlib.resources import files
 from itertools import cycle, islice
 from pathlib import Path
@@ -9,18 +10,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capsserve.errors import UsageError
+from capsserve.images.decode import Decoded
+from capsserve.images.lines import Line, cut_line
+from capsserve.images.notices import PictureError
+from capsserve.images.prepare import prepare
+from capsserve.images.search import glance, search
+from capsserve.images.settings import Limits
+from capsserve.images.tiles import cut_tiles
 from capsserve.manifest import Manifest
-from capsserve.model import prepare_picture
-from capsserve.options import ReadOptions
+from capsserve.model import find_writing
+from capsserve.reading.columns import cut_windows
 from capsserve.tensors import Floats
 
 Pixels = NDArray[np.uint8]
 
-REFERENCE_SIZE = 16  # The first images of the check sample are kept in the bundle.
-
 _CALIBRATION_DIGITS = 256
 _MAX_USER_PICTURES = 512
 _MAX_SHIFT = 4
+
+
+def reference_size(manifest: Manifest) -> int:
+    """How many images of the check sample a bundle keeps. Those of lines and tiles are large."""
+    return 16 if manifest.reads_symbols else 4
 
 
 def digit_sheet() -> Pixels:
@@ -38,7 +49,21 @@ def calibration_sample(manifest: Manifest, folder: Path | None) -> Floats:
 def check_sample(manifest: Manifest, size: int) -> tuple[Pixels, list[int]]:
     """A blank image, then other digits than those calibrated on; and how many digits each image holds."""
     images, counts = _arrange(digit_sheet()[_CALIBRATION_DIGITS:][: size - 1], manifest)
-    return np.concatenate([np.zeros_like(images[:1]), images]), [0, *counts]
+    blank = np.full_like(images[:1], 128 if manifest.preparation.method == "tiles" else 0)
+    return np.concatenate([blank, images]), [0, *counts]
+
+
+def model_inputs(path: Path, manifest: Manifest) -> Floats:
+    """What the model is shown of a picture: no images if it is unreadable or holds nothing to show."""
+    if manifest.reads_symbols:
+        return prepare(path, manifest.input_size, manifest.preparation).inputs
+    with suppress(PictureError):
+        decoded = Decoded(path, Limits())
+        if not manifest.reads_lines:
+            return cut_tiles(glance(decoded))
+        if found := search(decoded, find_writing).found:
+            return cut_windows(cut_line(found.patch.pixels, found.line)[0], manifest.input_size[2])
+    return np.empty((0, *manifest.input_size), np.float32)
 
 
 def to_floats(pixels: Pixels) -> Floats:
@@ -51,8 +76,8 @@ def _read_pictures(folder: Path, manifest: Manifest) -> Floats:
         raise UsageError(f"--calibration {folder} is not a folder")
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     shuffled = (paths[index] for index in np.random.default_rng(0).permutation(len(paths)))
-    prepared = (prepare_picture(path, manifest, ReadOptions()) for path in shuffled)
-    inputs = list(islice((picture.inputs for picture in prepared if picture.inputs.any()), _MAX_USER_PICTURES))
+    prepared = (model_inputs(path, manifest) for path in shuffled)
+    inputs = list(islice((images for images in prepared if images.any()), _MAX_USER_PICTURES))
     if not inputs:
         raise UsageError(f"--calibration {folder} holds no picture with anything in it that can be read")
     return np.concatenate(inputs)
@@ -60,6 +85,8 @@ def _read_pictures(folder: Path, manifest: Manifest) -> Floats:
 
 def _arrange(digits: Pixels, manifest: Manifest) -> tuple[Pixels, list[int]]:
     """Shifted about the model's input, alone or overlapping as the model reads them."""
+    if not manifest.reads_symbols:
+        return _in_rows(digits, manifest), [1] * len(digits)
     channels, height, width = manifest.input_size
     rows, columns = max(height, 28), max(width, 28)
     random = np.random.default_rng(0)
@@ -77,3 +104,21 @@ def _arrange(digits: Pixels, manifest: Manifest) -> tuple[Pixels, list[int]]:
         for image in images.clip(0, 255).astype(np.uint8)
     ]
     return np.repeat(np.array(fitted, np.uint8)[:, None], channels, axis=1), counts
+
+
+def _in_rows(digits: Pixels, manifest: Manifest) -> Pixels:
+    """Written side by side on grey paper, and shown as a line reader or the finder sees them."""
+    random = np.random.default_rng(0)
+    images = []
+    for index in range(len(digits)):
+        row = np.hstack([digits[index - place, :, 4:24] for place in range(random.integers(1, 8))])
+        page = 230 - (
+            np.pad(row, random.integers(4, 40, (2, 2)) if not manifest.reads_lines else 8) * random.uniform(0.3, 0.9)
+        )
+        grey = (page + random.normal(0, 2, page.shape)).clip(0, 255).astype(np.uint8)
+        if manifest.reads_lines:
+            line = Line(grey.shape[1] / 2, len(grey) / 2, row.shape[1], 20)
+            images.append(cut_windows(cut_line(grey, line)[0], manifest.input_size[2])[0])
+        else:
+            images.append(cut_tiles(glance(Decoded(grey, Limits())))[0])
+    return np.asarray(np.rint(np.array(images) * 255), np.uint8)

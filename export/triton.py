@@ -18,8 +18,8 @@ input [
   {{ name: "image" data_type: TYPE_FP32 dims: {input_size} }}
 ]
 output [
-  {{ name: "scores" data_type: TYPE_FP32 dims: [{classes}] label_filename: "{labels}" }},
-  {{ name: "poses" data_type: TYPE_FP32 dims: [{classes}, {dimensions}] }}
+  {{ name: "scores" data_type: TYPE_FP32 dims: {scores}{labels} }},
+  {{ name: "poses" data_type: TYPE_FP32 dims: {poses} }}
 ]
 instance_group [
   {{ {instance} }}
@@ -47,9 +47,8 @@ def complete_repository(bundle: Bundle) -> None:
         platform="tensorrt_plan" if graph.target in ("tensorrt", "jetson") else "onnxruntime_onnx",
         max_batch=graph.gpu_chunk,
         input_size=list(architecture.input_size),
-        classes=architecture.classes,
-        dimensions=architecture.pose_dimensions,
-        labels=_LABELS_FILE,
+        **{name: list(shape) for name, shape in bundle.manifest.output_shapes.items()},
+        labels=f' label_filename: "{_LABELS_FILE}"' if bundle.manifest.reads_symbols else "",
         instance=instance,
     )
     (bundle.folder.parent / "config.pbtxt").write_text(config)

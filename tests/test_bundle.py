@@ -25,7 +25,7 @@ def test_shipped_bundles_are_whole_and_say_how_they_were_made(name):
     assert manifest.name == name
     assert manifest.training
     assert manifest.accuracy
-    assert manifest.calibration.fitted_on
+    assert manifest.calibration.fitted_on or not manifest.reads_symbols  # Only those have thresholds.
 
 
 def test_a_bundle_loads_by_path(copy):

@@ -46,7 +46,7 @@ def test_the_stored_outputs_are_pytorchs(model):
 def test_an_encoder_matches_pytorch(path):
     images, expected = read_reference(open_bundle(model_of(path)))
     session = plain_session(PRETRAINED / path)
-    for start, stop in [(0, 1), (1, 4), (4, 16)]:
+    for start, stop in [(0, 1), (1, 3), (3, 16)]:
         assert_close(run_encoder(session, images[start:stop]), slice_outputs(expected, start, stop))
 
 
