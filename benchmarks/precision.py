@@ -60,7 +60,9 @@ def compare(bundle: Bundle, mnist: Path, threads: int) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mnist", type=Path)
-    parser.add_argument("models", nargs="*", default=shipped_names())
+    parser.add_argument(
+        "models", nargs="*", default=[name for name in shipped_names() if open_bundle(name).manifest.reads_symbols]
+    )
     parser.add_argument("--threads", type=int, default=usable_cores())
     arguments = parser.parse_args()
     rows = []

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from capsserve.architecture import CnnArchitecture
+from capsserve.architecture import CapsuleArchitecture, MatrixArchitecture
 from capsserve.cli.terminal import table
 from capsserve.cpus import processor_name
 from capsserve.evaluation.affine import make_affine
@@ -100,7 +100,7 @@ def _inputs(model: Model, digits: Digits) -> Floats:
 
 def _description(manifest: Manifest) -> list[str]:
     architecture, routing = manifest.architecture, "none"
-    if not isinstance(architecture, CnnArchitecture):
+    if isinstance(architecture, CapsuleArchitecture | MatrixArchitecture):
         routing = f"{architecture.routing.algorithm} x {architecture.routing.iterations}"
     budget: Any = manifest.training.get("recipe", manifest.training)
     return [manifest.name, routing, f"{budget['steps']:,} x {budget['batch']}", f"{manifest.parameters:,}"]

@@ -19,8 +19,8 @@ import uvloop
 
 from capsserve.export.samples import digit_sheet
 from capsserve.export.stock import export_stock
-from capsserve.model import Model, prepare_picture
-from capsserve.options import ReadOptions
+from capsserve.images.prepare import prepare
+from capsserve.model import Model
 from capsserve.tensors import Floats
 
 from . import clients
@@ -63,7 +63,7 @@ def main() -> None:
 
     model = Model(arguments.model, device="cpu", threads=1)
     picture = clients.encode(digit_sheet()[0])
-    batch = prepare_picture(picture, model.manifest, ReadOptions()).inputs
+    batch = prepare(picture, model.manifest.input_size, model.manifest.preparation).inputs
     expected = model.run(batch)["scores"][0]
     pinned = ["taskset", "--cpu-list", ",".join(map(str, usable[: arguments.cores]))]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:

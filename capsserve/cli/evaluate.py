@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
+import capsserve
+
 from . import flags
 from .terminal import printable
 
@@ -15,7 +17,11 @@ def evaluate(
     model: flags.ModelArgument,
     data: Annotated[
         Path | None,
-        typer.Option("--data", help="IDX files, an npz file, class subfolders or affNIST. Default: download MNIST."),
+        typer.Option(
+            "--data",
+            help="A CSV file with the columns file and text; IDX files, an npz file, class subfolders or affNIST. "
+            "Default: download MNIST.",
+        ),
     ] = None,
     test: Annotated[
         Literal["singles", "pairs", "affine"] | None,
@@ -30,18 +36,34 @@ def evaluate(
     device: flags.DeviceFlag = "auto",
     threads: flags.ThreadsFlag = None,
     as_json: flags.JsonFlag = False,
+    digits: Annotated[
+        str | None, typer.Option("--digits", help="How the pictures of a CSV file are read. Default: number.")
+    ] = None,
 ) -> None:
     """Measure a model's error on labelled data."""
+    from capsserve.errors import UsageError
     from capsserve.evaluation import drawing, report, trials
     from capsserve.evaluation.datasets import CLOTHES, DIGITS, DataError
+    from capsserve.evaluation.label_files import is_label_file
     from capsserve.evaluation.results import run_trial
     from capsserve.evaluation.sources import open_source
     from capsserve.model import Model
 
     if mistakes:
         drawing.check_png_path(mistakes)
+    if data and is_label_file(data):
+        if test:
+            raise UsageError("--test makes test sets of single digits: leave it out with a CSV file")
+        _evaluate_numbers(capsserve.load(model, backend, device, threads), data, digits, images, mistakes, as_json)
+        return
+    if digits:
+        raise UsageError("--digits is for the pictures of a CSV file: give --data LABELS.csv, or use --test")
     loaded = Model(model, backend, device, threads)
     manifest = loaded.manifest
+    if not manifest.reads_symbols:
+        raise UsageError(
+            f"model {manifest.name} does not read single digits: numbers are measured with --data LABELS.csv"
+        )
     dataset = {DIGITS: "mnist", CLOTHES: "fashion-mnist"}.get(manifest.labels, "own")
     source = open_source(data, dataset, manifest.input_size, manifest.preparation)
     labelled = source.read("test") or source.read_all()
@@ -62,4 +84,42 @@ def evaluate(
     if mistakes:
         drawing.save_png(report.mistake_sheet(results), mistakes)
     if labelled.skipped:
+        raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)
+
+
+def _evaluate_numbers(
+    model: "capsserve.Recognizer",
+    data: Path,
+    digits: str | None,
+    count: int | None,
+    mistakes: Path | None,
+    as_json: bool,
+) -> None:
+    from capsserve.evaluation.datasets import DataError
+    from capsserve.evaluation.drawing import save_png
+    from capsserve.evaluation.label_files import read_labels
+    from capsserve.evaluation.number_report import number_sheet, number_tables
+    from capsserve.evaluation.numbers import compare
+    from capsserve.evaluation.progress import with_progress
+    from capsserve.options import parse_digits
+
+    mode, pictures = parse_digits(digits or "number"), read_labels(data)
+    if count and count < len(pictures):
+        pictures = [pictures[index * len(pictures) // count] for index in range(count)]
+    predictions = model.predict(with_progress([each.path for each in pictures], len(pictures), "testing"), mode)
+    skipped = [each.error.message for each in predictions if each.error]
+    read = [pair for pair in zip(pictures, predictions, strict=True) if not pair[1].error]
+    if not read:
+        raise DataError(f"none of the pictures in {data} can be read: {skipped[0]}")
+    for cause in skipped:
+        print(f"warning: left out: {printable(cause)}", file=sys.stderr)
+    result = compare(str(data), [picture for picture, _ in read], [answer for _, answer in read], mode)
+    if as_json:
+        heading = {"model": model.name, "backend": model.backend, "device": model.device}
+        print(json.dumps(heading | {"skipped": skipped, "results": [result.to_dict()]}))
+    else:
+        print(printable(f"{model.name} on {model.backend}, {model.device}"), number_tables(result), sep="\n\n")
+    if mistakes:
+        save_png(number_sheet(result), mistakes)
+    if skipped:
         raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)

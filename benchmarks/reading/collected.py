@@ -1,0 +1,83 @@
+"""Collected handwritten numbers, read by capsserve and by PP-OCRv6: accuracy, confidence and processor time.
+
+python -m benchmarks.reading.collected FOLDER... [--peer PYTHON] [--detect NAME]...
+
+Each folder has a labels.csv. PYTHON is that of an environment with `pip install rapidocr onnxruntime`.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import cv2
+
+import capsserve
+from capsserve import Prediction, Recognizer
+from capsserve.cli.terminal import table
+from capsserve.evaluation.label_files import read_labels
+from capsserve.evaluation.numbers import compare
+
+_PEER = Path(__file__).with_name("ppocr_peer.py")
+_HEADER = ["set", "pictures", "right", "at 0.9 or more", "right among those", "ms"]
+_PEER_HEADER = ["PP-OCRv6 right", "PP-OCRv6 ms", "speed ratio"]
+
+
+def measure(model: Recognizer, folder: Path, peer_python: str | None, detect: bool) -> list[str]:
+    """The two take turns on each picture, so that a busy machine slows both alike."""
+    pictures = read_labels(folder / "labels.csv")
+    predictions, seconds, replies = [], [], []
+    with ExitStack() as cleanup:
+        peer = None
+        if peer_python:
+            command = [peer_python, str(_PEER), *["--detect"] * detect]
+            peer = cleanup.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            )
+        for picture in [pictures[0], *pictures]:  # The first is a warm-up.
+            start = time.process_time()
+            predictions.append(model.predict(picture.path, "number"))
+            seconds.append(time.process_time() - start)
+            if peer and peer.stdin and peer.stdout:
+                print(picture.path, file=peer.stdin, flush=True)
+                replies.append(json.loads(peer.stdout.readline()))
+
+    ours, mean = compare(folder.name, pictures, predictions[1:]), statistics.mean(seconds[1:])
+    sure = ours.coverage(0.9)
+    row = [
+        folder.name,
+        str(len(pictures)),
+        *(f"{share:.1%}" for share in (1 - ours.error, sure.share, sure.accuracy or 0)),
+    ]
+    row.append(f"{1e3 * mean:.1f}")
+    if not replies:
+        return row
+    # The peer is right if any of the lines that it found is.
+    lines = [[*reply["texts"], ""] for reply in replies[1:]]
+    attempts = [
+        compare(folder.name, pictures, [Prediction(text=texts[min(place, len(texts) - 1)]) for texts in lines]).readings
+        for place in range(max(map(len, lines)))
+    ]
+    right = statistics.mean(any(each.right for each in readings) for readings in zip(*attempts, strict=True))
+    peer_mean = statistics.mean(reply["seconds"] for reply in replies[1:])
+    return [*row, f"{right:.1%}", f"{1e3 * peer_mean:.1f}", f"{peer_mean / mean:.1f}x"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--model", default="digits")
+    parser.add_argument("--peer", metavar="PYTHON")
+    parser.add_argument("--detect", action="append", default=[], help="a folder in which the peer must find the lines")
+    arguments = parser.parse_args()
+    cv2.setNumThreads(1)
+    model = capsserve.load(arguments.model, device="cpu", threads=1)
+    rows = [measure(model, folder, arguments.peer, folder.name in arguments.detect) for folder in arguments.folders]
+    print(table(_HEADER + _PEER_HEADER * bool(arguments.peer), rows))
+
+
+if __name__ == "__main__":
+    main()

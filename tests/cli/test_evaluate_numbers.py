@@ -1,0 +1,85 @@
+"""`capsserve evaluate --data labels.csv`."""
+
+import json
+
+import pytest
+from PIL import Image
+
+from capsserve import CapsserveError
+from capsserve.evaluation.label_files import read_labels
+from capsserve.evaluation.measures import edit_distance
+from tests.images.pages import number, scanned, signed
+from tests.support import assert_one_line_error, run_cli
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, page in {"a": signed("12.50"), "b": number("007"), "ü": number("48")}.items():
+        (tmp_path / f"{name}.png").write_bytes(scanned(page))
+    return tmp_path
+
+
+def evaluate(folder, table, *flags):
+    (folder / "labels.csv").write_text(table, encoding="utf-8")
+    return run_cli("evaluate", "digits", "--data", folder / "labels.csv", *flags)
+
+
+def test_answers_characters_and_coverage_are_measured(folder):
+    result = evaluate(folder, "file,text\na.png,12.50\nb.png,007\nü.png,43\n", "--json", "--mistakes", folder / "m.png")
+    [measured] = json.loads(result.stdout)["results"]
+    assert (measured["error"], measured["character_error"]) == pytest.approx((1 / 3, 1 / 10))
+    assert measured["coverage"][0] == pytest.approx({"confidence": 0, "share": 1, "accuracy": 2 / 3})
+    assert [(each["source"], each["truth"], each["text"]) for each in measured["mistakes"]] == [("ü.png", "43", "48")]
+    assert Image.open(folder / "m.png").height > 150
+
+
+def test_labels_without_signs_are_compared_by_their_digits(folder):
+    assert "| digits   | 100.0%" in evaluate(folder, "file,text\na.png,1250\n").stdout
+
+
+def test_an_unreadable_picture_is_named_and_left_out(folder):
+    result = evaluate(folder, "file,text\ngone.png,1\nb.png,007\n", "--json")
+    assert (result.returncode, json.loads(result.stdout)["results"][0]["images"]) == (3, 1)
+    assert "gone.png" in result.stderr
+
+
+def test_flags_of_the_other_kind_of_data_are_refused(folder):
+    assert_one_line_error(evaluate(folder, "file,text\nb.png,007\n", "--test", "pairs"), 2, "--test")
+    assert_one_line_error(run_cli("evaluate", "numbers", "--data", folder), 2, "LABELS.csv")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'file,text\nin/a.png,"1,50"\nb.png,\n',
+        "\ufeffFile;Text;Note\r\nin\\a.png;1,50;x\r\n;;\r\nb.png;;\r\n",
+        "Cheques\n\ntext\tfile\n'1,50 \tin/a.png\n\tb.png",
+    ],
+)
+def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
+    (tmp_path / "labels.csv").write_bytes(content.encode())
+    read = [(each.path, each.text) for each in read_labels(tmp_path / "labels.csv")]
+    assert read == [(tmp_path / "in/a.png", "1,50"), (tmp_path / "b.png", "")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"name,value\na.png,1\n", "columns file and text"),
+        (b"file,text\n", "lists no pictures"),
+        (b"file,text\na.png,1,50\n", "line 2, has more cells"),
+        (b"file,text\n,7\n", "line 2, names no file"),
+        ("file,text\na.png,1\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_table_names_its_fault(tmp_path, content, cause):
+    (tmp_path / "labels.csv").write_bytes(content)
+    with pytest.raises(CapsserveError, match=cause):
+        read_labels(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "edits"), [("", "12", 2), ("1250", "12.50", 1), ("417", "714", 2), ("7", "7", 0)]
+)
+def test_edits_are_counted(one, other, edits):
+    assert edit_distance(one, other) == edit_distance(other, one) == edits
