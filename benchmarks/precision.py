@@ -17,7 +17,7 @@ import onnx
 
 from capsserve.backends import open_backend
 from capsserve.backends.batches import join, split
-from capsserve.backends.sessions import encoders, open_session, run_encoder, session_options
+from capsserve.backends.onnx.sessions import encoders, open_session, run_encoder, session_options
 from capsserve.bundle import Bundle, open_bundle, shipped_names
 from capsserve.cli.terminal import table
 from capsserve.cpus import usable_cores

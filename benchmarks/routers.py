@@ -14,18 +14,18 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from capsserve.architecture import CapsuleArchitecture, MatrixArchitecture
+from capsserve.bundle.architecture import CapsuleArchitecture, MatrixArchitecture
+from capsserve.bundle.manifest import Manifest
 from capsserve.cli.terminal import table
 from capsserve.cpus import processor_name
 from capsserve.evaluation.affine import make_affine
 from capsserve.evaluation.datasets import as_floats, read_idx_set
 from capsserve.evaluation.downloads import download
 from capsserve.export.contenders import peak_memory
-from capsserve.manifest import Manifest
 from capsserve.model import Model
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
+from capsserve.reading.uncertainty import spread
 from capsserve.tensors import Floats, fit_batch
-from capsserve.uncertainty import spread
 
 Digits = NDArray[np.uint8]  # [N, 28, 28]
 

@@ -21,11 +21,11 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
-from capsserve.architecture import CnnArchitecture, PooledConvolution
 from capsserve.bundle import WEIGHTS_FILE, open_bundle, seal_bundle
+from capsserve.bundle.architecture import CnnArchitecture, PooledConvolution
+from capsserve.bundle.manifest import Manifest
 from capsserve.cpus import usable_cores
 from capsserve.evaluation.datasets import read_labelled_idx
-from capsserve.manifest import Manifest
 from capsserve.model import Model
 from capsserve.nn.networks import build_network
 from capsserve.nn.weights import load_network, save_weights

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 
 from .backends import open_backend
 from .bundle import open_bundle
-from .decisions import Decisions, decide
+from .bundle.manifest import Manifest
 from .images.decode import Picture
-from .manifest import Manifest
-from .options import ReadOptions
 from .prediction import Prediction
 from .reading.context import Context
+from .reading.decisions import Decisions, decide
 from .reading.modes import PreparedPicture, preprocess, read_pictures
+from .reading.options import ReadOptions
 from .reading.steps import Request, Steps, complete
 from .tensors import Floats, Outputs, fit_batch
 

@@ -13,9 +13,9 @@ from PIL import Image
 from .errors import UsageError
 from .images.decode import Picture
 from .model import Model, prepare_picture
-from .options import Digits, ReadOptions, parse_digits
 from .prediction import Prediction
-from .template import parse_template, read_template
+from .reading.options import Digits, ReadOptions, parse_digits
+from .reading.template import parse_template, read_template
 from .tensors import Outputs
 
 # Pictures are prepared this many at a time, so a long iterable needs little memory.

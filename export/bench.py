@@ -14,14 +14,14 @@ import numpy as np
 from capsserve.backends import BACKENDS, check_arguments
 from capsserve.backends.base import one_line
 from capsserve.backends.devices import find_gpu
-from capsserve.backends.engine_builder import RTX, TENSORRT, is_installed
+from capsserve.backends.onnx.sessions import encoders
 from capsserve.backends.reference import mismatch
-from capsserve.backends.sessions import encoders
+from capsserve.backends.tensorrt.builder import RTX, TENSORRT, is_installed
 from capsserve.bundle import Bundle
+from capsserve.bundle.graphs import Precision, Target
 from capsserve.cli.terminal import table
 from capsserve.cpus import processor_name, usable_cores
 from capsserve.errors import BackendError, needs_extra
-from capsserve.graphs import Precision, Target
 
 from .contenders import EAGER, STOCK, Contender, peak_memory
 from .settings import ExportSettings

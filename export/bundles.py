@@ -6,9 +6,9 @@ from pathlib import Path
 
 from capsserve.atomic import staged_folder
 from capsserve.backends.devices import Gpu, find_gpu
-from capsserve.backends.engine_builder import RTX, TENSORRT, Library
-from capsserve.backends.engine_store import EngineStore
 from capsserve.backends.reference import write_reference
+from capsserve.backends.tensorrt.builder import RTX, TENSORRT, Library
+from capsserve.backends.tensorrt.store import EngineStore
 from capsserve.bundle import WEIGHTS_FILE, Bundle, seal_bundle
 from capsserve.errors import BackendError
 from capsserve.tensors import slice_outputs

@@ -14,7 +14,7 @@ from capsserve.backends import open_backend
 from capsserve.backends.devices import find_gpu
 from capsserve.backends.reference import differences, read_reference
 from capsserve.bundle import open_bundle
-from capsserve.graphs import Precision
+from capsserve.bundle.graphs import Precision
 from capsserve.tensors import Floats, Outputs
 
 STOCK = "stock export"
@@ -86,8 +86,8 @@ def _open_stock(contender: Contender) -> Infer:
     """With ONNX Runtime's defaults."""
     import onnxruntime
 
-    from capsserve.backends.onnx_cuda import cuda_session
-    from capsserve.backends.sessions import open_session, run_encoder
+    from capsserve.backends.onnx.cuda import cuda_session
+    from capsserve.backends.onnx.sessions import open_session, run_encoder
 
     assert contender.stock_graph is not None
     graph = contender.stock_graph.read_bytes()

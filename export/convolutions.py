@@ -6,7 +6,7 @@ from itertools import product
 
 from onnx import NodeProto
 
-from capsserve.graphs import PAD_MULTIPLE
+from capsserve.bundle.graphs import PAD_MULTIPLE
 
 from .editing import Editor, attributes
 from .toom_cook import Axis, Phase

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 import capsserve.images
+from capsserve.backends.onnx.sessions import encoders
 from capsserve.backends.reference import OUTLIER_SHARE, OUTLIER_TOLERANCE, TOLERANCES, read_reference
-from capsserve.backends.sessions import encoders
 from capsserve.bundle import Bundle
-from capsserve.manifest import Manifest
+from capsserve.bundle.manifest import Manifest
 
 from .samples import Pixels, digit_sheet, model_inputs
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from capsserve.backends.base import one_line
 from capsserve.backends.batches import join, split
+from capsserve.backends.onnx.sessions import open_session, run_encoder, session_options
 from capsserve.backends.reference import TOLERANCES, differences, first_mismatch, mismatch
-from capsserve.backends.sessions import open_session, run_encoder, session_options
 from capsserve.bundle import Bundle
-from capsserve.graphs import Graph, Precision
+from capsserve.bundle.graphs import Graph, Precision
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
 from .editing import serialise

@@ -12,7 +12,7 @@ from onnx import ModelProto, helper, numpy_helper
 from onnx.utils import Extractor
 
 from capsserve.backends.batches import split
-from capsserve.backends.sessions import open_session, session_options
+from capsserve.backends.onnx.sessions import open_session, session_options
 from capsserve.tensors import Floats
 
 from .convolutions import Convolution, find_convolutions

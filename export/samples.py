@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from capsserve.bundle.manifest import Manifest
 from capsserve.errors import UsageError
 from capsserve.images.decode import Decoded
 from capsserve.images.lines import Line, cut_line
@@ -17,7 +18,6 @@ from capsserve.images.prepare import prepare
 from capsserve.images.search import glance, search
 from capsserve.images.settings import Limits
 from capsserve.images.tiles import cut_tiles
-from capsserve.manifest import Manifest
 from capsserve.model import find_writing
 from capsserve.reading.columns import cut_windows
 from capsserve.tensors import Floats

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from capsserve.bundle.graphs import Precision, Target
 from capsserve.errors import UsageError
-from capsserve.graphs import Precision, Target
 
 Layout = Literal["bundle", "triton"]
 

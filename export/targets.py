@@ -5,8 +5,8 @@ from functools import partial
 
 from onnx import ModelProto
 
-from capsserve.backends.folding import fold_constants
-from capsserve.graphs import Graph, Role
+from capsserve.backends.onnx.folding import fold_constants
+from capsserve.bundle.graphs import Graph, Role
 from capsserve.tensors import Floats
 
 from .batch_last import rewrite_convolutions

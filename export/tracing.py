@@ -14,7 +14,7 @@ from onnx import ModelProto
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
-from capsserve.backends.torch import TorchBackend
+from capsserve.backends.torch.cpu import TorchBackend
 from capsserve.bundle import Bundle
 from capsserve.nn.layers import ClassCapsules, PrimaryCapsules
 from capsserve.nn.networks import CapsNet, Network

@@ -4,10 +4,10 @@ import re
 import shutil
 from pathlib import Path
 
-from capsserve.backends.engine_builder import BuildSettings
-from capsserve.backends.sessions import encoders
+from capsserve.backends.onnx.sessions import encoders
+from capsserve.backends.tensorrt.builder import BuildSettings
 from capsserve.bundle import Bundle
-from capsserve.manifest import Manifest
+from capsserve.bundle.manifest import Manifest
 
 _LABELS_FILE = "labels.txt"
 _CONFIG = """\

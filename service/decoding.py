@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from capsserve.bundle.manifest import Manifest
 from capsserve.images.files import open_image
 from capsserve.images.notices import Notice, PictureError
 from capsserve.images.prepare import failed
-from capsserve.manifest import Manifest
 from capsserve.model import prepare_picture
-from capsserve.options import ReadOptions
 from capsserve.reading.modes import PreparedPicture, image_count
+from capsserve.reading.options import ReadOptions
 
 from .offload import LIGHT_BYTES, Offload
 

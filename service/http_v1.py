@@ -6,8 +6,8 @@ from urllib.parse import parse_qsl
 import orjson
 
 from capsserve.errors import UsageError
-from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
+from capsserve.reading.options import ReadOptions
 
 from .asgi import Request, Response, json_response
 from .parameters import validate

@@ -7,7 +7,7 @@ from PIL import Image
 
 from capsserve.errors import UsageError
 from capsserve.model import Model, prepare_picture
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
 
 from .settings import Settings
 

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from capsserve.errors import UsageError
 from capsserve.images.settings import Limits
-from capsserve.options import Digits, ReadOptions, parse_digits
+from capsserve.reading.options import Digits, ReadOptions, parse_digits
+from capsserve.reading.template import parse_template
 from capsserve.schema import first_problem
-from capsserve.template import parse_template
 
 from .decoding import Upload
 

@@ -8,16 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from capsserve.decisions import NO_DIGIT, Decisions
+from capsserve.bundle.graphs import PAD_MULTIPLE
 from capsserve.errors import UsageError
-from capsserve.graphs import PAD_MULTIPLE
 from capsserve.model import Model
-from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
+from capsserve.reading.decisions import NO_DIGIT, Decisions
 from capsserve.reading.modes import PreparedPicture, image_count
+from capsserve.reading.options import ReadOptions
 from capsserve.reading.steps import Stepper
+from capsserve.reading.uncertainty import spread
 from capsserve.tensors import Floats, Outputs, fit_batch
-from capsserve.uncertainty import spread
 
 from .batcher import Batcher, Lanes
 from .decoding import Upload, prepare_group

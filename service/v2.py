@@ -10,7 +10,7 @@ import numpy as np
 
 from capsserve import __version__
 from capsserve.errors import UsageError
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
 from capsserve.tensors import Floats
 
 from .decoding import Upload

@@ -8,11 +8,11 @@ import numpy as np
 import orjson
 from numpy.typing import ArrayLike, NDArray
 
-from capsserve.decisions import MAX_DIGITS, NO_DIGIT
-from capsserve.manifest import Manifest
-from capsserve.options import ReadOptions
+from capsserve.bundle.manifest import Manifest
 from capsserve.prediction import Prediction
 from capsserve.reading.context import confidence_warnings
+from capsserve.reading.decisions import MAX_DIGITS, NO_DIGIT
+from capsserve.reading.options import ReadOptions
 from capsserve.tensors import Floats, Integers
 
 from .served import TensorAnswer

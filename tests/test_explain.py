@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capsserve.explain import draw_explanation
+from capsserve.drawing.explanation import draw_explanation
 from capsserve.model import Model, prepare_picture
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
 from tests.support import SAMPLES, assert_one_line_error, run_cli
 
 

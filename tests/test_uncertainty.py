@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.routers import hidden
 from capsserve.errors import UsageError
-from capsserve.uncertainty import spread
+from capsserve.reading.uncertainty import spread
 from tests.support import SAMPLES, run_cli
 
 MODEL, SEVEN = "uncertainty-mnist", SAMPLES / "seven.png"

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capsserve.architecture import Architecture, CnnArchitecture, FinderArchitecture, LineArchitecture
-from capsserve.manifest import Manifest
+from capsserve.bundle.architecture import Architecture, CnnArchitecture, FinderArchitecture, LineArchitecture
+from capsserve.bundle.manifest import Manifest
 from capsserve.nn.networks import Network
 from capsserve.nn.weights import stored_tensors
 

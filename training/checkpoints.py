@@ -10,8 +10,8 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from capsserve.atomic import write_atomically
+from capsserve.bundle.manifest import Manifest
 from capsserve.errors import CapsserveError
-from capsserve.manifest import Manifest
 from capsserve.schema import Schema, first_problem
 
 from .recipe import Recipe

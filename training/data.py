@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from capsserve.architecture import Architecture, FinderArchitecture, LineArchitecture
+from capsserve.bundle.architecture import Architecture, FinderArchitecture, LineArchitecture
+from capsserve.bundle.manifest import Manifest
 from capsserve.errors import UsageError
 from capsserve.evaluation.datasets import DIGITS, DataError, Labelled, as_floats, find_idx_folder
 from capsserve.evaluation.pairs import SHIFT
@@ -17,7 +18,6 @@ from capsserve.evaluation.sources import Source, open_source
 from capsserve.evaluation.trials import Trial, possible_trials
 from capsserve.images.mnist_style import as_mnist, has_mnist_size
 from capsserve.images.settings import Preparation
-from capsserve.manifest import Manifest
 from capsserve.nn.networks import build_network
 from capsserve.reading.alphabet import ALPHABET
 

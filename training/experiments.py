@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from capsserve.atomic import write_atomically
+from capsserve.bundle.manifest import Manifest
 from capsserve.cli.terminal import table
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.evaluation.affine import read_affnist
@@ -15,7 +16,6 @@ from capsserve.evaluation.downloads import download
 from capsserve.evaluation.report import with_interval
 from capsserve.evaluation.results import Result, run_trial
 from capsserve.evaluation.trials import Trial, affine_trial, possible_trials, shifted_trial, single_trial
-from capsserve.manifest import Manifest
 from capsserve.model import Model
 
 from .checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint

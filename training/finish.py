@@ -10,10 +10,10 @@ from torch import Tensor
 
 from capsserve import __version__
 from capsserve.bundle import MANIFEST_FILE, WEIGHTS_FILE, seal_bundle
+from capsserve.bundle.manifest import Manifest, Measurement
 from capsserve.errors import CapsserveError
 from capsserve.evaluation.calibration import fit_calibration
 from capsserve.evaluation.results import run_trial
-from capsserve.manifest import Manifest, Measurement
 from capsserve.nn.networks import Network, build_network
 from capsserve.nn.weights import save_weights
 from capsserve.plugins import export_bundle

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from capsserve.atomic import write_atomically
-from capsserve.evaluation.drawing import MUTED, Page, save_png, tile
+from capsserve.drawing.page import MUTED, Page, save_png, tile
 from capsserve.nn.networks import Network
 
 from .batches import AnyBatch, Batch

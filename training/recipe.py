@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from capsserve.architecture import Architecture, default_kind
+from capsserve.bundle.architecture import Architecture, default_kind
 from capsserve.images.settings import Preparation
 from capsserve.schema import Schema
 

@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from capsserve.decisions import decide
 from capsserve.evaluation.calibration import fit_calibration
 from capsserve.evaluation.measures import wrong_images
 from capsserve.nn.finder import Finder
 from capsserve.nn.networks import Network
+from capsserve.reading.decisions import decide
 from capsserve.tensors import Floats
 
 from .batches import AnyBatch, Batch, LineBatch, TileBatch

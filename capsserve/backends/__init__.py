@@ -50,9 +50,9 @@ def check_arguments(backend: str, device: str, threads: int | None) -> None:
 def _open_on_cpu(bundle: Bundle, backend: str, threads: int | None) -> Backend:
     if backend == "torch" or (backend == "auto" and not bundle.manifest.graphs):
         with needs_extra("train", "the torch back end" if backend == "torch" else "a bundle without ONNX graphs"):
-            from .torch import TorchBackend
+            from .torch.cpu import TorchBackend
         return TorchBackend(bundle, threads)
-    from .onnx_cpu import OnnxCpuBackend
+    from .onnx.cpu import OnnxCpuBackend
 
     return OnnxCpuBackend(bundle, threads or usable_cores())
 
@@ -81,12 +81,12 @@ def _open_on_gpu(bundle: Bundle, backend: str, gpu: Gpu) -> Backend:
 def _open_named(bundle: Bundle, name: str, gpu: Gpu) -> Backend:
     if name == "tensorrt":
         with needs_extra("tensorrt", "the tensorrt back end"):
-            from .tensorrt import TensorRtBackend
+            from .tensorrt.backend import TensorRtBackend
         return TensorRtBackend(bundle, gpu)
     if name == "torch":
         with needs_extra("train", "the torch back end"):
-            from .torch_cuda import TorchCudaBackend
+            from .torch.cuda import TorchCudaBackend
         return TorchCudaBackend(bundle, gpu.device)
-    from .onnx_cuda import open_on_cuda
+    from .onnx.cuda import open_on_cuda
 
     return open_on_cuda(bundle, gpu)

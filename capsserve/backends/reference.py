@@ -9,8 +9,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from capsserve.bundle import Bundle
+from capsserve.bundle.graphs import Precision
 from capsserve.errors import BackendError, BundleError
-from capsserve.graphs import Precision
 from capsserve.tensors import Floats, Outputs
 
 from .base import Backend

@@ -41,8 +41,9 @@ def evaluate(
     ] = None,
 ) -> None:
     """Measure a model's error on labelled data."""
+    from capsserve.drawing import page as drawing
     from capsserve.errors import UsageError
-    from capsserve.evaluation import drawing, report, trials
+    from capsserve.evaluation import report, trials
     from capsserve.evaluation.datasets import CLOTHES, DIGITS, DataError
     from capsserve.evaluation.label_files import is_label_file
     from capsserve.evaluation.results import run_trial
@@ -95,13 +96,13 @@ def _evaluate_numbers(
     mistakes: Path | None,
     as_json: bool,
 ) -> None:
+    from capsserve.drawing.page import save_png
     from capsserve.evaluation.datasets import DataError
-    from capsserve.evaluation.drawing import save_png
     from capsserve.evaluation.label_files import read_labels
     from capsserve.evaluation.number_report import number_sheet, number_tables
     from capsserve.evaluation.numbers import compare
     from capsserve.evaluation.progress import with_progress
-    from capsserve.options import parse_digits
+    from capsserve.reading.options import parse_digits
 
     mode, pictures = parse_digits(digits or "number"), read_labels(data)
     if count and count < len(pictures):

@@ -19,11 +19,11 @@ def explain(
     device: flags.DeviceFlag = "auto",
 ) -> None:
     """Draw what the model saw in a picture, its scores, each digit alone and what the pose dimensions do."""
+    from capsserve.drawing.explanation import draw_explanation
+    from capsserve.drawing.page import check_png_path, save_png
     from capsserve.errors import CapsserveError, UsageError
-    from capsserve.evaluation.drawing import check_png_path, save_png
-    from capsserve.explain import draw_explanation
     from capsserve.model import Model, prepare_picture
-    from capsserve.options import ReadOptions, parse_digits
+    from capsserve.reading.options import ReadOptions, parse_digits
 
     check_png_path(out)
     if out.exists() and image.exists() and out.samefile(image):

@@ -33,8 +33,8 @@ def predict(
 ) -> None:
     """Read the digits in pictures."""
     from capsserve.model import Model, prepare_picture
-    from capsserve.options import ReadOptions, parse_digits
-    from capsserve.template import read_template
+    from capsserve.reading.options import ReadOptions, parse_digits
+    from capsserve.reading.template import read_template
 
     regions = read_template(template) if template else None
     options = ReadOptions(

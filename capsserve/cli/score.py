@@ -39,10 +39,10 @@ def score(
 ) -> None:
     """Read every image in a folder into a table, one row each."""
     try:
-        from capsserve.options import ReadOptions, parse_digits
+        from capsserve.reading.options import ReadOptions, parse_digits
+        from capsserve.reading.template import read_template
         from capsserve.scoring.job import Job
         from capsserve.scoring.runners import Compute, open_runner
-        from capsserve.template import read_template
 
         regions = read_template(template) if template else None
         options = ReadOptions(parse_digits(digits), raw, min_confidence, template=regions)

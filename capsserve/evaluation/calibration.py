@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsserve.calibration import Calibration, Odds
-from capsserve.decisions import MAX_DIGITS, NO_DIGIT, cut_features, decide, ranked_scores, second_evidence
-from capsserve.options import Digits
+from capsserve.bundle.calibration import Calibration, Odds
+from capsserve.reading.decisions import MAX_DIGITS, NO_DIGIT, cut_features, decide, ranked_scores, second_evidence
+from capsserve.reading.options import Digits
 from capsserve.tensors import Floats
 
 # Pulls the fit towards the default line, which keeps it sane on a small set or on one with no mistakes.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsserve.decisions import NO_DIGIT
+from capsserve.reading.decisions import NO_DIGIT
 
 _Z_95 = 1.959964
 

@@ -3,10 +3,10 @@
 from PIL import Image, ImageOps
 
 from capsserve.cli.terminal import table
+from capsserve.drawing.page import INK, MUTED, Page
 from capsserve.images.decode import Decoded
 from capsserve.images.settings import Limits
 
-from .drawing import INK, MUTED, Page
 from .numbers import THRESHOLDS, NumberResult
 
 _COLUMNS, _ROWS, _TILE, _GAP = 5, 24, (240, 110), 12

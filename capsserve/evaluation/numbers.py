@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from capsserve.options import Digits
 from capsserve.prediction import Prediction
 from capsserve.reading.alphabet import SIGNS
+from capsserve.reading.options import Digits
 
 from .label_files import LabelledPicture
 from .measures import edit_distance, wilson_interval

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from capsserve.cli.terminal import printable, table
+from capsserve.drawing.page import INK, MUTED, Page, tile
 
 from .datasets import as_floats
-from .drawing import INK, MUTED, Page, tile
 from .measures import confusion_matrix
 from .results import Result
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from capsserve.decisions import decide
-from capsserve.manifest import Manifest, Measurement
+from capsserve.bundle.manifest import Manifest, Measurement
+from capsserve.reading.decisions import decide
 from capsserve.tensors import Floats, Integers, fit_batch
 
 from .datasets import as_floats

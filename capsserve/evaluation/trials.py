@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsserve.manifest import Manifest
+from capsserve.bundle.manifest import Manifest
 
 from . import affine, pairs
 from .datasets import DataError, Labelled

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from capsserve.architecture import FinderArchitecture
+from capsserve.bundle.architecture import FinderArchitecture
 from capsserve.images.settings import LINE_MAPS
 
 from .base import Network

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from capsserve.architecture import Convolution, Primary, Routing
+from capsserve.bundle.architecture import Convolution, Primary, Routing
 
 from .routing import build_router
 from .squash import length, squash

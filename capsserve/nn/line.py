@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from capsserve.architecture import LineArchitecture
+from capsserve.bundle.architecture import LineArchitecture
 from capsserve.images.settings import GEOMETRY_SIZE, SHARPNESS
 
 from .base import Network

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from capsserve.architecture import POSE_SIDE, CapsuleLayer, Routing
+from capsserve.bundle.architecture import POSE_SIDE, CapsuleLayer, Routing
 
 from .layers import at_least_float32
 from .routing import build_router

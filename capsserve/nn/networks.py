@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from capsserve.architecture import (
+from capsserve.bundle.architecture import (
     Architecture,
     CapsuleArchitecture,
     CnnArchitecture,

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from capsserve.bundle.manifest import Manifest
 from capsserve.images.notices import Notice
 from capsserve.images.settings import WINDOW
-from capsserve.manifest import Manifest
-from capsserve.options import ReadOptions
 from capsserve.tensors import Floats
-from capsserve.uncertainty import spread
+
+from .options import ReadOptions
+from .uncertainty import spread
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from capsserve.decisions import NO_DIGIT, decide
 from capsserve.images.notices import Notice
 from capsserve.images.prepare import Prepared
 from capsserve.prediction import Prediction, rounded
 
 from .context import Context, confidence_warnings
+from .decisions import NO_DIGIT, decide
 from .steps import Request, Steps
 
 _NO_INK = Notice("no_ink", "the picture looks empty, so the digits that were asked for are a guess")

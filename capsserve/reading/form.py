@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from capsserve.bundle.manifest import Manifest
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import DOUBTFUL, Notice, PictureError
 from capsserve.images.page import cut_out, place
 from capsserve.images.planes import Array, Box
 from capsserve.images.prepare import Prepared, prepare
 from capsserve.images.tiles import Finder
-from capsserve.manifest import Manifest
-from capsserve.options import ReadOptions, is_line_mode
 from capsserve.prediction import Prediction
-from capsserve.template import Region, Template
 
 from .context import Context, confidence_warnings
 from .digit import read_digits
 from .number import PreparedLine, prepare_line, read_number
+from .options import ReadOptions, is_line_mode
 from .steps import Steps, together
+from .template import Region, Template
 
 _FIELD_HEIGHT = 120  # A large page is decoded finely enough to give its lowest field this many pixels.
 

@@ -4,18 +4,18 @@ import math
 import os
 from collections.abc import Sequence
 
+from capsserve.bundle.manifest import Manifest
 from capsserve.images.decode import Decoded, Picture
 from capsserve.images.notices import Notice, PictureError
 from capsserve.images.prepare import Prepared, failed, prepare
 from capsserve.images.tiles import Finder
-from capsserve.manifest import Manifest
-from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
 
 from .context import Context
 from .digit import read_digits
 from .form import PreparedForm, prepare_form, read_form
 from .number import PreparedLine, prepare_line, read_number
+from .options import ReadOptions
 from .steps import Steps, together
 
 PreparedPicture = Prepared | PreparedLine | PreparedForm

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from capsserve.decisions import decide
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import (
     CROSSED_OUT,
@@ -28,6 +27,7 @@ from capsserve.tensors import Floats, Outputs
 from . import alphabet
 from .alphabet import ALPHABET, DIGITS, SIGNS
 from .context import Context, confidence_warnings
+from .decisions import decide
 from .steps import Request, Steps
 from .symbols import is_symbol, symbol_images
 from .transcript import Character, Transcript, transcribe

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from capsserve.bundle.manifest import Manifest
 from capsserve.images.lines import cut_line
 from capsserve.images.planes import Array, bounds
 from capsserve.images.render import render
 from capsserve.images.search import Found
 from capsserve.images.settings import DIGIT_HEIGHT, STRETCH
-from capsserve.manifest import Manifest
 from capsserve.tensors import Floats
 
 from .alphabet import DIGITS, OTHER, SIGNS

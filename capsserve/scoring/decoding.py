@@ -7,14 +7,14 @@ from contextlib import suppress
 import cv2
 from PIL import Image, ImageFile
 
+from capsserve.bundle.manifest import Manifest
 from capsserve.images import prepare
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import Notice, PictureError
 from capsserve.images.settings import Limits
-from capsserve.manifest import Manifest
 from capsserve.model import prepare_picture
-from capsserve.options import ReadOptions
 from capsserve.reading.modes import PreparedPicture
+from capsserve.reading.options import ReadOptions
 
 from . import s3
 from .entries import Entry, as_text

@@ -9,7 +9,7 @@ from typing import Any
 
 from capsserve.bundle import MANIFEST_FILE, Bundle, sha256
 from capsserve.errors import CapsserveError, UsageError
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
 
 from . import s3
 from .destination import Destination

@@ -14,7 +14,7 @@ from capsserve.atomic import staged_folder
 from capsserve.bundle import MANIFEST_FILE, sha256
 from capsserve.errors import CapsserveError
 from capsserve.model import Model
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
 
 from . import s3
 from .entries import Entry, Row

@@ -7,7 +7,7 @@ from capsserve import __version__
 from capsserve.backends import BACKENDS
 from capsserve.bundle import MANIFEST_FILE, open_bundle, sha256
 from capsserve.errors import CapsserveError, UsageError
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
 
 from .entries import Entry, Row
 from .ray_cluster import check_address, connected, import_ray

@@ -9,7 +9,7 @@ from capsserve.bundle import Bundle
 from capsserve.cpus import usable_cores
 from capsserve.errors import UsageError
 from capsserve.model import Model
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
 
 from .entries import Entry, Row
 from .scorer import MAX_DECODERS, Scorer

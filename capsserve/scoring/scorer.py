@@ -6,9 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from capsserve.model import Model
-from capsserve.options import ReadOptions, is_line_mode
 from capsserve.prediction import Prediction
 from capsserve.reading.modes import PreparedPicture
+from capsserve.reading.options import ReadOptions, is_line_mode
 
 from .decoding import failed, prepare_entries
 from .entries import Entry, Row, in_groups

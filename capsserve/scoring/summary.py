@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from capsserve.manifest import Manifest
-from capsserve.options import ReadOptions, is_line_mode
+from capsserve.bundle.manifest import Manifest
 from capsserve.reading.alphabet import SIGNS
+from capsserve.reading.options import ReadOptions, is_line_mode
 
 from .entries import Record
 from .meter import as_rate

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from capsserve.errors import UsageError, needs_extra
-from capsserve.options import ReadOptions, is_line_mode
+from capsserve.reading.options import ReadOptions, is_line_mode
 
 from .entries import Record
 

@@ -8,9 +8,9 @@ import torch
 
 from capsserve import backends
 from capsserve.backends.devices import Gpu
-from capsserve.backends.onnx_cuda import BoundBackend
+from capsserve.backends.onnx.cuda import BoundBackend
 from capsserve.backends.reference import first_mismatch, read_reference
-from capsserve.backends.torch_rewrites import rewrite_for_gpu
+from capsserve.backends.torch.rewrites import rewrite_for_gpu
 from capsserve.bundle import open_bundle, shipped_names
 from capsserve.errors import BackendError
 from tests.export.support import assert_close, plain_session, torch_reference, without_gpu

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 import capsserve
-from capsserve.template import parse_template
+from capsserve.reading.template import parse_template
 from tests.support import MNIST_SAMPLE, ROOT, run_cli, sample_digits
 
 STORED = Path(__file__).with_name("stored")

@@ -12,8 +12,8 @@ from PIL import Image
 from safetensors import safe_open
 
 import capsserve
-from capsserve import manifest, template
-from capsserve.bundle import open_bundle
+from capsserve.bundle import manifest, open_bundle
+from capsserve.reading import template
 from capsserve.scoring import progress
 from capsserve.training import checkpoints, recipe
 from tests.compatibility.freeze import MODIFIED_NS, STORED, probe, scoring_arguments, training_arguments

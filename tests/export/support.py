@@ -10,12 +10,12 @@ import torch
 
 from capsserve.backends.devices import list_gpus
 from capsserve.bundle import WEIGHTS_FILE, open_bundle, seal_bundle
+from capsserve.bundle.manifest import Manifest
 from capsserve.errors import BackendError
 from capsserve.export.bundles import export_bundle
 from capsserve.export.editing import serialise
 from capsserve.export.settings import ExportSettings
 from capsserve.export.tracing import Reference
-from capsserve.manifest import Manifest
 from capsserve.nn.networks import build_network
 from capsserve.nn.weights import save_weights
 

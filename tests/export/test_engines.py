@@ -8,8 +8,8 @@ import pytest
 from onnx import TensorProto, helper
 
 from capsserve.backends.devices import Gpu
-from capsserve.backends.engine_builder import RTX, BuildSettings, Library, build_engine
-from capsserve.backends.engine_store import EngineStore
+from capsserve.backends.tensorrt.builder import RTX, BuildSettings, Library, build_engine
+from capsserve.backends.tensorrt.store import EngineStore
 from capsserve.bundle import open_bundle, shipped_names
 from capsserve.errors import BackendError
 from tests.export.support import export, random_bundle

@@ -5,7 +5,7 @@ from onnx import TensorProto, numpy_helper
 from PIL import Image
 
 import capsserve
-from capsserve.backends.sessions import run_encoder
+from capsserve.backends.onnx.sessions import run_encoder
 from capsserve.bundle import open_bundle
 from capsserve.errors import UsageError
 from capsserve.export.errors import ExportError

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from capsserve.architecture import CapsuleArchitecture
+from capsserve.bundle.architecture import CapsuleArchitecture
 from capsserve.export import routing
 from capsserve.export.batch_last import rewrite_convolutions
 from capsserve.export.convolutions import find_convolutions, plan_convolutions

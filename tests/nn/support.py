@@ -1,6 +1,6 @@
 import torch
 
-from capsserve.architecture import MatrixArchitecture, Routing
+from capsserve.bundle.architecture import MatrixArchitecture, Routing
 from capsserve.nn.networks import build_network
 from capsserve.nn.routing import build_router
 

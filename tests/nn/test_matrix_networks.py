@@ -4,7 +4,7 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from capsserve.architecture import CapsuleArchitecture, CapsuleLayer, Routing
+from capsserve.bundle.architecture import CapsuleArchitecture, CapsuleLayer, Routing
 from capsserve.nn.matrix_layers import Capsules, ClassMatrices, ConvolutionalMatrices
 from capsserve.nn.networks import build_network
 from capsserve.nn.routing import algorithms

@@ -6,8 +6,8 @@ import torch
 from pydantic import ValidationError
 from safetensors.torch import load_file
 
-from capsserve.architecture import CapsuleArchitecture
 from capsserve.bundle import open_bundle, shipped_names
+from capsserve.bundle.architecture import CapsuleArchitecture
 from capsserve.nn.networks import build_network
 from capsserve.nn.weights import load_network
 from tests.support import DATA

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from capsserve.architecture import Routing
+from capsserve.bundle.architecture import Routing
 from capsserve.errors import UsageError
 from capsserve.nn.routing import build_router
 from capsserve.nn.squash import length, squash

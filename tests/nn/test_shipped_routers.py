@@ -5,10 +5,10 @@ import pytest
 
 from benchmarks import routers
 from capsserve.bundle import open_bundle
+from capsserve.drawing.explanation import draw_explanation
 from capsserve.evaluation.datasets import read_idx_set
-from capsserve.explain import draw_explanation
 from capsserve.model import Model, prepare_picture
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
 from tests.support import MNIST_SAMPLE, SAMPLES
 
 every_model = pytest.mark.parametrize("name", routers.MODELS[1:])

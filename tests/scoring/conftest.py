@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from capsserve.options import ReadOptions
+from capsserve.reading.options import ReadOptions
 from capsserve.scoring.job import Job
 from capsserve.scoring.runners import Compute, LocalRunner
 from tests.scoring.support import Faults

@@ -6,7 +6,7 @@ import pytest
 from pyarrow import parquet
 
 from capsserve.errors import CapsserveError, UsageError
-from capsserve.template import parse_template
+from capsserve.reading.template import parse_template
 from tests.scoring.support import form_template, read_csv, read_json_lines, write_form
 from tests.support import run_cli
 

@@ -13,8 +13,8 @@ from pyarrow import parquet
 
 from capsserve.bundle import open_bundle
 from capsserve.errors import CapsserveError, UsageError
-from capsserve.options import ReadOptions
 from capsserve.prediction import Prediction
+from capsserve.reading.options import ReadOptions
 from capsserve.scoring.summary import Summary
 from capsserve.scoring.tables import table_writer
 from tests.scoring.support import read_csv, read_json_lines, start_scoring, write_digits

@@ -13,7 +13,7 @@ import uvicorn
 
 from benchmarks.serving import clients
 from benchmarks.serving.servers import HOST, free_ports
-from capsserve.graphs import PAD_MULTIPLE
+from capsserve.bundle.graphs import PAD_MULTIPLE
 from capsserve.service.batcher import Batcher, Lanes
 from capsserve.service.engine import Engine
 from capsserve.service.grpc_app import GrpcApp

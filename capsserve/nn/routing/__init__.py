@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from capsserve.architecture import Routing
+from capsserve.bundle.architecture import Routing
 from capsserve.errors import UsageError
 
 from ..windows import Windows

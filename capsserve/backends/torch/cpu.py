@@ -9,7 +9,7 @@ from capsserve.bundle import Bundle
 from capsserve.nn.weights import load_network
 from capsserve.tensors import Floats, Outputs
 
-from .batches import join, split
+from ..batches import join, split
 
 _CHUNK = 16
 

@@ -8,17 +8,17 @@ from collections.abc import Callable
 from typing import Any
 
 from capsserve.bundle import Bundle
+from capsserve.bundle.manifest import Manifest
 from capsserve.errors import BackendError
-from capsserve.manifest import Manifest
 from capsserve.tensors import Floats, Outputs
 
-from .batches import join, split
+from ..batches import join, split
+from ..devices import Gpu
+from ..onnx.sessions import Sessions, encoders
+from ..reference import self_check
+from .builder import RTX, TENSORRT, Library, is_installed
 from .cuda_driver import Stream
-from .devices import Gpu
-from .engine_builder import RTX, TENSORRT, Library, is_installed
-from .engine_store import EngineStore
-from .reference import self_check
-from .sessions import Sessions, encoders
+from .store import EngineStore
 
 _log = logging.getLogger(__name__)
 

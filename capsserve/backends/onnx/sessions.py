@@ -10,12 +10,12 @@ import numpy as np
 import onnxruntime
 
 from capsserve.bundle import WEIGHTS_FILE, Bundle
+from capsserve.bundle.graphs import Graph, Role, Target
 from capsserve.errors import BackendError, BundleError
-from capsserve.graphs import Graph, Role, Target
 from capsserve.tensors import Floats, Outputs
 
-from .base import one_line
-from .batches import split
+from ..base import one_line
+from ..batches import split
 
 Provider = str | tuple[str, Mapping[str, str]]
 

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from .images.settings import CELL, COLUMN_WIDTH, GEOMETRY_SIZE, LINE_MAPS, WINDOW, WINDOW_MARGIN
-from .reading.alphabet import ALPHABET
-from .schema import Schema
+from capsserve.images.settings import CELL, COLUMN_WIDTH, GEOMETRY_SIZE, LINE_MAPS, WINDOW, WINDOW_MARGIN
+from capsserve.reading.alphabet import ALPHABET
+from capsserve.schema import Schema
 
 POSE_SIDE = 4  # Of a matrix capsule's pose.
 

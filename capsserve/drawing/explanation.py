@@ -5,11 +5,12 @@ import textwrap
 import numpy as np
 from PIL import Image
 
-from .architecture import MatrixArchitecture
-from .evaluation.drawing import INK, MUTED, Colour, Page, tile
-from .model import Model
-from .prediction import Prediction
-from .tensors import Floats
+from capsserve.bundle.architecture import MatrixArchitecture
+from capsserve.model import Model
+from capsserve.prediction import Prediction
+from capsserve.tensors import Floats
+
+from .page import INK, MUTED, Colour, Page, tile
 
 # Orange and blue: told apart by colour-blind readers, and white where they add up.
 _LIGHTS = np.array([(1.0, 0.55, 0.0), (0.0, 0.45, 1.0)], np.float32)

@@ -8,10 +8,11 @@ from typing import Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, field_validator, model_validator
 
+from capsserve.errors import UsageError
+from capsserve.images.settings import MAX_ROW_DIGITS
+from capsserve.schema import Schema, first_problem
+
 from .decisions import Digits
-from .errors import UsageError
-from .images.settings import MAX_ROW_DIGITS
-from .schema import Schema, first_problem
 
 FORMAT_VERSION = 1
 MAX_REGIONS = 100

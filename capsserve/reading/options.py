@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from capsserve.bundle.manifest import Manifest
+from capsserve.errors import UsageError
+from capsserve.images.settings import Limits
+
 from .decisions import Digits as Digits
-from .errors import UsageError
-from .images.settings import Limits
-from .manifest import Manifest
 from .template import Template
 
 _DIGITS_BY_NAME: dict[str, Digits] = {"auto": "auto", "1": 1, "2": 2, "row": "row", "number": "number"}

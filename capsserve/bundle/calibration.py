@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from .schema import Schema
+from capsserve.schema import Schema
 
 
 class Odds(Schema):

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from .atomic import write_atomically
-from .errors import BundleError, UnknownModelError
+from capsserve.atomic import write_atomically
+from capsserve.errors import BundleError, UnknownModelError
+from capsserve.schema import first_problem
+
 from .manifest import FORMAT_VERSION, Manifest
-from .schema import first_problem
 
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
-PRETRAINED = Path(__file__).with_name("pretrained")
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from capsserve.errors import BackendError, needs_extra
 
-from .batches import padded_sizes
+from ..batches import padded_sizes
 
 TENSORRT = "tensorrt"
 RTX = "tensorrt_rtx"

@@ -14,10 +14,10 @@ from capsserve.atomic import write_atomically
 from capsserve.bundle import WEIGHTS_FILE, Bundle
 from capsserve.errors import BackendError
 
-from .devices import Gpu
-from .engine_builder import DEFAULT_WORKSPACE_MIB, RTX, BuildSettings, Library, build_engine
-from .folding import fold_constants
-from .sessions import encoders
+from ..devices import Gpu
+from ..onnx.folding import fold_constants
+from ..onnx.sessions import encoders
+from .builder import DEFAULT_WORKSPACE_MIB, RTX, BuildSettings, Library, build_engine
 
 _LAYOUT_VERSION = 1  # Of an engine's profiles. It is part of each name, so other releases' engines are never picked up.
 _log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .tensors import Floats
+from capsserve.tensors import Floats
 
 _LEAST_SCORE = 1e-7
 

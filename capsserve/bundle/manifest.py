@@ -5,12 +5,13 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from capsserve.images.settings import Preparation
+from capsserve.reading.alphabet import ALPHABET, DIGITS
+from capsserve.schema import Schema
+
 from .architecture import Architecture, FinderArchitecture, LineArchitecture, output_shapes
 from .calibration import Calibration
 from .graphs import Graph
-from .images.settings import Preparation
-from .reading.alphabet import ALPHABET, DIGITS
-from .schema import Schema
 
 FORMAT_VERSION = 1
 

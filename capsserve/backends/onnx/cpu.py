@@ -6,10 +6,10 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from capsserve.bundle import Bundle
-from capsserve.graphs import PAD_MULTIPLE, Graph
+from capsserve.bundle.graphs import PAD_MULTIPLE, Graph
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
-from .batches import join, pad, round_up, split
+from ..batches import join, pad, round_up, split
 from .sessions import Sessions, encoders, run_encoder
 
 # Pieces of a batch side by side scale better than threads within each operator. Past this many, a batch of 64 would

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .calibration import Calibration, Odds
-from .tensors import Floats, Integers
+from capsserve.bundle.calibration import Calibration, Odds
+from capsserve.tensors import Floats, Integers
 
 Digits = Literal["auto", 1, 2, "row", "number"]
 

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from capsserve.bundle import Bundle
+from capsserve.bundle.graphs import Precision
 from capsserve.errors import BackendError
-from capsserve.graphs import Precision
 from capsserve.tensors import Floats, Outputs
 
-from .batches import join, padded_sizes, split
-from .reference import self_check
-from .sessions import encoders
-from .torch import TorchBackend
-from .torch_rewrites import rewrite_for_gpu
+from ..batches import join, padded_sizes, split
+from ..onnx.sessions import encoders
+from ..reference import self_check
+from .cpu import TorchBackend
+from .rewrites import rewrite_for_gpu
 
 Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 

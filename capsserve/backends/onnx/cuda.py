@@ -10,14 +10,14 @@ import numpy as np
 import onnxruntime
 
 from capsserve.bundle import Bundle
+from capsserve.bundle.manifest import Manifest
 from capsserve.errors import BackendError
-from capsserve.manifest import Manifest
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
-from .base import one_line
-from .batches import join, pad, padded_sizes, split
-from .devices import Gpu
-from .reference import self_check
+from ..base import one_line
+from ..batches import join, pad, padded_sizes, split
+from ..devices import Gpu
+from ..reference import self_check
 from .sessions import Sessions, encoders, open_session, session_options
 
 CUDA = "CUDAExecutionProvider"

@@ -1,0 +1,1 @@
+"""Pictures for people: sheets of images, and how one answer came about."""
