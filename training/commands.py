@@ -36,7 +36,7 @@ def train(
 
     with needs_extra("train", "training"):
         from . import run
-        from .cluster import join_cluster
+        from .trainer.cluster import join_cluster
 
     out = out.expanduser()
     settings = [*(overrides or []), *([f"start_from={start_from}"] if start_from else [])]
@@ -76,8 +76,8 @@ def experiment(
     from capsserve.errors import needs_extra
 
     with needs_extra("train", "training"):
-        from .cluster import join_cluster
         from .experiments import Study, run_experiment
+        from .trainer.cluster import join_cluster
 
     study = Study(name, scale, out.expanduser(), data, affnist, overrides or [], resume, threads)
     with join_cluster(device, threads) as cluster:

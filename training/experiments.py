@@ -18,10 +18,10 @@ from capsserve.evaluation.results import Result, run_trial
 from capsserve.evaluation.trials import Trial, affine_trial, possible_trials, shifted_trial, single_trial
 from capsserve.model import Model
 
-from .checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
-from .cluster import Cluster
-from .recipe_files import load_recipe
+from .config.files import load_recipe
+from .output.checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
 from .run import Request, train
+from .trainer.cluster import Cluster
 
 RESULTS_FILE = "results.json"
 FORMAT_VERSION = 1

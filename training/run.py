@@ -14,16 +14,16 @@ from capsserve.errors import UsageError
 from capsserve.nn.networks import build_network
 from capsserve.nn.weights import load_network, stored_tensors
 
-from .adapt import inherit_weights
-from .checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
-from .cluster import Cluster
-from .data import TrainingData, open_data
-from .finish import finish
-from .folder import claim_folder
-from .learner import Learner
-from .loop import Loop
-from .progress import say
-from .recipe_files import differences, load_recipe
+from .config.files import differences, load_recipe
+from .data.loading import TrainingData, open_data
+from .output.checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
+from .output.finish import finish
+from .output.folder import claim_folder
+from .output.progress import say
+from .trainer.adapt import inherit_weights
+from .trainer.cluster import Cluster
+from .trainer.learner import Learner
+from .trainer.loop import Loop
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ import capsserve
 from capsserve.bundle import manifest, open_bundle
 from capsserve.reading import template
 from capsserve.scoring import progress
-from capsserve.training import checkpoints, recipe
+from capsserve.training.config import recipe
+from capsserve.training.output import checkpoints
 from tests.compatibility.freeze import MODIFIED_NS, STORED, probe, scoring_arguments, training_arguments
 from tests.support import SAMPLES, run_cli
 

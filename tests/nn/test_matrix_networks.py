@@ -8,7 +8,7 @@ from capsserve.bundle.architecture import CapsuleArchitecture, CapsuleLayer, Rou
 from capsserve.nn.matrix_layers import Capsules, ClassMatrices, ConvolutionalMatrices
 from capsserve.nn.networks import build_network
 from capsserve.nn.routing import algorithms
-from capsserve.training.adapt import fit_architecture
+from capsserve.training.trainer.adapt import fit_architecture
 from tests.nn.support import randoms, router_for, small_architecture, small_network
 
 IMAGES = randoms(4, 1, 11, 15).sigmoid()

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from capsserve.training import run
-from capsserve.training.learner import Learner
+from capsserve.training.trainer.learner import Learner
 
 
 @pytest.fixture(autouse=True)

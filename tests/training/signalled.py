@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from capsserve.cli.main import main
-from capsserve.training.learner import Learner
+from capsserve.training.trainer.learner import Learner
 
 number, step = signal.Signals[sys.argv.pop(1)], int(sys.argv.pop(1))
 take_step, write_bytes = Learner.step, Path.write_bytes

@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from capsserve.training import run
-from capsserve.training.checkpoints import CHECKPOINT_FILE, METRICS_FILE, parse_checkpoint
-from capsserve.training.cluster import join_cluster
+from capsserve.training.output.checkpoints import CHECKPOINT_FILE, METRICS_FILE, parse_checkpoint
+from capsserve.training.trainer.cluster import join_cluster
 from tests.support import MNIST_SAMPLE
 
 TINY = str(Path(__file__).with_name("tiny.toml"))

@@ -11,8 +11,9 @@ import capsserve
 from capsserve.bundle import open_bundle
 from capsserve.errors import CapsserveError
 from capsserve.evaluation.datasets import CLOTHES
-from capsserve.training import finish, run
-from capsserve.training.cluster import join_cluster
+from capsserve.training import run
+from capsserve.training.output import finish
+from capsserve.training.trainer.cluster import join_cluster
 from tests.support import MNIST_SAMPLE, SAMPLES, fashion_mnist, run_cli
 from tests.training.support import TINY, metrics, train
 

@@ -9,9 +9,9 @@ from capsserve.errors import UsageError
 from capsserve.evaluation.datasets import DataError
 from capsserve.nn.networks import build_network
 from capsserve.nn.weights import load_network, stored_tensors
-from capsserve.training.adapt import fit_architecture, inherit_weights
-from capsserve.training.data import open_data
-from capsserve.training.recipe_files import load_recipe
+from capsserve.training.config.files import load_recipe
+from capsserve.training.data.loading import open_data
+from capsserve.training.trainer.adapt import fit_architecture, inherit_weights
 from tests.support import MNIST_SAMPLE
 from tests.training.support import CPU, TINY
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from capsserve.errors import CapsserveError, UsageError
-from capsserve.training.cluster import Cluster
+from capsserve.training.config.files import load_recipe
 from capsserve.training.experiments import EXPERIMENTS, Study, requests_for, run_experiment
-from capsserve.training.recipe_files import load_recipe
+from capsserve.training.trainer.cluster import Cluster
 from tests.evaluation.support import write_affnist
 from tests.support import MNIST_SAMPLE
 from tests.training.support import CPU

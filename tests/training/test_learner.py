@@ -4,12 +4,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from capsserve.errors import UsageError
 from capsserve.nn.networks import build_network
-from capsserve.training.cluster import Cluster
-from capsserve.training.data import open_data
-from capsserve.training.learner import Learner, learning_rate
-from capsserve.training.losses import Objective
-from capsserve.training.recipe import Optimiser
-from capsserve.training.recipe_files import load_recipe
+from capsserve.training.config.files import load_recipe
+from capsserve.training.config.recipe import Optimiser
+from capsserve.training.data.loading import open_data
+from capsserve.training.trainer.cluster import Cluster
+from capsserve.training.trainer.learner import Learner, learning_rate
+from capsserve.training.trainer.losses import Objective
 from tests.support import MNIST_SAMPLE
 from tests.training.support import CPU, TINY
 

@@ -3,9 +3,9 @@ import math
 import pytest
 import torch
 
-from capsserve.training.batches import Batch
-from capsserve.training.losses import Objective, class_masks, likelihood_loss, margin_loss, spread_loss
-from capsserve.training.recipe import Loss
+from capsserve.training.config.recipe import Loss
+from capsserve.training.data.batches import Batch
+from capsserve.training.trainer.losses import Objective, class_masks, likelihood_loss, margin_loss, spread_loss
 from tests.nn.support import small_network
 
 SCORES = torch.tensor([[0.8, 0.5, 0.05]])

@@ -9,9 +9,9 @@ from matplotlib import get_data_path
 
 from capsserve import CapsserveError
 from capsserve.images.settings import Preparation
-from capsserve.training.pictures.sampler import open_pictures
-from capsserve.training.pictures.settings import PictureData
-from capsserve.training.pictures.strokes import draw_digit
+from capsserve.training.data.pictures.sampler import open_pictures
+from capsserve.training.data.pictures.settings import PictureData
+from capsserve.training.data.pictures.strokes import draw_digit
 from tests.support import MNIST_SAMPLE
 
 SETTINGS = PictureData(

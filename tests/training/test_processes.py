@@ -12,10 +12,10 @@ import torch
 
 from capsserve.bundle import open_bundle
 from capsserve.nn.networks import build_network
-from capsserve.training.batches import Batch
-from capsserve.training.cluster import Cluster
-from capsserve.training.data import open_data
-from capsserve.training.learner import Learner
+from capsserve.training.data.batches import Batch
+from capsserve.training.data.loading import open_data
+from capsserve.training.trainer.cluster import Cluster
+from capsserve.training.trainer.learner import Learner
 from tests.support import MNIST_SAMPLE
 from tests.training.support import CPU, TINY, assert_same_run, checkpoint, train
 

@@ -4,7 +4,7 @@ import torch
 from capsserve.bundle import open_bundle, shipped_names
 from capsserve.errors import UsageError
 from capsserve.nn.networks import build_network
-from capsserve.training.recipe_files import load_recipe, shipped_recipes
+from capsserve.training.config.files import load_recipe, shipped_recipes
 
 
 @pytest.mark.parametrize("name", shipped_recipes())

@@ -9,9 +9,9 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from capsserve.errors import BackendError, CapsserveError, UsageError
-from capsserve.training.checkpoints import CHECKPOINT_FILE
-from capsserve.training.cluster import join_cluster
-from capsserve.training.folder import claim_folder
+from capsserve.training.output.checkpoints import CHECKPOINT_FILE
+from capsserve.training.output.folder import claim_folder
+from capsserve.training.trainer.cluster import join_cluster
 from tests.support import MNIST_SAMPLE
 from tests.training.support import assert_same_run, checkpoint, metrics, train
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from capsserve.training.augment import place
-from capsserve.training.recipe import ImageData
-from capsserve.training.samplers import ImageSampler
+from capsserve.training.config.recipe import ImageData
+from capsserve.training.data.augment import place
+from capsserve.training.data.samplers import ImageSampler
 
 
 def seeded(seed=0):

@@ -11,15 +11,15 @@ from capsserve import CapsserveError
 from capsserve.bundle import open_bundle
 from capsserve.nn.weights import load_network
 from capsserve.reading.alphabet import ALPHABET
-from capsserve.training.batches import LineBatch
-from capsserve.training.line_loss import line_losses
-from capsserve.training.muon import orthogonalise
-from capsserve.training.recipe import Loss
-from capsserve.training.synthetic.line_samples import LineSampler, line_scene
-from capsserve.training.synthetic.settings import WritingData
-from capsserve.training.synthetic.sources import open_sources
-from capsserve.training.synthetic.tile_samples import TileSampler
-from capsserve.training.validation import validate
+from capsserve.training.config.recipe import Loss
+from capsserve.training.data.batches import LineBatch
+from capsserve.training.data.synthetic.line_samples import LineSampler, line_scene
+from capsserve.training.data.synthetic.settings import WritingData
+from capsserve.training.data.synthetic.sources import open_sources
+from capsserve.training.data.synthetic.tile_samples import TileSampler
+from capsserve.training.trainer.line_loss import line_losses
+from capsserve.training.trainer.muon import orthogonalise
+from capsserve.training.trainer.validation import validate
 from tests.support import MNIST_SAMPLE, SAMPLES
 from tests.training.support import assert_same_run, metrics, train
 

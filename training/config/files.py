@@ -13,7 +13,7 @@ from capsserve.errors import UsageError
 
 from .recipe import FORMAT_VERSION, Recipe
 
-RECIPES = Path(__file__).with_name("recipes")
+RECIPES = Path(__file__).parents[1] / "recipes"
 
 # What other trainers call our keys, where the spelling gives no hint.
 _SYNONYMS = {"lr": "rate", "learning_rate": "rate", "epochs": "steps", "ema": "averaging", "model": "architecture"}

@@ -19,12 +19,12 @@ from capsserve.nn.weights import save_weights
 from capsserve.plugins import export_bundle
 from capsserve.tensors import Floats
 
-from .batches import Batch
+from ..data.batches import Batch
+from ..data.loading import TrainingData
+from ..trainer.cluster import Cluster
+from ..trainer.validation import validate
 from .checkpoints import Record
-from .cluster import Cluster
-from .data import TrainingData
 from .plots import plot_curves, plot_reconstructions
-from .validation import validate
 
 
 def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, cluster: Cluster, out: Path) -> None:

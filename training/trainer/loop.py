@@ -12,12 +12,12 @@ from torch import Tensor
 from capsserve.errors import CapsserveError
 from capsserve.nn.weights import stored_tensors
 
-from .checkpoints import CHECKPOINT_FILE, METRICS_FILE, Metrics, Record, write_checkpoint, write_metrics
+from ..data.loading import TrainingData
+from ..output.checkpoints import CHECKPOINT_FILE, METRICS_FILE, Metrics, Record, write_checkpoint, write_metrics
+from ..output.plots import plot_curves, plot_reconstructions
+from ..output.progress import StopRequest, progress_bar
 from .cluster import Cluster
-from .data import TrainingData
 from .learner import Learner, learning_rate
-from .plots import plot_curves, plot_reconstructions
-from .progress import StopRequest, progress_bar
 from .validation import validate
 
 # Reading a loss makes the processor wait for the GPU, so there it is read only this often.

@@ -13,11 +13,11 @@ from capsserve.nn.networks import Network
 from capsserve.reading.decisions import decide
 from capsserve.tensors import Floats
 
-from .batches import AnyBatch, Batch, LineBatch, TileBatch
+from ..config.recipe import Loss
+from ..data.batches import AnyBatch, Batch, LineBatch, TileBatch
 from .finder_loss import finder_losses, line_map_error
 from .line_loss import line_losses, wrong_lines
 from .losses import Objective
-from .recipe import Loss
 
 CHUNK = 128
 

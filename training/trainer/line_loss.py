@@ -7,7 +7,7 @@ from torch.nn import functional
 from capsserve.images.settings import COLUMN_WIDTH, GEOMETRY_SIZE, LINE_HEIGHT, SHARPNESS
 from capsserve.nn.networks import Network
 
-from .batches import LineBatch
+from ..data.batches import LineBatch
 
 _REACH = 1.3 * COLUMN_WIDTH  # A character is emitted this near its centre, so that its column says where it is.
 _FORBIDDEN = -6.0  # Added to a log-probability. It is finite, since crowded characters have to spread out.

@@ -21,10 +21,10 @@ from capsserve.images.settings import Preparation
 from capsserve.nn.networks import build_network
 from capsserve.reading.alphabet import ALPHABET
 
-from .adapt import fit_architecture
+from ..config.recipe import ImageData, Recipe
+from ..trainer.adapt import fit_architecture
 from .batches import AnyBatch, Sampler
 from .pictures.sampler import open_pictures
-from .recipe import ImageData, Recipe
 from .samplers import ImageSampler
 from .synthetic.line_samples import LineSampler
 from .synthetic.settings import WritingData

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from ..config.recipe import ImageData
 from .augment import place
 from .batches import Batch
-from .recipe import ImageData
 
 
 class ImageSampler:

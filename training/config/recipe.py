@@ -8,8 +8,8 @@ from capsserve.bundle.architecture import Architecture, default_kind
 from capsserve.images.settings import Preparation
 from capsserve.schema import Schema
 
-from .pictures.settings import PictureData
-from .synthetic.settings import WritingData
+from ..data.pictures.settings import PictureData
+from ..data.synthetic.settings import WritingData
 
 FORMAT_VERSION = 1
 

@@ -8,10 +8,10 @@ from capsserve.nn.layers import VariationalDecoder
 from capsserve.nn.line import LineCapsNet
 from capsserve.nn.networks import Network
 
-from .batches import Batch
+from ..config.recipe import Loss
+from ..data.batches import Batch
 from .finder_loss import FinderObjective
 from .line_loss import LineObjective
-from .recipe import Loss
 
 _PRESENT_MARGIN, _ABSENT_MARGIN, _ABSENT_WEIGHT = 0.9, 0.1, 0.5
 _FIRST_SPREAD, _LAST_SPREAD = 0.2, 0.9

@@ -12,7 +12,7 @@ from torch import Tensor, distributed
 from capsserve.cpus import usable_cores
 from capsserve.errors import BackendError, CapsserveError, UsageError
 
-from .recipe import Recipe
+from ..config.recipe import Recipe
 
 _SUCCESS, _FAILURE = b"+", b"-"
 

@@ -12,9 +12,9 @@ from capsserve.atomic import write_atomically
 from capsserve.drawing.page import MUTED, Page, save_png, tile
 from capsserve.nn.networks import Network
 
-from .batches import AnyBatch, Batch
+from ..data.batches import AnyBatch, Batch
+from ..trainer.losses import class_masks, redraw
 from .checkpoints import Metrics
-from .losses import class_masks, redraw
 
 CURVES_FILE, RECONSTRUCTIONS_FILE = "curves.png", "reconstructions.png"
 

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from capsserve.nn.finder import CHANCE_MAPS, Finder
 
-from .batches import TileBatch
+from ..data.batches import TileBatch
 
 _INK_WEIGHT = 2.0
 

@@ -14,7 +14,7 @@ from capsserve.bundle.manifest import Manifest
 from capsserve.errors import CapsserveError
 from capsserve.schema import Schema, first_problem
 
-from .recipe import Recipe
+from ..config.recipe import Recipe
 
 CHECKPOINT_FILE, METRICS_FILE = "checkpoint.safetensors", "metrics.jsonl"
 FORMAT_VERSION = 1

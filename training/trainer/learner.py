@@ -13,11 +13,11 @@ from capsserve.errors import UsageError
 from capsserve.nn.networks import Network
 from capsserve.nn.weights import stored_tensors
 
-from .batches import Sampler
+from ..config.recipe import Optimiser, Recipe
+from ..data.batches import Sampler
 from .cluster import Cluster
 from .losses import build_objective
 from .muon import Muon
-from .recipe import Optimiser, Recipe
 
 _EXPONENTIAL_DECAY, _LOWEST_RATE = 0.96, 1e-6
 _WIDE_LAYER = 16  # Channels in and out. A network's first and last layers have fewer, and Adam suits them better.

@@ -1,0 +1,1 @@
+"""Recipes: their typed settings, and reading them from TOML."""
