@@ -24,8 +24,8 @@ from capsserve.cpus import usable_cores
 from capsserve.evaluation.datasets import read_labelled_idx
 from capsserve.evaluation.trials import Trial, possible_trials
 from capsserve.export.bundles import export_bundle
-from capsserve.export.editing import serialise
-from capsserve.export.half import emulate_half
+from capsserve.export.passes.editing import serialise
+from capsserve.export.passes.half import emulate_half
 from capsserve.export.settings import ExportSettings
 from capsserve.tensors import Floats, Integers, Outputs, fit_batch
 

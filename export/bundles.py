@@ -13,15 +13,15 @@ from capsserve.bundle import WEIGHTS_FILE, Bundle, seal_bundle
 from capsserve.errors import BackendError
 from capsserve.tensors import slice_outputs
 
-from .edge import write_edge_kit
-from .editing import serialise
 from .errors import ExportError
 from .parity import Parity
+from .passes.editing import serialise
 from .samples import calibration_sample, reference_size
 from .settings import ExportSettings
-from .targets import Written, cpu_encoders, plain_graph, standalone_encoder
+from .targets.edge import write_edge_kit
+from .targets.graphs import Written, cpu_encoders, plain_graph, standalone_encoder
+from .targets.triton import complete_repository, version_folder
 from .tracing import Reference
-from .triton import complete_repository, version_folder
 
 Report = Callable[[str], None]
 

@@ -63,7 +63,7 @@ def bench(
     """Time each back end beside PyTorch eager and a stock ONNX export, and check it against PyTorch."""
     from capsserve.bundle import open_bundle, shipped_names
 
-    from .bench import Bench, render
+    from .bench.runner import Bench, render
 
     bundles = [open_bundle(name) for name in model or shipped_names()]
     runner = Bench(backend, device, precision, threads, batch or [], seconds, _progress)

@@ -14,11 +14,11 @@ from capsserve.bundle import Bundle
 from capsserve.bundle.graphs import Graph, Precision
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
-from .editing import serialise
 from .errors import ExportError
-from .half import emulate_half
+from .passes.editing import serialise
+from .passes.half import emulate_half
 from .samples import check_sample, reference_size, to_floats
-from .targets import Written
+from .targets.graphs import Written
 from .tracing import Reference
 
 _BATCH_SIZES = (1, 2, 8)

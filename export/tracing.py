@@ -22,8 +22,8 @@ from capsserve.nn.routing.dynamic import DynamicRouter
 from capsserve.nn.squash import EPSILON
 
 from .errors import ExportError
-from .routing import ROUTING_DOMAIN, ROUTING_NODE
-from .weights import link_weights
+from .passes.routing import ROUTING_DOMAIN, ROUTING_NODE
+from .passes.weights import link_weights
 
 # The oldest set whose Q/DQ nodes take float16. TensorRT 10.0 parses up to 20.
 OPSET = 19

@@ -17,8 +17,8 @@ import numpy as np
 import orjson
 import uvloop
 
+from capsserve.export.bench.stock import export_stock
 from capsserve.export.samples import digit_sheet
-from capsserve.export.stock import export_stock
 from capsserve.images.prepare import prepare
 from capsserve.model import Model
 from capsserve.tensors import Floats

@@ -13,7 +13,7 @@ from capsserve.bundle import WEIGHTS_FILE, open_bundle, seal_bundle
 from capsserve.bundle.manifest import Manifest
 from capsserve.errors import BackendError
 from capsserve.export.bundles import export_bundle
-from capsserve.export.editing import serialise
+from capsserve.export.passes.editing import serialise
 from capsserve.export.settings import ExportSettings
 from capsserve.export.tracing import Reference
 from capsserve.nn.networks import build_network

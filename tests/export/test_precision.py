@@ -9,7 +9,7 @@ from capsserve.backends.onnx.sessions import run_encoder
 from capsserve.bundle import open_bundle
 from capsserve.errors import UsageError
 from capsserve.export.errors import ExportError
-from capsserve.export.half import emulate_half
+from capsserve.export.passes.half import emulate_half
 from capsserve.export.samples import calibration_sample
 from tests.export.support import export, plain_session, random_bundle
 from tests.support import SAMPLES

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
 from capsserve.bundle.architecture import CapsuleArchitecture
-from capsserve.export import routing
-from capsserve.export.batch_last import rewrite_convolutions
-from capsserve.export.convolutions import find_convolutions, plan_convolutions
-from capsserve.export.editing import Editor
-from capsserve.export.patches import thin_convolutions_as_products
-from capsserve.export.toom_cook import Axis
+from capsserve.export.passes import routing
+from capsserve.export.passes.batch_last import rewrite_convolutions
+from capsserve.export.passes.convolutions import find_convolutions, plan_convolutions
+from capsserve.export.passes.editing import Editor
+from capsserve.export.passes.patches import thin_convolutions_as_products
+from capsserve.export.passes.toom_cook import Axis
 from capsserve.nn.networks import build_network
 from capsserve.nn.squash import EPSILON
 from tests.export.support import TINY, plain_session

@@ -23,8 +23,8 @@ from capsserve.cli.terminal import table
 from capsserve.cpus import processor_name, usable_cores
 from capsserve.errors import BackendError, needs_extra
 
+from ..settings import ExportSettings
 from .contenders import EAGER, STOCK, Contender, peak_memory
-from .settings import ExportSettings
 
 _TURNS = 5
 
@@ -119,7 +119,7 @@ class Bench:
             return bundle.folder
         if not (scratch / target).exists():
             with needs_extra("train", f"exporting in {precision}"):
-                from .bundles import export_bundle
+                from ..bundles import export_bundle
             export_bundle(bundle, scratch / target, ExportSettings(target, precision), self._report)
         return scratch / target
 

@@ -15,9 +15,9 @@ from capsserve.backends.batches import split
 from capsserve.backends.onnx.sessions import open_session, session_options
 from capsserve.tensors import Floats
 
+from ..errors import ExportError
 from .convolutions import Convolution, find_convolutions
 from .editing import Editor, attributes, serialise
-from .errors import ExportError
 
 _CHUNK = 16
 _SMALLEST_RANGE = 1e-6  # A dead filter has no range at all.

@@ -9,16 +9,16 @@ from capsserve.backends.onnx.folding import fold_constants
 from capsserve.bundle.graphs import Graph, Role
 from capsserve.tensors import Floats
 
-from .batch_last import rewrite_convolutions
-from .convolutions import CHUNK, break_even_batch, find_convolutions, plan_convolutions
-from .editing import Editor
-from .half import to_half
-from .normalisation import fold_batch_norm
-from .patches import thin_convolutions_as_products
-from .quantisation import CPU_SCHEME, TENSORRT_SCHEME, quantise
-from .routing import ROUTING_NODE, expand_routing, with_votes, without_votes
-from .settings import ExportSettings
-from .tracing import Trace
+from ..passes.batch_last import rewrite_convolutions
+from ..passes.convolutions import CHUNK, break_even_batch, find_convolutions, plan_convolutions
+from ..passes.editing import Editor
+from ..passes.half import to_half
+from ..passes.normalisation import fold_batch_norm
+from ..passes.patches import thin_convolutions_as_products
+from ..passes.quantisation import CPU_SCHEME, TENSORRT_SCHEME, quantise
+from ..passes.routing import ROUTING_NODE, expand_routing, with_votes, without_votes
+from ..settings import ExportSettings
+from ..tracing import Trace
 
 _BATCH_ENCODER_FILE = "encoder-batch.onnx"
 _MAX_BREAK_EVEN = 12  # Past this, Toom-Cook gains too little for the digits that it loses.

@@ -13,11 +13,11 @@ from capsserve.backends.reference import OUTLIER_SHARE, OUTLIER_TOLERANCE, TOLER
 from capsserve.bundle import Bundle
 from capsserve.bundle.manifest import Manifest
 
-from .samples import Pixels, digit_sheet, model_inputs
+from ..samples import Pixels, digit_sheet, model_inputs
 
 _VECTORS_VERSION = 1
 _SCRIPTS = Path(__file__).with_name("device")
-_ASSETS = Path(__file__).with_name("assets")
+_ASSETS = Path(__file__).parents[1] / "assets"
 
 
 def write_edge_kit(bundle: Bundle) -> None:

@@ -8,7 +8,7 @@ import torch
 from capsserve.bundle import Bundle
 from capsserve.nn.weights import load_network
 
-from .tracing import EXAMPLE_BATCH, quietly
+from ..tracing import EXAMPLE_BATCH, quietly
 
 
 def export_stock(bundle: Bundle, path: Path, half: bool) -> None:

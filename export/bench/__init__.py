@@ -1,0 +1,1 @@
+"""`capsserve bench`: each back end, timed beside its baselines."""

@@ -1,0 +1,1 @@
+"""What each target gets: its graphs, and the files around them."""
