@@ -12,9 +12,9 @@ from starlette.types import Receive, Scope, Send
 
 from capsserve.errors import CapsserveError
 
-from .loading import load_models
-from .ports import reserve_grpc_port
-from .runtime import Runtime
+from .inference.loading import load_models
+from .process.ports import reserve_grpc_port
+from .process.runtime import Runtime
 from .settings import load_settings
 
 # BentoML's command line reads this switch, and keeps the answer, before it imports capsserve, which sets it.

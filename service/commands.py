@@ -25,8 +25,8 @@ def serve(
     Each flag is also a variable, such as CAPSSERVE_PORT. The limits, the API key, TLS and CORS are variables only:
     see docs/operations.md.
     """
+    from .process.supervisor import supervise
     from .settings import export_settings, load_settings
-    from .supervisor import supervise
 
     export_settings(
         model=model or None,

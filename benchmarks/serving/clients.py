@@ -17,7 +17,7 @@ import orjson
 from numpy.typing import NDArray
 from PIL import Image
 
-from capsserve.service.grpc_messages import message_class
+from capsserve.service.grpc.messages import message_class
 from capsserve.tensors import Floats
 
 from .servers import HOST, Server

@@ -11,9 +11,9 @@ import typer.main
 
 import capsserve
 from capsserve.cli.main import build_app
-from capsserve.service.grpc_messages import POOL
-from capsserve.service.http_app import ROUTES
-from capsserve.service.openapi import describe_api
+from capsserve.service.grpc.messages import POOL
+from capsserve.service.http.app import ROUTES
+from capsserve.service.http.openapi import describe_api
 from capsserve.service.settings import Settings
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")

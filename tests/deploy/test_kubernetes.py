@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import capsserve
-from capsserve.service.http_app import ROUTES
+from capsserve.service.http.app import ROUTES
 from capsserve.service.settings import Settings
 from tests.deploy.support import DEPLOY
 from tests.packaging.support import run

@@ -14,11 +14,11 @@ import uvicorn
 from benchmarks.serving import clients
 from benchmarks.serving.servers import HOST, free_ports
 from capsserve.bundle.graphs import PAD_MULTIPLE
-from capsserve.service.batcher import Batcher, Lanes
-from capsserve.service.engine import Engine
-from capsserve.service.grpc_app import GrpcApp
-from capsserve.service.http_app import build_http_app
-from capsserve.service.logs import Log
+from capsserve.service.grpc.app import GrpcApp
+from capsserve.service.http.app import build_http_app
+from capsserve.service.inference.batcher import Batcher, Lanes
+from capsserve.service.inference.engine import Engine
+from capsserve.service.monitoring.logs import Log
 from capsserve.service.settings import Settings
 from tests.service.support import PATIENCE, SEVEN, as_tensor, written
 from tests.support import encode
@@ -213,7 +213,7 @@ def test_the_pieces_of_a_row_take_places_in_the_queue():
 
 
 def test_an_answer_cannot_grow_without_bound(monkeypatch):
-    monkeypatch.setattr("capsserve.service.served._MAX_ANSWER_MEMORY", 100_000)
+    monkeypatch.setattr("capsserve.service.inference.served._MAX_ANSWER_MEMORY", 100_000)
 
     async def scenario():
         async with busy_service() as service:

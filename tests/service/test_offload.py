@@ -1,7 +1,7 @@
 import asyncio
 import threading
 
-from capsserve.service.offload import LIGHT_BYTES, Offload
+from capsserve.service.inference.offload import LIGHT_BYTES, Offload
 
 
 def test_heavy_work_waits_for_memory_and_light_work_passes_it():

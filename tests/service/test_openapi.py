@@ -4,7 +4,7 @@ import sys
 import jsonschema_rs
 import pytest
 
-from capsserve.service.http_app import ROUTES
+from capsserve.service.http.app import ROUTES
 from tests.service.support import OVERLAP, start_server
 
 TEMPLATE = '{"regions": [{"name": "in", "box": [0, 0, 280, 280]}, {"name": "out", "box": [900, 900, 9, 9]}]}'

@@ -13,7 +13,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
-from capsserve.service.http_app import ROUTES
+from capsserve.service.http.app import ROUTES
 from tests.service.support import (
     SEVEN,
     assert_refused,

@@ -12,7 +12,7 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
 import capsserve
-from capsserve.service.grpc_messages import POOL
+from capsserve.service.grpc.messages import POOL
 from tests.service.support import OVERLAP, SEVEN, as_tensor, in_base64, only_prediction, triton_infer
 from tests.support import encode, require_program
 

@@ -6,7 +6,7 @@ import socket
 
 from capsserve.errors import CapsserveError
 
-from .settings import Settings
+from ..settings import Settings
 
 BACKLOG = 4096
 

@@ -9,10 +9,10 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
-from . import v2
-from .engine import Call, Engine
-from .errors import Refusal, as_refusal, caller_gone
-from .grpc_messages import POOL, message_class, parse_inference, parse_message, serialize_answer
+from ..errors import Refusal, as_refusal, caller_gone
+from ..inference.engine import Call, Engine
+from ..protocol import v2
+from .messages import POOL, message_class, parse_inference, parse_message, serialize_answer
 
 SERVICE = "inference.GRPCInferenceService"
 

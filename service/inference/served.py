@@ -19,12 +19,12 @@ from capsserve.reading.steps import Stepper
 from capsserve.reading.uncertainty import spread
 from capsserve.tensors import Floats, Outputs, fit_batch
 
+from ..errors import Refusal
+from ..monitoring.metrics import ModelMetrics
+from ..settings import MIB, Settings
 from .batcher import Batcher, Lanes
 from .decoding import Upload, prepare_group
-from .errors import Refusal
-from .metrics import ModelMetrics
 from .offload import Offload
-from .settings import MIB, Settings
 
 # Requests of several images may fill only this share of the queue, which keeps room for single ones.
 _BULK_SHARE = 0.75

@@ -9,7 +9,7 @@ from capsserve.errors import UsageError
 from capsserve.model import Model, prepare_picture
 from capsserve.reading.options import ReadOptions
 
-from .settings import Settings
+from ..settings import Settings
 
 
 def load_models(settings: Settings) -> list[Model]:

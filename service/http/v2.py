@@ -9,13 +9,13 @@ from pydantic import BaseModel, Field, StrictInt
 from capsserve.errors import UsageError
 from capsserve.tensors import Floats
 
-from . import v2
+from ..inference.decoding import Upload
+from ..inference.engine import MODEL_VERSION
+from ..inference.served import ServedModel
+from ..protocol import v2
+from ..protocol.parameters import JSON_GROWTH, from_base64, parse_json, validate
+from ..protocol.v2_outputs import OUTPUT_TYPES, Tensor
 from .asgi import Request, Response, json_response
-from .decoding import Upload
-from .engine import MODEL_VERSION
-from .parameters import JSON_GROWTH, from_base64, parse_json, validate
-from .served import ServedModel
-from .v2_outputs import OUTPUT_TYPES, Tensor
 
 _JSON_LENGTH = "inference-header-content-length"
 

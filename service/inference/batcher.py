@@ -19,7 +19,7 @@ import numpy as np
 from capsserve.backends.batches import join
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
-from .metrics import ModelMetrics
+from ..monitoring.metrics import ModelMetrics
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from .settings import MIB
+from ..settings import MIB
 
 T = TypeVar("T")
 

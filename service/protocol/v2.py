@@ -13,10 +13,10 @@ from capsserve.errors import UsageError
 from capsserve.reading.options import ReadOptions
 from capsserve.tensors import Floats
 
-from .decoding import Upload
-from .engine import MODEL_VERSION, Call, Engine
+from ..inference.decoding import Upload
+from ..inference.engine import MODEL_VERSION, Call, Engine
+from ..inference.served import ServedModel, answer_memory
 from .parameters import Parameters, validate
-from .served import ServedModel, answer_memory
 from .v2_outputs import DEFAULT_OUTPUTS, OUTPUT_TYPES, Tensor, output_shapes, tabulate_decisions, tabulate_predictions
 
 SERVER_METADATA = {

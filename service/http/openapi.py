@@ -7,11 +7,11 @@ from pydantic.json_schema import models_json_schema
 
 from capsserve import __version__
 
-from . import v2
-from .engine import MODEL_VERSION
-from .http_v2 import InferenceRequest
-from .parameters import DIGITS_NAMES
+from ..inference.engine import MODEL_VERSION
+from ..protocol import v2
+from ..protocol.parameters import DIGITS_NAMES
 from .uploads import JsonPictures, PredictOptions
+from .v2 import InferenceRequest
 
 _Json = dict[str, Any]
 

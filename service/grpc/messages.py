@@ -16,17 +16,17 @@ from grpc_reflection.v1alpha import reflection_pb2
 from capsserve.errors import UsageError
 from capsserve.tensors import Floats
 
-from . import v2
-from .decoding import Upload
-from .engine import MODEL_VERSION, Call, Engine
-from .v2_outputs import Tensor
+from ..inference.decoding import Upload
+from ..inference.engine import MODEL_VERSION, Call, Engine
+from ..protocol import v2
+from ..protocol.v2_outputs import Tensor
 
 _TYPED_FIELDS = {"INT32": "int_contents", "FP32": "fp32_contents", "BYTES": "bytes_contents"}
 
 
 def _build_pool() -> descriptor_pool.DescriptorPool:
     pool = descriptor_pool.DescriptorPool()
-    compiled = (Path(__file__).with_name("assets") / "inference.binpb").read_bytes()
+    compiled = (Path(__file__).parents[1] / "assets" / "inference.binpb").read_bytes()
     pool.Add(descriptor_pb2.FileDescriptorSet.FromString(compiled).file[0])
     for module in (health_pb2, reflection_pb2):  # Reflection describes every service from this one pool.
         pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)

@@ -9,12 +9,15 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from . import http_v1, http_v2, metrics, openapi
+from ..errors import Refusal, as_refusal
+from ..inference.engine import Engine
+from ..monitoring import metrics
+from . import openapi
+from . import v1 as http_v1
+from . import v2 as http_v2
 from .asgi import Request, Response, json_response
-from .engine import Engine
-from .errors import Refusal, as_refusal
 
-_ASSETS = Path(__file__).with_name("assets")
+_ASSETS = Path(__file__).parents[1] / "assets"
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _REFUSAL_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
 _V2_MODEL_PATH = re.compile(

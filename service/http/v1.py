@@ -9,9 +9,9 @@ from capsserve.errors import UsageError
 from capsserve.prediction import Prediction
 from capsserve.reading.options import ReadOptions
 
+from ..inference.served import ServedModel, answer_memory
+from ..protocol.parameters import validate
 from .asgi import Request, Response, json_response
-from .parameters import validate
-from .served import ServedModel, answer_memory
 from .uploads import Contents, PredictOptions, choose_parser
 
 

@@ -12,12 +12,12 @@ from types import FrameType
 
 import psutil
 
-from . import metrics
-from .engine import Engine
-from .grpc_app import GrpcApp
-from .http_app import build_http_app
-from .logs import Log
-from .settings import Settings
+from ..grpc.app import GrpcApp
+from ..http.app import build_http_app
+from ..inference.engine import Engine
+from ..monitoring import metrics
+from ..monitoring.logs import Log
+from ..settings import Settings
 
 _WATCH_INTERVAL = 0.5
 _LAST_WRITES = 1.0  # Seconds for answers that are on their way out.

@@ -20,9 +20,9 @@ from types import FrameType
 
 from capsserve.errors import CapsserveError
 
-from .logs import log_line, write
+from ..monitoring.logs import log_line, write
+from ..settings import Settings, export_settings, load_settings
 from .ports import listen_for_http, reserve_grpc_port
-from .settings import Settings, export_settings, load_settings
 
 _POLL_INTERVAL = 0.1
 _FAILED_RESTARTS = 3  # In a row, before the server gives up and leaves the matter to what started it.

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 
 from capsserve.images.settings import Limits
 
-from . import metrics
-from .errors import Refusal
+from ..errors import Refusal
+from ..monitoring import metrics
+from ..monitoring.logs import Log
+from ..settings import Settings
 from .loading import load_models
-from .logs import Log
 from .offload import Offload
 from .served import ServedModel
-from .settings import Settings
 
 MODEL_VERSION = "1"
 

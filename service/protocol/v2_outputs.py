@@ -15,7 +15,7 @@ from capsserve.reading.decisions import MAX_DIGITS, NO_DIGIT
 from capsserve.reading.options import ReadOptions
 from capsserve.tensors import Floats, Integers
 
-from .served import TensorAnswer
+from ..inference.served import TensorAnswer
 
 Tensor = NDArray[Any] | list[bytes]
 

@@ -13,7 +13,7 @@ from capsserve.reading.options import Digits, ReadOptions, parse_digits
 from capsserve.reading.template import parse_template
 from capsserve.schema import first_problem
 
-from .decoding import Upload
+from ..inference.decoding import Upload
 
 M = TypeVar("M", bound=BaseModel)
 

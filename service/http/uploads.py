@@ -13,8 +13,8 @@ from python_multipart.multipart import parse_options_header
 from capsserve.errors import UsageError
 from capsserve.images.files import HEADER_BYTES, image_format
 
-from .decoding import Upload
-from .parameters import JSON_GROWTH, Parameters, from_base64, parse_json, validate
+from ..inference.decoding import Upload
+from ..protocol.parameters import JSON_GROWTH, Parameters, from_base64, parse_json, validate
 
 _MAX_OPTION_BYTES = 2**16  # Room for the largest template.
 _MAX_NAME = 255

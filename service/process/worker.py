@@ -8,9 +8,9 @@ from contextlib import suppress
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from .bento import CapsServe
+from ..bento import CapsServe
+from ..settings import Settings
 from .ports import BACKLOG
-from .settings import Settings
 
 # Longer than the 60 s of common load balancers, which would otherwise send requests into closing connections.
 _KEEP_ALIVE = 75

@@ -12,8 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from capsserve.errors import UsageError
 
-from .engine import Call, Engine
-from .errors import Refusal, caller_gone
+from ..errors import Refusal, caller_gone
+from ..inference.engine import Call, Engine
 
 T = TypeVar("T")
 

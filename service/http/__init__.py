@@ -1,0 +1,1 @@
+"""REST: `/v1`, `/v2`, the OpenAPI document and the web page."""
