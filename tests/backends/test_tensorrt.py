@@ -20,7 +20,7 @@ from tests.export.support import assert_close, plain_session, without_gpu
 rtx = pytest.importorskip("tensorrt_rtx")
 driver = pytest.importorskip("cuda.bindings.driver")
 
-from capsserve.backends.tensorrt import backend as tensorrt
+from capsserve.backends.tensorrt import backend as tensorrt  # noqa: E402
 from capsserve.backends.tensorrt import cuda_driver  # noqa: E402
 
 pytestmark = without_gpu
