@@ -22,8 +22,7 @@ from capsserve.evaluation.pairs import make_pairs
 from capsserve.images.planes import Array
 from capsserve.images.prepare import prepare
 from capsserve.images.settings import Preparation
-
-from .camera import EMPTY_KINDS, empty_page, enlarged, photograph
+from tests.harness.camera import EMPTY_KINDS, empty_page, enlarged, photograph
 
 _FASHION = Path("/usr/share/datasets/fashion-mnist")
 _LOOKALIKES = "BDGIJOQSTZabgijloqsyz"

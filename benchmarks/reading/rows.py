@@ -13,8 +13,7 @@ import numpy as np
 import capsserve
 from capsserve import Recognizer
 from capsserve.evaluation.datasets import read_idx_set
-
-from .composing import FRAMES, Glyph, compose, handwriting_glyphs, mnist_glyphs, numbers
+from tests.harness.composing import FRAMES, Glyph, compose, handwriting_glyphs, mnist_glyphs, numbers
 
 
 def accuracy(model: Recognizer, sources: dict[str, list[Glyph]], count: int) -> None:

@@ -22,9 +22,8 @@ from capsserve.export.samples import digit_sheet
 from capsserve.images.prepare import prepare
 from capsserve.model import Model
 from capsserve.tensors import Floats
-
-from . import clients
-from .servers import HOST, Server, free_ports, run_capsserve, run_server
+from tests.harness import clients
+from tests.harness.servers import HOST, Server, free_ports, run_capsserve, run_server
 
 _CONCURRENCIES = (1, 32)  # In this order: after load, BentoML's batcher holds lone requests back.
 _ROUNDS = 3  # The servers take turns, so that a change in the machine's speed falls on all alike.

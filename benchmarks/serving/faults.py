@@ -18,10 +18,9 @@ import uvloop
 
 import capsserve
 from capsserve.export.samples import digit_sheet
-
-from . import clients
-from .clients import Send
-from .servers import HOST, Server, run_capsserve, wait_until
+from tests.harness import clients
+from tests.harness.clients import Send
+from tests.harness.servers import HOST, Server, run_capsserve, wait_until
 
 Verdict = tuple[bool, str]  # Whether the server stood the fault, and what was seen.
 

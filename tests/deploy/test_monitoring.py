@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import yaml
 
-from benchmarks.serving.servers import HOST, free_ports, run_server, wait_until
 from tests.deploy.support import DEPLOY, compose_config
+from tests.harness.servers import HOST, free_ports, run_server, wait_until
 from tests.packaging.support import SEVEN, run
 from tests.service.support import http_client, start_server
 from tests.support import encode, require_program

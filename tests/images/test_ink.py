@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.reading.camera import EMPTY_KINDS, empty_page, enlarged, photograph
 from capsserve.evaluation.pairs import make_pairs
 from capsserve.images.planes import rescale
+from tests.harness.camera import EMPTY_KINDS, empty_page, enlarged, photograph
 from tests.images.pages import blank, codes, number, scanned, write
 from tests.support import encode
 

@@ -5,7 +5,7 @@ import ipaddress
 import json
 import subprocess
 
-from benchmarks.serving.servers import wait_until
+from tests.harness.servers import wait_until
 from tests.support import SAMPLES, require_program
 
 SEVEN = SAMPLES / "seven.png"

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.reading.camera import photograph
-from benchmarks.reading.composing import mnist_glyphs, numbers
 from capsserve import CapsserveError
+from tests.harness.camera import photograph
+from tests.harness.composing import mnist_glyphs, numbers
 from tests.images.pages import blank, codes, number, scanned, turned, write
 from tests.support import SAMPLES, run_cli
 

@@ -12,7 +12,7 @@ import tritonclient.http
 from PIL import Image, ImageOps
 from tritonclient.utils import np_to_triton_dtype
 
-from benchmarks.serving.servers import HOST, run_capsserve, wait_until
+from tests.harness.servers import HOST, run_capsserve, wait_until
 from tests.support import SAMPLES, sample_digits
 
 __all__ = ["start_server", "wait_until"]

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from benchmarks.reading.camera import photograph
+from tests.harness.camera import photograph
 from tests.images.pages import blank, form, print_frame, scanned, turned, write
 
 KINDS = ["boxes", "cells", "rounded", "comb", "line", "dashed"]

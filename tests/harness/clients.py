@@ -19,8 +19,7 @@ from PIL import Image
 
 from capsserve.service.grpc.messages import message_class
 from capsserve.tensors import Floats
-
-from .servers import HOST, Server
+from tests.harness.servers import HOST, Server
 
 _CONTENT_LENGTH = re.compile(rb"\ncontent-length: *(\d+)", re.IGNORECASE)
 

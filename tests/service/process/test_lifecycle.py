@@ -13,9 +13,9 @@ import pytest
 import tritonclient.grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from benchmarks.serving import clients
-from benchmarks.serving.servers import free_ports, run_server
 from capsserve.bundle import PRETRAINED
+from tests.harness import clients
+from tests.harness.servers import free_ports, run_server
 from tests.service.support import (
     SEVEN,
     assert_refused,

@@ -11,8 +11,7 @@ from capsserve.images.decode import Decoded
 from capsserve.images.ink import locate_writing
 from capsserve.images.planes import Array, bounds, rescale
 from capsserve.images.settings import Limits
-
-from .camera import encode, photograph
+from tests.harness.camera import encode, photograph
 
 FRAMES = ("boxes", "cells", "comb", "line")  # Separate boxes, boxes that share walls, ticks on a line, a plain line.
 

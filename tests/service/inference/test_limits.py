@@ -9,7 +9,7 @@ import pytest
 import tritonclient.grpc
 from tritonclient.utils import InferenceServerException
 
-from benchmarks.serving.clients import http_post
+from tests.harness.clients import http_post
 from tests.service.support import (
     SEVEN,
     assert_refused,

@@ -11,8 +11,6 @@ import numpy as np
 import pytest
 import uvicorn
 
-from benchmarks.serving import clients
-from benchmarks.serving.servers import HOST, free_ports
 from capsserve.bundle.graphs import PAD_MULTIPLE
 from capsserve.service.grpc.app import GrpcApp
 from capsserve.service.http.app import build_http_app
@@ -20,6 +18,8 @@ from capsserve.service.inference.batcher import Batcher, Lanes
 from capsserve.service.inference.engine import Engine
 from capsserve.service.monitoring.logs import Log
 from capsserve.service.settings import Settings
+from tests.harness import clients
+from tests.harness.servers import HOST, free_ports
 from tests.service.support import PATIENCE, SEVEN, as_tensor, written
 from tests.support import encode
 
