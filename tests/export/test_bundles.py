@@ -8,10 +8,10 @@ from capsserve.bundle import open_bundle, seal_bundle
 from capsserve.bundle.manifest import Measurement
 from capsserve.export.errors import ExportError
 from capsserve.export.passes import routing
-from capsserve.export.refresh import refresh
 from capsserve.export.targets import graphs as targets
 from tests.export.support import TINY, assert_close, export, random_bundle, without_gpu
 from tests.support import assert_one_line_error, run_cli
+from tools.refresh_graphs import refresh
 
 CNN = {
     "kind": "cnn",

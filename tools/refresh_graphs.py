@@ -1,4 +1,4 @@
-"""`python -m capsserve.export.refresh [MODEL...]`: make CPU graphs again in place, by default of all that ship."""
+"""`python -m tools.refresh_graphs [MODEL...]`: make CPU graphs again in place, by default of all that ship."""
 
 import shutil
 import sys
@@ -6,8 +6,7 @@ import tempfile
 from pathlib import Path
 
 from capsserve.bundle import MANIFEST_FILE, PRETRAINED, WEIGHTS_FILE, Bundle, read_manifest, shipped_names
-
-from .bundles import export_bundle
+from capsserve.export.bundles import export_bundle
 
 
 def refresh(folder: Path) -> Bundle:

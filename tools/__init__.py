@@ -1,0 +1,1 @@
+"""Commands for capsserve's maintainers. They are not installed."""
