@@ -17,8 +17,8 @@ from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 
 from . import s3
+from .compute import Compute
 from .entries import Entry, Row
-from .runners import Compute
 from .scorer import Scorer
 
 Columns = dict[str, Any]

@@ -9,9 +9,9 @@ from capsserve.bundle import MANIFEST_FILE, open_bundle, sha256
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.reading.options import ReadOptions
 
+from .compute import Compute
 from .entries import Entry, Row
 from .ray_cluster import check_address, connected, import_ray
-from .runners import Compute
 from .scorer import MAX_DECODERS
 
 

@@ -2,31 +2,16 @@
 
 from collections.abc import Generator, Iterable
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Protocol
 
 from capsserve.bundle import Bundle
-from capsserve.cpus import usable_cores
 from capsserve.errors import UsageError
 from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 
+from .compute import Compute
 from .entries import Entry, Row
-from .scorer import MAX_DECODERS, Scorer
-
-
-@dataclass(frozen=True)
-class Compute:
-    """The choices that change how fast the rows come, but not what they say."""
-
-    backend: str = "auto"
-    device: str = "auto"
-    threads: int | None = None
-    workers: int | None = None
-
-    @property
-    def decoders(self) -> int:
-        return self.workers or min(self.threads or usable_cores(), MAX_DECODERS)
+from .scorer import Scorer
 
 
 class Runner(Protocol):

@@ -3,8 +3,9 @@ import functools
 import pytest
 
 from capsserve.reading.options import ReadOptions
+from capsserve.scoring.compute import Compute
 from capsserve.scoring.job import Job
-from capsserve.scoring.runners import Compute, LocalRunner
+from capsserve.scoring.runners import LocalRunner
 from tests.scoring.support import Faults
 
 
