@@ -26,11 +26,12 @@ from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 from capsserve.reading.uncertainty import spread
 from capsserve.tensors import Floats, fit_batch
+from tests.harness.occlusion import hidden
 
 Digits = NDArray[np.uint8]  # [N, 28, 28]
 
 MODELS = ["capsnet-mnist", "em-mnist", "vb-mnist", "uncertainty-mnist", "star-mnist"]
-_SIDE, _BORDER = 28, 4  # MNIST's ink lies inside this border.
+_SIDE = 28
 _HIDDEN_SIDES = (0, 6, 10, 14)
 _HIDDEN_SIDE = 10
 _UNCERTAINTY_IMAGES = 2000
@@ -45,15 +46,6 @@ def warped(digits: Digits) -> Digits:
         left, top = (round(moments[axis] / moments["m00"]) + _SIDE // 2 for axis in ("m10", "m01"))
         cut.append(np.pad(image, _SIDE)[top : top + _SIDE, left : left + _SIDE])
     return np.stack(cut)
-
-
-def hidden(digits: Digits, side: int) -> Digits:
-    """A black square of this side over each digit, anywhere inside the border."""
-    corners = np.random.RandomState(0).randint(_BORDER, _SIDE - _BORDER - side + 1, (len(digits), 2))
-    covered = digits.copy()
-    for image, (top, left) in zip(covered, corners, strict=True):
-        image[top : top + side, left : left + side] = 0
-    return covered
 
 
 def speed_and_memory(name: str) -> tuple[float, int]:

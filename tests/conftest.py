@@ -21,7 +21,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_collection_modifyitems(items):
     """Tests that share a server or an install run in one process: those of a file, and all of packaging/."""
     for item in items:
-        folder = item.path.parent.name
+        folder = "-".join(item.path.parent.relative_to(Path(__file__).parent).parts)
         item.add_marker(pytest.mark.xdist_group(folder if folder == "packaging" else f"{folder}-{item.path.stem}"))
 
 

@@ -23,6 +23,14 @@ def run_cli(*arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
 
+def run_benchmark(name, *arguments):
+    """Its standard output."""
+    command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
 def assert_one_line_error(result, code, *words):
     assert result.returncode == code, result.stderr
     assert "Traceback" not in result.stderr

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from benchmarks import routers
 from capsserve.bundle import open_bundle
 from capsserve.drawing.explanation import draw_explanation
 from capsserve.evaluation.datasets import read_idx_set
 from capsserve.model import Model, prepare_picture
 from capsserve.reading.options import ReadOptions
-from tests.support import MNIST_SAMPLE, SAMPLES
+from tests.support import MNIST_SAMPLE, SAMPLES, run_benchmark
 
-every_model = pytest.mark.parametrize("name", routers.MODELS[1:])
+MODELS = ["em-mnist", "vb-mnist", "uncertainty-mnist", "star-mnist"]
+every_model = pytest.mark.parametrize("name", MODELS)
 
 
 def scores(model, digits):
@@ -64,11 +64,10 @@ def test_explain_adds_samples_for_a_capsule_vae():
 
 
 @pytest.mark.slow
-def test_the_comparison_has_a_row_for_each_model(monkeypatch, capsys):
-    monkeypatch.setattr("sys.argv", ["routers", "--data", str(MNIST_SAMPLE), "--count", "100"])
-    routers.main()
-    rows = {line.split()[1]: line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines() if "|" in line}
-    for name in routers.MODELS:
+def test_the_comparison_has_a_row_for_each_model():
+    output = run_benchmark("routers", "--data", MNIST_SAMPLE, "--count", 100)
+    rows = {line.split()[1]: line.split("|")[1:-1] for line in output.splitlines() if "|" in line}
+    for name in ["capsnet-mnist", *MODELS]:
         plain, warped, hidden = (float(cell.strip(" %")) for cell in rows[name][4:7])
         assert plain <= 4
         assert warped < 30

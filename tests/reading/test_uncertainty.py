@@ -4,9 +4,9 @@ import os
 import numpy as np
 import pytest
 
-from benchmarks.routers import hidden
 from capsserve.errors import UsageError
 from capsserve.reading.uncertainty import spread
+from tests.harness.occlusion import hidden
 from tests.support import SAMPLES, run_cli
 
 MODEL, SEVEN = "uncertainty-mnist", SAMPLES / "seven.png"
