@@ -6,7 +6,6 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from unittest import mock
 
 from capsserve.cpus import usable_cores
 from capsserve.errors import CapsserveError, UsageError, needs_extra
@@ -40,13 +39,26 @@ def import_ray(address: str | None) -> None:
 
 
 @contextmanager
+def _without_api_server() -> Iterator[None]:
+    """That process asks the cloud metadata addresses who hosts it, even with the dashboard and usage reports off.
+
+    Scoring does not need it, and it has no switch. The name is private, so pyproject.toml caps Ray's version.
+    """
+    node = import_module("ray._private.node").Node
+    start = node.start_api_server
+    node.start_api_server = lambda *arguments, **options: None
+    try:
+        yield
+    finally:
+        node.start_api_server = start
+
+
+@contextmanager
 def connected(address: str | None) -> Iterator[None]:
     import ray
 
     try:
-        # Ray's API server asks the cloud metadata addresses who hosts it, even with the dashboard and usage reports
-        # off, and has no switch. Scoring does not need that process. If a new Ray renames this, the patch fails.
-        with mock.patch("ray._private.node.Node.start_api_server"):
+        with _without_api_server():
             ray.init(
                 address or "local",
                 num_cpus=None if address else usable_cores(),

@@ -128,6 +128,8 @@ def _prepare(objective: nn.Module, cluster: Cluster) -> Callable[..., Tensor]:
     if cluster.device.type == "cuda":
         # A step is a few milliseconds of small kernels, so it is replayed as a CUDA graph. DDP's hooks cannot be.
         torch.compiler.reset()  # An experiment trains more networks than one function may be recompiled for.
-        torch._dynamo.config.suppress_errors = True  # Without Triton or a C compiler, warn and train uncompiled.
         objective.compile(mode="reduce-overhead" if cluster.size == 1 else "default", dynamic=False)
-    return DistributedDataParallel(objective) if cluster.size > 1 else objective
+    run: Callable[..., Tensor] = DistributedDataParallel(objective) if cluster.size > 1 else objective
+    if cluster.device.type == "cuda":  # Without Triton or a C compiler, warn and train uncompiled.
+        run = torch._dynamo.config.patch(suppress_errors=True)(run.__call__)  # type: ignore[operator]
+    return run
