@@ -10,6 +10,7 @@ class Backend(Protocol):
 
     name: str
     device: str  # Where it really runs: "cpu" or "cuda:N".
+    granularity: int  # It runs groups of this many images, and a smaller group no faster.
 
     def infer(self, batch: Floats) -> Outputs:
         """Run a checked, contiguous [N, C, H, W] batch of any N >= 1."""

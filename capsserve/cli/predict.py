@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import capsserve
+
 from . import flags
 from .terminal import printable
 
@@ -32,26 +34,21 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")] = False,
 ) -> None:
     """Read the digits in pictures."""
-    from capsserve.model import Model, prepare_picture
-    from capsserve.reading.options import ReadOptions, parse_digits
+    from capsserve.images.settings import Limits
+    from capsserve.reading.options import parse_digits
     from capsserve.reading.template import read_template
 
-    regions = read_template(template) if template else None
-    options = ReadOptions(
-        parse_digits(digits), raw, min_confidence, poses, reconstructions, crop, uncertainty, template=regions
-    )
-    loaded = Model(model, backend, device, threads)
-    options.check(loaded.manifest)
-    as_json = as_json or poses or reconstructions or crop or uncertainty
+    mode, regions = parse_digits(digits), read_template(template).model_dump() if template else None
+    extras = {"poses": poses, "reconstructions": reconstructions, "crop": crop, "uncertainty": uncertainty}
+    loaded = capsserve.load(model, backend, device, threads)
+    as_json = as_json or any(extras.values())
     failed = False
     for start in range(0, len(images), _BATCH):
-        prepared = [
-            prepare_picture(
-                sys.stdin.buffer.read(options.limits.max_bytes + 1) if name == "-" else name, loaded.manifest, options
-            )
-            for name in images[start : start + _BATCH]
-        ]
-        for prediction in loaded.read(prepared, options):
+        names = images[start : start + _BATCH]
+        pictures = (sys.stdin.buffer.read(Limits().max_bytes + 1) if name == "-" else name for name in names)
+        for prediction in loaded.predict(
+            pictures, mode, raw=raw, template=regions, min_confidence=min_confidence, **extras
+        ):
             failed |= prediction.error is not None
             if as_json:
                 print(json.dumps(prediction.to_dict()))

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from capsserve.bundle.graphs import PAD_MULTIPLE
 from capsserve.errors import UsageError
 from capsserve.model import Model
 from capsserve.prediction import Prediction
@@ -148,8 +147,6 @@ class ServedModel:
 
 
 def _lanes(model: Model, settings: Settings) -> Lanes:
-    """The tuned CPU graphs pad each thread's share of a batch. Other back ends get one batch of any size at a time."""
-    on_cpu_graphs = (model.backend.name, model.backend.device) == ("onnxruntime", "cpu")
-    if on_cpu_graphs and any(graph.pad for graph in model.manifest.graphs):
-        return Lanes(PAD_MULTIPLE, max(1, min(settings.worker_threads, settings.max_batch // PAD_MULTIPLE)))
-    return Lanes()
+    """A back end that runs whole groups gets one for each thread. Any other gets one batch of any size at a time."""
+    width = model.backend.granularity
+    return Lanes(width, max(1, min(settings.worker_threads, settings.max_batch // width))) if width > 1 else Lanes()

@@ -24,6 +24,7 @@ class OnnxCpuBackend(Sessions):
     def __init__(self, bundle: Bundle, threads: int) -> None:
         super().__init__(bundle)
         self._encoders = encoders(bundle)
+        self.granularity = PAD_MULTIPLE if any(graph.pad for graph in self._encoders) else 1
         self._lanes = min(threads, _MAX_LANES)
         self._lane_threads = threads - self._lanes + 1  # A session's count includes its caller; lanes share the rest.
         self._single = self._session(self._encoders[0], threads)

@@ -61,6 +61,8 @@ class Sessions:
     read at once, so that a bundle replaced on disk cannot mix into a model that is already loaded.
     """
 
+    granularity = 1
+
     def __init__(self, bundle: Bundle) -> None:
         self._graphs = bundle.manifest.graphs
         self._folder = bundle.folder

@@ -17,6 +17,7 @@ _CHUNK = 16
 class TorchBackend:
     name = "torch"
     device = "cpu"
+    granularity = 1
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:
         if threads:  # The setting is the whole process's, so it is left alone unless asked for.
