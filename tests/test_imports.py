@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import ROOT
 
-DOORS = ("training", "export", "service")
+PACKAGES = ("training", "export", "service")
 MAY_IMPORT_TORCH = ("capsserve/nn/", "capsserve/backends/torch", "training/", "export/tracing.py")
 MAY_IMPORT_TORCH += ("export/bench/stock.py", "export/bench/contenders.py")  # What `bench` compares with.
 
@@ -31,16 +31,16 @@ def importers(folder, module):
     return [path.relative_to(ROOT).as_posix() for path in found]
 
 
-@pytest.mark.parametrize("door", DOORS)
-def test_nothing_else_imports_a_door(door):
-    others = [folder for folder in ("capsserve", *DOORS) if folder != door]
-    assert [path for folder in others for path in importers(folder, f"capsserve.{door}")] == []
-    assert importers(door, "capsserve.errors")
+@pytest.mark.parametrize("package", PACKAGES)
+def test_nothing_else_imports_a_package_around_the_core(package):
+    others = [folder for folder in ("capsserve", *PACKAGES) if folder != package]
+    assert [path for folder in others for path in importers(folder, f"capsserve.{package}")] == []
+    assert importers(package, "capsserve.errors")
 
 
 @pytest.mark.parametrize("module", ["torch", "capsserve.nn"])
 def test_torch_stays_where_it_belongs(module):
-    found = [path for folder in ("capsserve", *DOORS) for path in importers(folder, module)]
+    found = [path for folder in ("capsserve", *PACKAGES) for path in importers(folder, module)]
     assert found
     assert [path for path in found if not path.startswith(MAY_IMPORT_TORCH)] == []
 

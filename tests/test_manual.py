@@ -13,7 +13,7 @@ import pytest
 from tests.service.support import start_server
 from tests.support import ROOT, SAMPLES, require_program
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
