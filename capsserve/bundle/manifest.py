@@ -55,6 +55,11 @@ class Manifest(Schema):
         return isinstance(self.architecture, LineArchitecture)
 
     @property
+    def classifies_in_rows(self) -> bool:
+        """Whether the line reader only locates characters for it. Renamed classes are the model's own."""
+        return not self.reads_lines and not (self.line_reader and self.labels == DIGITS)
+
+    @property
     def reads_symbols(self) -> bool:
         """Whether it gives a score and a pose for each class, for an image as a whole."""
         return not isinstance(self.architecture, LineArchitecture | FinderArchitecture)
@@ -80,6 +85,4 @@ class Manifest(Schema):
             raise ValueError(f"digit_counts {list(self.digit_counts)} does not suit {classes} classes")
         if self.reads_lines and self.labels != ALPHABET:
             raise ValueError(f"a line reader's labels are {' '.join(ALPHABET)}")
-        if self.line_reader and self.labels != DIGITS:
-            raise ValueError("only a model of the ten digits can leave its rows to a line_reader")
         return self

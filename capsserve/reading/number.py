@@ -70,7 +70,7 @@ def read_number(picture: PreparedLine, context: Context, length: int | None = No
     if found is None:
         return _prediction(picture, _Answer(confidence=1 - picture.presence), None, [], context)
     signs = SIGNS if options.digits != "row" else ()
-    if manifest.reads_lines or manifest.line_reader:
+    if not manifest.classifies_in_rows:
         transcript = yield from transcribe(found.patch.pixels, found.line, context.window, {*DIGITS, *signs}, length)
         answer = yield from _as_transcribed(found, transcript, context)
     else:

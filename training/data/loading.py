@@ -142,8 +142,6 @@ def _describe(
     digit_counts: Counts,
     preparation: Preparation,
 ) -> Manifest:
-    if recipe.line_reader and labels != DIGITS:
-        raise UsageError("only a model of the ten digits can leave its rows to a line reader: remove line_reader")
     fitted = fit_architecture(architecture, input_size, len(labels))
     with torch.device("meta"):
         parameters = sum(parameter.numel() for parameter in build_network(fitted).parameters())

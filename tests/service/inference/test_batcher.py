@@ -72,9 +72,9 @@ async def busy_service(**settings):
         async with clients.http_client(ports) as http, clients.grpc_client(ports) as grpc:
 
             async def enqueue(send, request):
-                before = len(model._batcher._jobs)
+                before = len(model._batchers["symbols"]._jobs)
                 task = asyncio.create_task(send(request))
-                await until(lambda: len(model._batcher._jobs) > before)
+                await until(lambda: len(model._batchers["symbols"]._jobs) > before)
                 return task
 
             first = asyncio.create_task(http(blanks(1)))
@@ -116,7 +116,7 @@ def test_neither_large_nor_small_requests_starve():
         async with busy_service(max_batch=8) as service:
             large = await service.enqueue(service.http, blanks(40))
             small = [await service.enqueue(service.http, blanks(1)) for _ in range(12)]
-            batcher = service.engine.default_model._batcher
+            batcher = service.engine.default_model._batchers["symbols"]
             batcher._run_batch = spy = Mock(wraps=batcher._run_batch)
             service.gate.opened.set()
             assert all(reply.ok for reply in await asyncio.gather(large, *small))
@@ -169,7 +169,7 @@ def test_work_is_dropped_when_its_caller_has_gone(protocol):
             else:
                 _, writer = await asyncio.open_connection(HOST, service.port)
                 writer.write(PICTURE)
-                await until(lambda: len(service.engine.default_model._batcher._jobs) == 2)
+                await until(lambda: len(service.engine.default_model._batchers["symbols"]._jobs) == 2)
                 writer.close()
             await until(lambda: service.engine.open_calls == 1)
             staying = await service.enqueue(service.http, blanks(3))
@@ -198,7 +198,7 @@ def test_a_full_queue_refuses_at_once_and_keeps_room_for_single_images():
     asyncio.run(scenario())
 
 
-def test_the_pieces_of_a_row_take_places_in_the_queue():
+def test_the_characters_of_a_row_take_places_in_the_queue():
     row = clients.http_post("/v1/predict?digits=row", encode(written("2077" * 3)))
 
     async def scenario():
@@ -207,7 +207,7 @@ def test_the_pieces_of_a_row_take_places_in_the_queue():
             service.gate.opened.set()
             await until(lambda: not service.engine.open_calls)
             assert (await service.http(row)).ok
-            assert service.gate.batches[1] >= 12
+            assert service.gate.batches == [1]  # The line reader has a batcher of its own.
 
     asyncio.run(scenario())
 

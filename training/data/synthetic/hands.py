@@ -7,11 +7,11 @@ from capsserve.images.planes import Array
 from capsserve.reading.alphabet import DIGITS, OTHER
 
 from . import styles
-from .glyphs import Glyph, from_font, from_strokes, from_style, upright
+from .glyphs import Glyph, curve, from_font, from_strokes, from_style, upright
 from .sources import Sources
 
 # How often a writer takes their digits from each source, as strokes for any pen and as the scanned ink itself.
-_PEN_SOURCES = {"mnist": 30, "swiss": 16, "pendigits": 14, "usps": 3, "bhmsds": 2, "styles": 18, "square": 1}
+_PEN_SOURCES = {"mnist": 30, "swiss": 16, "pendigits": 14, "usps": 3, "bhmsds": 2, "styles": 18, "square": 1.5}
 _INK_SOURCES = {"mnist": 17, "swiss": 2, "usps": 1.5, "optdigits": 0.7, "bhmsds": 0.5, "font": 4}
 _UNLIKE_DIGITS = "ACDEFHKMNRUVWY"  # O, I, S, Z and their kind would teach that digits are letters.
 
@@ -33,17 +33,20 @@ class Hand:
         self._samples = random.choice(self._collection.writers) if self._collection else {}
         self._habits: dict[str, Glyph] = {}
         self._constancy = random.choice([0, 0.5, 0.9])
-        self._regional = random.choice([0, 0.2, 0.5]) if self.uses_pen else 0
+        self._regional = random.choice([0, 0.25, 0.55]) if self.uses_pen else 0
+        self.bar_ones = self.uses_pen and random.random() < 0.15  # A 1 is a plain bar, upright whatever the slant.
         self._sway = random.uniform(0.005, 0.05) if self.source != "square" else 0
 
         neat = self.printed or self.source == "square"
         self.slant = 0 if neat else random.gauss(0.1, 0.16) if random.random() < 0.75 else random.uniform(0.25, 0.8)
         self.breadth = math.exp(max(-0.4, random.gauss(0, 0.1 if neat else 0.19)))
+        if not neat and random.random() < 0.07:
+            self.breadth = random.uniform(1.3, 1.8)
         self.unrest = 0 if self.printed else random.uniform(0.3, 1.5)  # Scales how sizes and places vary.
         wavers = not neat and random.random() < (0.1 if self.uses_pen else 0.5)
         self.waver = random.uniform(0.1, 0.25) if wavers else 0  # How the slant varies from digit to digit.
         self.pen = (
-            min(0.17 * self.breadth, math.exp(random.gauss(-2.65, 0.36)))
+            min(0.17 * min(self.breadth, 1.2), math.exp(random.gauss(-2.65, 0.36)))
             if self.uses_pen
             else random.uniform(0.07, 0.13)
         )
@@ -75,6 +78,8 @@ class Hand:
 
     def _digit(self, digit: str) -> Glyph:
         random = self._random
+        if digit == "1" and self.bar_ones:
+            return curve((0, 0), (random.gauss(0, 0.012), 0.5), (0, 1))
         if self._collection and digit in self._samples and random.random() >= self._regional:
             return self._collection.pick(self._samples[digit], self.uses_pen, random)
         if self.source == "square":

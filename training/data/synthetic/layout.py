@@ -27,7 +27,7 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
         text.insert(random.randint(0, len(text)), " ")
     if pitch and random.random() < 0.2:  # A neat 1 is what a wall must be told from.
         text = ["1" if each in DIGITS and random.random() < 0.6 else each for each in text]
-    corrected = random.randint(2, 3) if not hand.printed and length > 3 and random.random() < 0.05 else 0
+    corrected = random.randint(2, 3) if not hand.printed and length > 3 and random.random() < 0.035 else 0
     if corrected:
         text = [*random.choices(DIGITS, k=corrected), " ", *text[corrected:]]
     writing = write_text(hand, text, room, gap, pitch, random)
@@ -86,16 +86,21 @@ def write_text(hand: Hand, text: list[str], room: float, gap: float, pitch: floa
                 down += descent
             elif hand.unrest and character in "68" and random.random() < 0.4:
                 top, down = top - 0.6 * descent, down + 0.6 * descent
-            elif hand.unrest and (character == "1" or not place) and random.random() < 0.2:
-                top, down = top - 0.18 * down, down * 1.25
+            elif hand.unrest and random.random() < 0.15 * (character == "1") + 0.2 * (not place):
+                growth = random.uniform(0.1, 0.5)
+                top, down = top - 0.65 * growth * down, down * (1 + growth)
+            elif hand.unrest and character == "1" and random.random() < 0.12:
+                top, down = top + 0.2 * down, 0.75 * down
             elif character == "0" and zeros < 1:
                 across *= random.uniform(0.9, 1.45)
         elif closing:
             space = random.uniform(0, 0.8) * (random.random() < 0.6)
         turn = random.gauss(0, 0.05 * hand.unrest)
-        if character == "1" and hand.unrest and random.random() < 0.25:
-            turn += random.uniform(0, 0.3)
+        if character == "1" and hand.unrest and random.random() < (0.25 if place else 0.45):
+            turn += random.uniform(0, 0.4)
         lean = turn + random.gauss(0, hand.waver) * (character in DIGITS)
+        if character == "1" and hand.bar_ones and random.random() < 0.7:
+            lean = random.gauss(0, 0.03) - slant * down
         glyph = glyph.moved(across, -lean, 0, turn * across, down, top - turn * 0.3)
         left, _, end, _ = glyph.box
         if pitch:
@@ -113,6 +118,8 @@ def write_text(hand: Hand, text: list[str], room: float, gap: float, pitch: floa
         writing.labels.append(character)
         writing.glyphs.append(glyph)
         right, space = max(right, glyph.box[2]), 0
+    if len(writing.labels) > 1 and writing.labels[-1] in "/:":  # The room ran out after a separator.
+        del writing.labels[-1], writing.glyphs[-1]
     if hand.uses_pen and writing.labels and writing.labels[-1] in "025" and random.random() < 0.08:
         x, y = _exit_point(writing.glyphs[-1], writing.labels[-1])
         reach = random.uniform(0.2, 0.7)

@@ -52,7 +52,7 @@ class LineSampler:
 
     def _line(self, width: int, turned: bool, random: Random) -> tuple[Array, list[str], Array]:
         while True:
-            zoom = math.exp(random.gauss(0, 0.1))
+            zoom = math.exp(random.gauss(0.02, 0.11))
             room = 1.1 * (width - 16) / (DIGIT_HEIGHT * STRETCH * zoom) - 0.3
             scene = line_scene(self._sources, room * random.uniform(0.3 if width == _WIDTHS[0] else 0.85, 1), random)
             field = scene.field
@@ -64,6 +64,10 @@ class LineSampler:
                 height=field.height / zoom,
                 angle=field.angle + random.gauss(0, 0.08) / max(1.2, field.length / field.height) + math.pi * turned,
             )
+            if scene.lines and scene.lines[0].labels[-1] in "-=" and not turned and random.random() < 0.5:
+                # The finder often stops short of a closing stroke's end, and the cut goes through it.
+                lost = random.random() * float(np.ptp(scene.lines[0].outlines[-1][:, 0]))
+                found = replace(found, x=found.x - lost / 2, length=max(0, found.length - lost))
             image, to_picture = cut_line(scene.pixels, found)
             labels, outlines = (scene.lines[0].labels, scene.lines[0].outlines) if scene.lines else ([], [])
             to_line = cv2.invertAffineTransform(to_picture)
@@ -71,6 +75,7 @@ class LineSampler:
             boxes = np.array([(*each.min(axis=0), *each.max(axis=0)) for each in placed]).reshape(-1, 4)[
                 :, [0, 2, 1, 3]
             ]
+            boxes[:, 1] = np.minimum(boxes[:, 1], image.shape[1])
             if boxes[:, 1].max(initial=0) <= width and len(labels) <= width // 6:
                 return image[:, :width], labels, boxes
 

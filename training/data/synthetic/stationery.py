@@ -76,10 +76,11 @@ def print_labels(canvas: Canvas, sources: Sources, writing: Writing, page: Exten
 
 def sprinkle(canvas: Canvas, page: Extent, random: Random) -> None:
     """Dust, far smaller than a written point unless it is far from the line."""
-    for _ in range(random.choice([1, 2, 4, 12])):
+    for _ in range(random.choice([1, 2, 4, 12, 40]) if page[3] - page[1] > 3 else random.choice([1, 2, 4])):
         x, y = random.uniform(page[0], page[2]), random.uniform(page[1], page[3])
         size = random.uniform(0.01, 0.04 if 0.2 < y < 1.3 else 0.14)
-        canvas.rule([(x, y, x + random.gauss(0, size), y + random.gauss(0, size))], size, random.uniform(0.3, 1))
+        reach = size * random.choice([0, 1])
+        canvas.rule([(x, y, x + random.gauss(0, reach), y + random.gauss(0, reach))], size, random.uniform(0.3, 1))
 
 
 def _cells(canvas: Canvas, pitch: float, extent: Extent, pen: float, random: Random) -> None:

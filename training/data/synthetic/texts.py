@@ -12,6 +12,8 @@ def number_text(length: int, random: Random) -> list[str]:
         text = _digits(length, random)
         if random.random() < 0.08:
             text = text[: max(1, length - 1)] + "."
+        elif length > 1 and random.random() < 0.04:
+            return [*text[:-1], OTHER]
     elif kind < 0.8:
         text = _amount(length, random)
     elif kind < 0.9:

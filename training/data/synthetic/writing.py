@@ -6,6 +6,8 @@ from capsserve.reading.alphabet import DIGITS
 
 from .glyphs import Glyph
 
+_LOWEST = 0.4  # A line of flat marks is given this height.
+
 
 @dataclass
 class Writing:
@@ -25,11 +27,13 @@ class Writing:
         tall = [glyph.box for glyph, label in zip(self.glyphs, self.labels, strict=True) if label not in ".,-:=+"]
         tops, bottoms = (sorted(box[side] for box in tall or [(0, 0, 0, 1)]) for side in (1, 3))
         reach = 0 if self.glyphs[0].ink is not None else self.pen / 2
+        top, bottom = (tops[0] + tops[(len(tops) - 1) // 2]) / 2, (bottoms[-1] + bottoms[len(bottoms) // 2]) / 2
+        spare = max(0, _LOWEST - (bottom - top)) / 2
         return (
             min(glyph.box[0] for glyph in self.glyphs) - reach,
-            (tops[0] + tops[(len(tops) - 1) // 2]) / 2 - reach,
+            top - spare - reach,
             max(glyph.box[2] for glyph in self.glyphs) + reach,
-            (bottoms[-1] + bottoms[len(bottoms) // 2]) / 2 + reach,
+            bottom + spare + reach,
         )
 
     @property
