@@ -26,7 +26,8 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
     if pitch and random.random() < 0.15:
         text.insert(random.randint(0, len(text)), " ")
     if pitch and random.random() < 0.2:  # A neat 1 is what a wall must be told from.
-        text = ["1" if each in DIGITS and random.random() < 0.6 else each for each in text]
+        share, hand.bar_ones = random.choice([0.5, 1]), hand.uses_pen and random.random() < 0.7
+        text = ["1" if each in DIGITS and random.random() < share else each for each in text]
     corrected = random.randint(2, 3) if not hand.printed and length > 3 and random.random() < 0.035 else 0
     if corrected:
         text = [*random.choices(DIGITS, k=corrected), " ", *text[corrected:]]

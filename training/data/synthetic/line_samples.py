@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import torch
 
-from capsserve.images.lines import cut_line
+from capsserve.images.lines import Line, cut_line
 from capsserve.images.planes import Array
 from capsserve.images.settings import DIGIT_HEIGHT, LINE_HEIGHT, STRETCH
 from capsserve.reading.alphabet import ALPHABET
@@ -20,7 +20,7 @@ from .sources import Sources
 # A batch holds lines of one of these widths, and as many as make up its pixels, so that little of it is padding.
 _WIDTHS = (64, 96, 128, 128, 160, 192, 256)
 _USUAL_WIDTH = 128
-_EMPTY, _UPSIDE_DOWN = 0.035, 0.04
+_EMPTY, _UPSIDE_DOWN = 0.05, 0.04
 
 
 class LineSampler:
@@ -68,6 +68,8 @@ class LineSampler:
                 # The finder often stops short of a closing stroke's end, and the cut goes through it.
                 lost = random.random() * float(np.ptp(scene.lines[0].outlines[-1][:, 0]))
                 found = replace(found, x=found.x - lost / 2, length=max(0, found.length - lost))
+            if not scene.lines and random.random() < 0.5:
+                found = _false_alarm(scene, random)
             image, to_picture = cut_line(scene.pixels, found)
             labels, outlines = (scene.lines[0].labels, scene.lines[0].outlines) if scene.lines else ([], [])
             to_line = cv2.invertAffineTransform(to_picture)
@@ -80,9 +82,19 @@ class LineSampler:
                 return image[:, :width], labels, boxes
 
 
+def _false_alarm(scene: Scene, random: Random) -> Line:
+    """A part of an empty form that the finder took for writing, such as a corner or a tick of a comb."""
+    contrast = np.abs(scene.pixels - np.median(scene.pixels))
+    y, x = random.choice(np.argwhere(contrast >= 0.6 * contrast.max()).tolist())
+    height = scene.field.height * random.uniform(0.3, 1)
+    length = height * random.choice([0.3, 0.3, 1, 3])
+    return replace(scene.field, x=x, y=y - height * random.uniform(0, 0.5), length=length, height=height)
+
+
 def line_scene(sources: Sources, room: float, random: Random) -> Scene:
     """A line with little paper around it, as fine or as coarse as real pictures are."""
-    writing = choose_writing(sources, room, random)
+    empty = random.random() < _EMPTY
+    writing = choose_writing(sources, room, random, boxed=0.4 if empty else 0.16)
     left, top, right, bottom = writing.extent
     length = (right - left) / (bottom - top)
     scale = random.uniform(20, 32) if random.random() < 0.85 else random.uniform(12, 20)
@@ -93,4 +105,4 @@ def line_scene(sources: Sources, room: float, random: Random) -> Scene:
     under = max(under, 0.15 * ("," in writing.labels))
     size = max(4, round(scale * (before + length + after))), round(scale * (over + 1 + under))
     centre = scale * (before + length / 2), scale * (over + 0.5)
-    return compose(sources, writing, Framing(size, centre, scale, angle), random, empty=random.random() < _EMPTY)
+    return compose(sources, writing, Framing(size, centre, scale, angle), random, empty)

@@ -22,6 +22,8 @@ def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -
     above = top - (random.uniform(0.08, 0.6) if random.random() < 0.85 else random.uniform(-0.08, 0.08))
     below = bottom + (random.uniform(0.05, 0.55) if random.random() < 0.7 else random.uniform(-0.18, 0.05))
     if writing.pitch:
+        if random.random() < 0.25:  # Boxes that the digits fill.
+            above, below = top - random.uniform(0.05, 0.18), bottom + random.uniform(0.05, 0.18)
         _cells(canvas, writing.pitch, (left, above, right, below), pen, random)
         return
     before, after = left - _clearance(random), right + _clearance(random)
