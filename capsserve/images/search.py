@@ -21,6 +21,8 @@ _FINER = 3  # Brings writing of 1.2% of the picture's side up to a size that the
 _SMALL, _CLOSE_UP = 11, 20  # Digits lower than the first are looked at again at the height of the second.
 _MOST_ENLARGED = 2.5
 _SURE = 0.5
+_LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on an empty answer.
+_LOWEST_DIGIT = 5  # Nor is writing of fewer pixels than this.
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ def search(decoded: Decoded, finder: Finder) -> Search:
             return Search(None, max(close_up.presence, chosen.presence / 2))
         look, (chosen, near_rival) = close_up, _choose(close_up.candidates)
         line, rival = chosen.line, max(rival, near_rival)
+    if chosen.presence < _LIKELY or line.height < _LOWEST_DIGIT:
+        return Search(None, chosen.presence)
     patch = views.patch(_around(line, 1.2), 2 * DIGIT_HEIGHT / line.height, exactly=False)
     return Search(Found(patch, patch.inward(line), look.ink, chosen.presence, rival), chosen.presence)
 

@@ -33,6 +33,16 @@ class Columns:
         turned = self.poses[:, GEOMETRY_SIZE - 1].clip(1e-4, 1 - 1e-4)
         return 1 / (1 + math.exp(-float(written @ np.log(turned / (1 - turned)) / written.sum())))
 
+    def overlap(self, one: int, other: int) -> float:
+        """The share of their joint width that the characters at two columns have in common."""
+        (left, right), (other_left, other_right) = (
+            (self.poses[column, :2] * LINE_HEIGHT + column * COLUMN_WIDTH).tolist() for column in (one, other)
+        )
+        return float(
+            (min(right, other_right) - max(left, other_left))
+            / max(max(right, other_right) - min(left, other_left), 1e-3)
+        )
+
     def corners(self, column: int) -> Array:
         """Of the character at this column, in the patch: [4, 2], the top two first."""
         left, right, top, bottom = (self.poses[column, :4] * LINE_HEIGHT).tolist()

@@ -33,6 +33,7 @@ from .symbols import is_symbol, symbol_images
 from .transcript import Character, Transcript, transcribe
 
 _LONGEST_LINE = 2 * MAX_ROW_DIGITS  # In digit heights: wide boxes for that many digits.
+_CLEARLY_WRITING = 0.65  # The finder gives real writing at least this chance, even a lone thin 1.
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,9 @@ def prepare_line(decoded: Decoded, finder: Finder, source: str | None) -> Prepar
 def read_number(picture: PreparedLine, context: Context, length: int | None = None) -> Steps[Prediction]:
     """With `length`, the number of digits that is expected."""
     found, manifest, options = picture.found, context.manifest, context.options
+    empty = _Answer(confidence=1 - picture.presence)
     if found is None:
-        return _prediction(picture, _Answer(confidence=1 - picture.presence), None, [], context)
+        return _prediction(picture, empty, None, [], context)
     signs = SIGNS if options.digits != "row" else ()
     if not manifest.classifies_in_rows:
         transcript = yield from transcribe(found.patch.pixels, found.line, context.window, {*DIGITS, *signs}, length)
@@ -76,13 +78,15 @@ def read_number(picture: PreparedLine, context: Context, length: int | None = No
     else:
         transcript = yield from transcribe(found.patch.pixels, found.line, context.window, ALPHABET, length)
         answer = yield from _as_classified(found, transcript, signs, context)
+    if found.presence < _CLEARLY_WRITING and found.presence * answer.confidence < 1 - found.presence:
+        return _prediction(picture, empty, None, [], context)  # That nothing is written is the likelier answer.
     if len(answer.characters) > MAX_ROW_DIGITS:
         return Prediction(picture.source, error=too_many_digits().about(picture.source))
 
     warnings = []
     # Writing that the finder saw and the reader did not is no sure blank.
     seen = bool(answer.text or answer.left_out)
-    confidence = answer.confidence * (min(1, 2 * found.presence) if seen else 1 - found.presence)
+    confidence = answer.confidence * (min(1, found.presence / _CLEARLY_WRITING) if seen else 1 - found.presence)
     if found.rival > 0.5:
         warnings.append(SEVERAL_LINES)
     if marks := [each.column for each in answer.left_out if each.label != alphabet.CROSSED_OUT]:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from .columns import Columns, read_columns
 from .ctc import Spelling, Text, spellings, without
 from .steps import Steps, together
 
-_SETTLED = 0.98  # A first reading that is less sure than this gets further ones.
-# Those see the line with its height and its middle changed by these shares of its height.
-_OTHER_CUTS = ((0.88, 0.02), (1.14, -0.02))
+_SETTLED = 0.65  # A line whose digits are less sure than this is cut out in other ways, and read again.
+_OTHER_CUTS = ((1.2, 0.0), (1.08, -0.05))  # Factors on the line's height, and shifts of its middle in heights.
+_SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
+_UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
 _LONGEST_REREAD = 24  # In digit heights. It bounds the time that a picture can take.
 _OTHER_LENGTH = 1e-3  # The weight of a text that is not of the expected length.
 
@@ -51,12 +53,12 @@ def transcribe(patch: Array, line: Line, width: int, wanted: Collection[str], le
         upright = min(upright, 0.9)
 
     unwanted = [index for index, label in enumerate(ALPHABET) if label not in wanted]
-    cuts = [(first, spellings(without(first.chances, unwanted)))]
-    if short and max(each.chance for each in cuts[0][1].values()) < _SETTLED:
+    cuts = [(first, _spell(first, unwanted))]
+    if short and _digits_chance(cuts[0][1]) < _SETTLED:
         line = first.line
         lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in _OTHER_CUTS]
         others = yield from together([read_columns(patch, each, width) for each in lines])
-        cuts += [(columns, spellings(without(columns.chances, unwanted))) for columns in others]
+        cuts += [(columns, _spell(columns, unwanted)) for columns in others]
 
     chances = _pooled([texts for _, texts in cuts], length)
     text = max(chances, key=chances.__getitem__)
@@ -69,19 +71,62 @@ def transcribe(patch: Array, line: Line, width: int, wanted: Collection[str], le
     return Transcript(columns, kept, _left_out(columns, unwanted, kept), confidence, same_count, turned)
 
 
+def _spell(columns: Columns, unwanted: list[int]) -> dict[Text, Spelling]:
+    """CTC takes the columns for independent, so it may spell both readings of an ambiguous character. They share it."""
+    texts: dict[Text, Spelling] = {}
+    for text, spelling in spellings(without(columns.chances, unwanted)).items():
+        places = spelling.columns
+        twins = (
+            index
+            for index, (one, other) in enumerate(pairwise(places))
+            if other - one <= 2 and columns.overlap(one, other) > _SAME_PLACE
+        )
+        options = [(text, spelling)]
+        if (twin := next(twins, None)) is not None:
+            weights = [float(columns.chances[places[index], text[index]]) for index in (twin, twin + 1)]
+            options = [
+                (
+                    text[:dropped] + text[dropped + 1 :],
+                    Spelling(spelling.chance * weight / sum(weights), places[:dropped] + places[dropped + 1 :]),
+                )
+                for dropped, weight in zip((twin + 1, twin), weights, strict=True)
+            ]
+        for option, share in options:
+            earlier = texts.get(option, Spelling(0, share.columns))
+            texts[option] = Spelling(earlier.chance + share.chance, earlier.columns)
+    return texts
+
+
 def _pooled(readings: Sequence[dict[Text, Spelling]], length: int | None) -> dict[Text, float]:
-    chances: dict[Text, float] = defaultdict(float)
-    for texts in readings:
-        for text, spelling in texts.items():
-            chances[text] += spelling.chance / len(readings)
-    if length is None:
-        return chances
-    weighted = {
-        text: chance * (1 if sum(ALPHABET[label] in DIGITS for label in text) == length else _OTHER_LENGTH)
-        for text, chance in chances.items()
+    """The geometric mean of the readings, so that a text has to suit every cut. Their total chance is kept."""
+    unseen = Spelling(_UNSEEN * min(_total(texts) for texts in readings), ())
+    weights = {
+        text: math.prod(each.get(text, unseen).chance for each in readings) ** (1 / len(readings))
+        for texts in readings
+        for text in texts
     }
-    scale = sum(chances.values()) / max(sum(weighted.values()), 1e-300)
-    return {text: chance * scale for text, chance in weighted.items()}
+    if length is not None:
+        weights = {
+            text: weight * (1 if len(_digits(text)) == length else _OTHER_LENGTH) for text, weight in weights.items()
+        }
+    scale = sum(map(_total, readings)) / len(readings) / max(sum(weights.values()), 1e-300)
+    return {text: weight * scale for text, weight in weights.items()}
+
+
+def _total(texts: dict[Text, Spelling]) -> float:
+    return sum(spelling.chance for spelling in texts.values())
+
+
+def _digits(text: Text) -> Text:
+    return tuple(label for label in text if ALPHABET[label] in DIGITS)
+
+
+def _digits_chance(texts: dict[Text, Spelling]) -> float:
+    """That of the likeliest digits, whatever signs stand among them."""
+    chances: dict[Text, float] = defaultdict(float)
+    for text, spelling in texts.items():
+        chances[_digits(text)] += spelling.chance
+    return max(chances.values())
 
 
 def _character(columns: Columns, label: int, column: int, least: float) -> Character:
