@@ -6,20 +6,19 @@ from pathlib import Path
 
 from capsserve.atomic import staged_folder
 from capsserve.backends.devices import Gpu, find_gpu
-from capsserve.backends.reference import write_reference
+from capsserve.backends.self_check import write_reference
 from capsserve.backends.tensorrt.builder import RTX, TENSORRT, Library
 from capsserve.backends.tensorrt.store import EngineStore
 from capsserve.bundle import WEIGHTS_FILE, Bundle, seal_bundle
-from capsserve.errors import BackendError
+from capsserve.errors import BackendError, ExportError
 from capsserve.tensors import slice_outputs
 
-from .errors import ExportError
 from .parity import Parity
 from .passes.editing import serialise
 from .samples import calibration_sample, reference_size
 from .settings import ExportSettings
 from .targets.edge import write_edge_kit
-from .targets.graphs import Written, cpu_encoders, plain_graph, standalone_encoder
+from .targets.graphs import ExportedGraph, cpu_encoders, plain_graph, standalone_encoder
 from .targets.triton import complete_repository, version_folder
 from .tracing import Reference
 
@@ -84,7 +83,7 @@ def _write_graphs(source: Bundle, folder: Path, settings: ExportSettings, report
     return seal_bundle(folder, source.manifest.model_copy(update={"graphs": tuple(kept)}))
 
 
-def _trace(source: Bundle, reference: Reference, settings: ExportSettings, report: Report) -> list[Written]:
+def _trace(source: Bundle, reference: Reference, settings: ExportSettings, report: Report) -> list[ExportedGraph]:
     calibration = calibration_sample(source.manifest, settings.calibration)
     report(f"tracing {source.manifest.name}")
     encoder = reference.trace_encoder()

@@ -9,16 +9,16 @@ import numpy as np
 from capsserve.backends.base import one_line
 from capsserve.backends.batches import join, split
 from capsserve.backends.onnx.sessions import open_session, run_encoder, session_options
-from capsserve.backends.reference import TOLERANCES, differences, first_mismatch, mismatch
+from capsserve.backends.self_check import TOLERANCES, differences, first_mismatch, mismatch
 from capsserve.bundle import Bundle
 from capsserve.bundle.graphs import Graph, Precision
+from capsserve.errors import ExportError
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
-from .errors import ExportError
 from .passes.editing import serialise
 from .passes.half import emulate_half
 from .samples import check_sample, reference_size, to_floats
-from .targets.graphs import Written
+from .targets.graphs import ExportedGraph
 from .tracing import Reference
 
 _BATCH_SIZES = (1, 2, 8)
@@ -30,7 +30,10 @@ _FORBIDDEN = {"Loop", "Scan", "If", "Einsum"}
 
 
 class Parity:
-    """`pixels` are the images that graphs are checked on, and `expected` PyTorch's outputs for them."""
+    """Checks graphs against PyTorch.
+
+    `pixels` are the images that graphs are checked on, and `expected` PyTorch's outputs for them.
+    """
 
     def __init__(self, bundle: Bundle, reference: Reference, precision: Precision) -> None:
         self._reference = reference
@@ -43,7 +46,7 @@ class Parity:
         if not _is_finite(self.expected):
             raise ExportError(f"{bundle.manifest.name} gives NaN or infinity in PyTorch: its training has diverged")
 
-    def check(self, written: Written) -> str:
+    def check(self, written: ExportedGraph) -> str:
         """What was found, in a line."""
         graph, model = written.graph, written.model
         if forbidden := _FORBIDDEN.intersection(node.op_type for node in model.graph.node):
@@ -71,8 +74,12 @@ class Parity:
         if not problem and not _is_finite(infer(np.ones_like(self._images[:1]))):
             problem = "a saturated image gives NaN or infinity"
         if problem:
-            mend = {"fp32": "", "fp16": "; use fp32", "int8": "; use fp16, or --calibration with more varied pictures"}
-            raise ExportError(f"{graph.file} is refused: {problem}{mend[graph.precision]}")
+            remedy = {
+                "fp32": "",
+                "fp16": "; use fp32",
+                "int8": "; use fp16, or --calibration with varied pictures",
+            }
+            raise ExportError(f"{graph.file} is refused: {problem}{remedy[graph.precision]}")
         return f"within {gaps.max():.1g} of PyTorch on {len(gaps)} images; answers changed: {changed}"
 
     def _other(self, session: Any, graph: Graph) -> str:

@@ -1,7 +1,6 @@
 """Real images to calibrate an export on and to check it with."""
 
 from contextlib import suppress
-from importlib.resources import files
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -11,8 +10,9 @@ from numpy.typing import NDArray
 
 from capsserve.bundle.manifest import Manifest
 from capsserve.errors import UsageError
+from capsserve.evaluation.mnist_sample import digit_sheet
+from capsserve.images.crops import Line, cut_line
 from capsserve.images.decode import Decoded
-from capsserve.images.lines import Line, cut_line
 from capsserve.images.notices import PictureError
 from capsserve.images.prepare import prepare
 from capsserve.images.search import glance, search
@@ -34,12 +34,6 @@ def reference_size(manifest: Manifest) -> int:
     return 16 if manifest.reads_symbols else 4
 
 
-def digit_sheet() -> Pixels:
-    """The first 512 MNIST training digits, [512, 28, 28]; see assets/NOTICE."""
-    content = np.frombuffer((files(__package__) / "assets" / "mnist-sample.png").read_bytes(), np.uint8)
-    return np.asarray(cv2.imdecode(content, cv2.IMREAD_GRAYSCALE), np.uint8).reshape(-1, 28, 28)
-
-
 def calibration_sample(manifest: Manifest, folder: Path | None) -> Floats:
     if folder is None:
         return to_floats(_arrange(digit_sheet()[:_CALIBRATION_DIGITS], manifest)[0])
@@ -56,7 +50,7 @@ def check_sample(manifest: Manifest, size: int) -> tuple[Pixels, list[int]]:
 def model_inputs(path: Path, manifest: Manifest) -> Floats:
     """What the model is shown of a picture: no images if it is unreadable or holds nothing to show."""
     if manifest.reads_symbols:
-        return prepare(path, manifest.input_size, manifest.preparation).inputs
+        return prepare(path, manifest.input_size, manifest.preparation, find_writing).inputs
     with suppress(PictureError):
         decoded = Decoded(path, Limits())
         if not manifest.reads_lines:

@@ -16,12 +16,12 @@ from torch.export import ExportedProgram
 
 from capsserve.backends.torch.cpu import TorchBackend
 from capsserve.bundle import Bundle
+from capsserve.errors import ExportError
 from capsserve.nn.layers import ClassCapsules, PrimaryCapsules
 from capsserve.nn.networks import CapsNet, Network
 from capsserve.nn.routing.dynamic import DynamicRouter
 from capsserve.nn.squash import EPSILON
 
-from .errors import ExportError
 from .passes.routing import ROUTING_DOMAIN, ROUTING_NODE
 from .passes.weights import link_weights
 
@@ -127,7 +127,10 @@ def _export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) ->
 
 
 def _widest(program: ExportedProgram) -> int:
-    """Only the sizes that depend on the batch are symbolic."""
+    """The most values that one operator puts out for one image.
+
+    Only the sizes that depend on the batch are symbolic.
+    """
     values = (node.meta.get("val") for node in program.graph.nodes)
     sizes = (value.numel() for value in values if isinstance(value, Tensor))
     return max(int(size) for size in sizes if isinstance(size, torch.SymInt)) // EXAMPLE_BATCH

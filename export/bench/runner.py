@@ -1,4 +1,4 @@
-"""`capsserve bench`: time the back ends and their yardsticks in turns, so that a busy moment slows them all alike."""
+"""`capsserve bench`: time the back ends and their baselines in turns, so that a busy moment slows them all alike."""
 
 import math
 import multiprocessing
@@ -15,7 +15,7 @@ from capsserve.backends import BACKENDS, check_arguments
 from capsserve.backends.base import one_line
 from capsserve.backends.devices import find_gpu
 from capsserve.backends.onnx.sessions import encoders
-from capsserve.backends.reference import mismatch
+from capsserve.backends.self_check import mismatch
 from capsserve.backends.tensorrt.builder import RTX, TENSORRT, is_installed
 from capsserve.bundle import Bundle
 from capsserve.bundle.graphs import Precision, Target
@@ -24,13 +24,13 @@ from capsserve.cpus import processor_name, usable_cores
 from capsserve.errors import BackendError, needs_extra
 
 from ..settings import ExportSettings
-from .contenders import EAGER, STOCK, Contender, peak_memory
+from .candidates import EAGER, STOCK, Candidate, peak_memory
 
 _TURNS = 5
 
 
 @dataclass(frozen=True)
-class Row:
+class Timing:
     model: str
     backend: str
     device: str
@@ -45,7 +45,7 @@ class Row:
 
 
 class Bench:
-    """`failures` gathers the back ends that differed from PyTorch, or did not run."""
+    """One benchmark. `failures` gathers the back ends that differed from PyTorch, or did not run."""
 
     def __init__(
         self,
@@ -71,21 +71,21 @@ class Bench:
         self._sizes = sorted(set(sizes)) or [1, 8, 64 if self._device == "cpu" else 1024]
         self.failures: list[str] = []
 
-    def measure(self, bundle: Bundle) -> list[Row]:
+    def measure(self, bundle: Bundle) -> list[Timing]:
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="capsserve-bench-")))
             spawn = multiprocessing.get_context("spawn")
-            workers: dict[Contender, Executor] = {
-                contender: stack.enter_context(ProcessPoolExecutor(1, spawn))
-                for contender in self._contenders(bundle, scratch)
+            workers: dict[Candidate, Executor] = {
+                candidate: stack.enter_context(ProcessPoolExecutor(1, spawn))
+                for candidate in self._candidates(bundle, scratch)
             }
             return [row for size in self._sizes for row in self._race(bundle.manifest.name, workers, size)]
 
-    def _contenders(self, bundle: Bundle, scratch: Path) -> list[Contender]:
+    def _candidates(self, bundle: Bundle, scratch: Path) -> list[Candidate]:
         on_cpu = self._device == "cpu"
         graph = encoders(bundle)[0]
         precision = self._precision or ("fp16" if graph.target == "cpu" and not on_cpu else graph.precision)
-        # The yardsticks have no int8, and a CPU gains nothing from float16.
+        # The baselines have no int8, and a CPU gains nothing from float16.
         plain: Precision = "fp32" if on_cpu or precision == "fp32" else "fp16"
         found = []
         with self._skipping(f"{STOCK} and {EAGER}", ours=False):
@@ -94,16 +94,16 @@ class Bench:
             self._report(f"{bundle.manifest.name}: writing the {STOCK}")
             export_stock(bundle, scratch / "stock.onnx", half=plain == "fp16")
             for name in (STOCK, EAGER):
-                found.append(Contender(name, bundle.folder, self._device, plain, self._threads, scratch / "stock.onnx"))
+                found.append(Candidate(name, bundle.folder, self._device, plain, self._threads, scratch / "stock.onnx"))
         for name in self._back_ends():
             with self._skipping(name, ours=True):
                 folder = self._exported(bundle, name, precision, scratch)
                 runs = plain if name == "torch" else precision
-                found.append(Contender(name, folder, self._device, runs, self._threads))
+                found.append(Candidate(name, folder, self._device, runs, self._threads))
         return found
 
     def _back_ends(self) -> list[str]:
-        """On a CPU the torch back end is PyTorch eager, which has its row already."""
+        """The back ends to time. On a CPU the torch back end is PyTorch eager, which has its row already."""
         if self._backend != "auto":
             return [self._backend]
         optional = {"tensorrt": is_installed(TENSORRT) or is_installed(RTX), "torch": is_installed("torch")}
@@ -123,33 +123,33 @@ class Bench:
             export_bundle(bundle, scratch / target, ExportSettings(target, precision), self._report)
         return scratch / target
 
-    def _race(self, model: str, workers: dict[Contender, Executor], size: int) -> Iterator[Row]:
+    def _race(self, model: str, workers: dict[Candidate, Executor], size: int) -> Iterator[Timing]:
         self._report(f"{model}: batch {size}")
         gaps = {}
-        for contender, worker in workers.items():
-            with self._skipping(f"{contender.name} at batch {size}", ours=contender.name in BACKENDS):
-                gaps[contender] = worker.submit(contender.compare, size).result()
-        runs: dict[Contender, list[float]] = {contender: [] for contender in gaps}
+        for candidate, worker in workers.items():
+            with self._skipping(f"{candidate.name} at batch {size}", ours=candidate.name in BACKENDS):
+                gaps[candidate] = worker.submit(candidate.compare, size).result()
+        runs: dict[Candidate, list[float]] = {candidate: [] for candidate in gaps}
         for _ in range(_TURNS):
-            for contender, durations in runs.items():
-                durations += workers[contender].submit(contender.time, size, self._seconds / _TURNS).result()
+            for candidate, durations in runs.items():
+                durations += workers[candidate].submit(candidate.time, size, self._seconds / _TURNS).result()
         stock = next((float(np.median(runs[each])) for each in runs if each.name == STOCK), None)
-        for contender, durations in runs.items():
-            if contender.name in BACKENDS and (problem := mismatch(gaps[contender], contender.precision)):
-                self.failures.append(f"{model} on {contender.name} at batch {size}: {problem}")
+        for candidate, durations in runs.items():
+            if candidate.name in BACKENDS and (problem := mismatch(gaps[candidate], candidate.precision)):
+                self.failures.append(f"{model} on {candidate.name} at batch {size}: {problem}")
             p50, p99 = np.percentile(durations, [50, 99]).tolist()
-            largest = float(gaps[contender].max())
-            yield Row(
+            largest = float(gaps[candidate].max())
+            yield Timing(
                 model=model,
-                backend=contender.name,
+                backend=candidate.name,
                 device=self._device,
-                precision=contender.precision,
+                precision=candidate.precision,
                 batch=size,
                 images_per_second=size / p50,
                 speedup=stock and stock / p50,
                 p50_ms=p50 * 1000,
                 p99_ms=p99 * 1000,
-                peak_memory_mb=workers[contender].submit(peak_memory).result() / 1e6,
+                peak_memory_mb=workers[candidate].submit(peak_memory).result() / 1e6,
                 difference=largest if math.isfinite(largest) else None,
             )
 
@@ -163,7 +163,7 @@ class Bench:
                 self.failures.append(line)
 
 
-def render(rows: list[Row], hardware: str) -> str:
+def render(rows: list[Timing], hardware: str) -> str:
     header = "model, back end, precision, batch, images/s, vs stock, p50 ms, p99 ms, peak memory MB, difference"
     cells = [
         [

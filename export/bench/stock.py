@@ -1,4 +1,4 @@
-"""The yardstick for speed: what `torch.onnx.export` writes with its defaults."""
+"""The baseline for speed: what `torch.onnx.export` writes with its defaults."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from ..tracing import EXAMPLE_BATCH, quietly
 
 
 def export_stock(bundle: Bundle, path: Path, half: bool) -> None:
-    """With `half`, ONNX Runtime's own converter then makes all of it float16."""
+    """Write the stock export. With `half`, ONNX Runtime's own converter then makes all of it float16."""
     with quietly():
         torch.onnx.export(
             load_network(bundle),

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from itertools import product
 
-from onnx import NodeProto
+import onnx_ir as ir
 
 from capsserve.bundle.graphs import PAD_MULTIPLE
 
-from .editing import Editor, attributes
+from .editing import Editor, is_constant, operands, shape
 from .toom_cook import Axis, Phase
 
 # Costs are in multiply-adds of a large matrix product. These ratios come from profiles on AVX2.
@@ -27,12 +27,12 @@ _THIN_CHANNELS = 16
 
 @dataclass(frozen=True)
 class Convolution:
-    """With the ReLU after it, if nothing else reads its result."""
+    """A convolution, with the ReLU after it if nothing else reads its result."""
 
-    input: str
-    output: str
-    kernel: str  # [out_channels, channels, rows, columns]
-    bias: str | None
+    input: ir.Value
+    output: ir.Value
+    kernel: ir.Value  # [out_channels, channels, rows, columns]
+    bias: ir.Value | None
     relu: bool
     channels: int
     out_channels: int
@@ -67,7 +67,7 @@ class Plan:
 
 
 def find_convolutions(edit: Editor) -> list[Convolution]:
-    found = (_describe(edit, node) for node in edit.nodes if node.op_type == "Conv")
+    found = (_describe(node) for node in edit.graph if node.op_type == "Conv")
     return [convolution for convolution in found if convolution]
 
 
@@ -75,7 +75,7 @@ def plan_convolutions(convolutions: list[Convolution]) -> list[Plan]:
     """Plans for the layers that gain from Toom-Cook, and for those neighbours that save a change of layout."""
     plans = [plan for plan in map(_cheapest_plan, convolutions) if plan.widest * CHUNK <= _MAX_CHUNK_VALUES]
     wanted = {plan.convolution.input for plan in plans if plan.phases}
-    chosen: dict[str, Plan] = {}
+    chosen: dict[ir.Value, Plan] = {}
     for plan in plans:
         layer = plan.convolution
         if plan.phases or layer.input in chosen or (layer.is_thin and layer.output in wanted):
@@ -95,26 +95,26 @@ def _cheapest_plan(convolution: Convolution) -> Plan:
     return min(plans, key=lambda plan: (plan.weights > _MAX_WEIGHTS, plan.cost(CHUNK)))
 
 
-def _describe(edit: Editor, node: NodeProto) -> Convolution | None:
-    """None unless it is plain: two-dimensional, dense, and with constant weights."""
-    features, kernel, *bias = node.input
-    options = attributes(node)
-    before, after = edit.shape(features)[1:], edit.shape(node.output[0])[1:]
+def _describe(node: ir.Node) -> Convolution | None:
+    """The node's convolution, if it is plain: two-dimensional, dense, and with constant weights."""
+    features, kernel, *bias = operands(node)
+    options = {name: attribute.value for name, attribute in node.attributes.items()}
+    before, after = shape(features)[1:], shape(node.outputs[0])[1:]
     if (
         len(before) != 3
         or len(after) != 3
         or 0 in (*before, *after)
         or options.get("group", 1) != 1
-        or options.get("dilations", [1, 1]) != [1, 1]
-        or options.get("auto_pad", b"NOTSET") != b"NOTSET"
-        or not all(map(edit.is_constant, node.input[1:]))
+        or set(options.get("dilations", [1])) != {1}
+        or options.get("auto_pad", "NOTSET") != "NOTSET"
+        or not all(map(is_constant, [kernel, *bias]))
     ):
         return None
-    readers = edit.readers(node.output[0])
+    readers = node.outputs[0].consumers()
     relu = [reader.op_type for reader in readers] == ["Relu"]
     windows = options["kernel_shape"], options.get("strides", [1, 1]), options.get("pads", [0, 0])
     rows, columns = map(Axis, before[1:], after[1:], *windows)
-    output = (readers[0] if relu else node).output[0]
+    output = (readers[0] if relu else node).outputs[0]
     return Convolution(features, output, kernel, bias[0] if bias else None, relu, before[0], after[0], rows, columns)
 
 

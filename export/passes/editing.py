@@ -1,114 +1,121 @@
-"""Rebuild an ONNX graph node by node, keeping some nodes and writing others anew."""
+"""Write parts of an ONNX graph anew, as arithmetic on `onnx_ir` values."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from itertools import count
 from typing import Any
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 from numpy.typing import NDArray
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-# A value's name, or a constant: floating-point ones are stored as float32, lists of whole numbers as int64.
-Operand = str | float | Sequence[int] | NDArray[Any]
+# A value, or a constant: floating-point ones are stored as float32, lists of whole numbers as int64.
+Operand = ir.Value | float | Sequence[int] | NDArray[Any]
 
 
 class Editor:
-    """Walk over `nodes`, and for each either `keep` it or write its replacement by calling the editor."""
+    """Iterate over it for the graph's nodes. Calling it writes a node ahead of the current one.
+
+    Replacements take effect in `finish`, so that until then the graph can be read as it was.
+    """
 
     def __init__(self, model: ModelProto) -> None:
-        self.model = ModelProto()
-        self.model.CopyFrom(model)
-        graph = self.model.graph
-        self.nodes = list(model.graph.node)
-        self._written: list[NodeProto] = []
-        self._stored: dict[tuple[str, tuple[int, ...], bytes], str] = {}
-        self._types = {value.name: value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)}
-        for tensor in graph.initializer:
-            self._types[tensor.name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims).tensor_type
-        self._constants = {tensor.name for tensor in graph.initializer}
-        self._weights = {tensor.name for tensor in graph.initializer if tensor.external_data}
-        for node in self.nodes:
-            if self._constants.issuperset(filter(None, node.input)):
-                self._constants.update(node.output)
-                if self._weights.intersection(node.input):
-                    self._weights.update(node.output)
-        taken = self._constants.union(*(node.output for node in self.nodes))
-        self._names: Iterator[str] = (name for number in count() if (name := f"v{number}") not in taken)
+        self.model = ir.from_proto(model)
+        self.graph = self.model.graph
+        self._nodes = list(self.graph)
+        for node in self._nodes:  # In order, so that a deep graph needs no deep recursion.
+            _sources(node.outputs[0])
+        self._current = self._nodes[0]
+        self._replacements: dict[ir.Value, ir.Value] = {}
+        self._stored: dict[tuple[str, tuple[int, ...], bytes], ir.Value] = {}
 
-    def __call__(self, op_type: str, *inputs: Operand, output: str | None = None, **attributes: Any) -> str:
-        """Write one node and return the name of its result."""
-        output = output or next(self._names)
-        names = [operand if isinstance(operand, str) else self.constant(operand) for operand in inputs]
-        self._written.append(helper.make_node(op_type, names, [output], **attributes))
-        return output
+    def __iter__(self) -> Iterator[ir.Node]:
+        for node in self._nodes:
+            self._current = node
+            yield node
 
-    def keep(self, node: NodeProto) -> None:
-        self._written.append(node)
+    def __call__(self, op_type: str, *inputs: Operand | None, **attributes: Any) -> ir.Value:
+        values = [each if each is None or isinstance(each, ir.Value) else self.constant(each) for each in inputs]
+        node = ir.node(op_type, values, attributes)
+        self.graph.insert_before(self._current, node)
+        return node.outputs[0]
 
-    def constant(self, value: Operand) -> str:
+    def repeat(self, node: ir.Node, *inputs: ir.Value | None) -> ir.Value:
+        """The node's operation on other inputs."""
+        return self(node.op_type, *inputs, **node.attributes)
+
+    def replace(self, old: ir.Value, new: ir.Value) -> None:
+        self._replacements[old] = new
+
+    def constant(self, value: Operand) -> ir.Value:
         array = np.asarray(value)
         if array.dtype == np.float64:
             array = array.astype(np.float32)
         key = (array.dtype.str, array.shape, array.tobytes())
         if key not in self._stored:
-            self._stored[key] = next(self._names)
-            self.model.graph.initializer.append(numpy_helper.from_array(array, self._stored[key]))
+            name = next(
+                free for n in itertools.count(len(self._stored)) if (free := f"c{n}") not in self.graph.initializers
+            )
+            self._stored[key] = ir.val(name, const_value=ir.tensor(array, name=name))
+            self.graph.register_initializer(self._stored[key])
         return self._stored[key]
 
-    def reshape(self, value: Operand, *shape: int) -> str:
+    def reshape(self, value: Operand, *shape: int) -> ir.Value:
         return self("Reshape", value, shape)
 
-    def transpose(self, value: Operand, *order: int) -> str:
+    def transpose(self, value: Operand, *order: int) -> ir.Value:
         return self("Transpose", value, perm=order)
 
-    def sum(self, values: Sequence[str]) -> str:
+    def sum(self, values: Sequence[ir.Value]) -> ir.Value:
         return self("Sum", *values) if len(values) > 1 else values[0]
-
-    def shape(self, name: str) -> tuple[int, ...]:
-        """Of a value in the graph as it was. An axis that depends on the batch is 0; an unknown shape is empty."""
-        return tuple(axis.dim_value for axis in self._types[name].shape.dim) if name in self._types else ()
-
-    def element_type(self, name: str) -> int:
-        return int(self._types[name].elem_type) if name in self._types else TensorProto.UNDEFINED
-
-    def is_constant(self, name: str) -> bool:
-        return name in self._constants
-
-    def is_weight(self, name: str) -> bool:
-        """Whether it is a constant made from the weights file."""
-        return name in self._weights
-
-    def readers(self, name: str) -> list[NodeProto]:
-        return [node for node in self.nodes if name in node.input]
 
     def finish(self) -> ModelProto:
         """The new model, without whatever no output needs."""
-        graph = self.model.graph
-        needed = {value.name for value in graph.output}
-        live = []
-        for node in reversed(self._written):
-            if needed.intersection(node.output):
-                needed.update(node.input)
-                live.append(node)
-        del graph.node[:]
-        graph.node.extend(reversed(live))
-        for values in (graph.initializer, graph.value_info):
-            for index in reversed(range(len(values))):
-                if values[index].name not in needed:
-                    del values[index]
-        return self.model
+        for old, new in self._replacements.items():
+            new.name, new.type, new.shape, old.name = old.name, old.type, old.shape, f"{old.name}.replaced"
+            old.replace_all_uses_with(new, replace_graph_outputs=True)
+        RemoveUnusedNodesPass()(self.model)
+        finished: ModelProto = ir.to_proto(self.model)
+        return finished
 
 
-def attributes(node: NodeProto) -> dict[str, Any]:
-    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+def operands(node: ir.Node) -> list[ir.Value]:
+    """Its inputs, without the optional ones that are left out."""
+    return [value for value in node.inputs if value is not None]
+
+
+def shape(value: ir.Value) -> tuple[int, ...]:
+    """An axis that depends on the batch is 0; an unknown shape is empty."""
+    return tuple(axis if isinstance(axis, int) else 0 for axis in value.shape or ())
+
+
+def is_constant(value: ir.Value) -> bool:
+    return all(source.is_initializer() for source in _sources(value))
+
+
+def is_weight(value: ir.Value) -> bool:
+    """Whether it is a constant made from the weights file."""
+    return is_constant(value) and any(isinstance(source.const_value, ir.ExternalTensor) for source in _sources(value))
+
+
+def _sources(value: ir.Value) -> frozenset[ir.Value]:
+    """The graph's inputs and initialisers that it is computed from."""
+    if "sources" not in value.meta:
+        node = value.producer()
+        value.meta["sources"] = frozenset().union(*map(_sources, operands(node))) if node else frozenset([value])
+    sources: frozenset[ir.Value] = value.meta["sources"]
+    return sources
 
 
 def serialise(model: ModelProto) -> bytes:
-    """Without the shapes of inner values, which runtimes work out again, or operator sets that are no longer used."""
-    lean = onnx.ModelProto()
+    """The model's bytes, without what runtimes do not need: inner shapes, node names and unused operator sets."""
+    lean = ModelProto()
     lean.CopyFrom(model)
     del lean.graph.value_info[:]
+    for node in lean.graph.node:
+        node.ClearField("name")
+        node.ClearField("metadata_props")
     del lean.opset_import[:]
     lean.opset_import.extend(entry for entry in model.opset_import if not entry.domain)
     content: bytes = lean.SerializeToString()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import onnx_ir as ir
 from onnx import ModelProto
 
 from .convolutions import Convolution, find_convolutions
@@ -12,7 +13,9 @@ from .toom_cook import Axis
 _TENSOR_CORE_WIDTH = 8
 
 
-def gather_patches(edit: Editor, features: str, layer: Convolution, rows: Sequence[int], columns: Sequence[int]) -> str:
+def gather_patches(
+    edit: Editor, features: ir.Value, layer: Convolution, rows: Sequence[int], columns: Sequence[int]
+) -> ir.Value:
     """Features [rows, columns, channels, batch] to the patches of the given outputs, [places, patch, batch]."""
     padded, area = _pad(edit, features, layer, row_axis=0)
     patches = edit("Gather", edit.reshape(padded, area, -1), _indices(edit, layer, rows, columns))
@@ -20,18 +23,16 @@ def gather_patches(edit: Editor, features: str, layer: Convolution, rows: Sequen
 
 
 def thin_convolutions_as_products(model: ModelProto) -> ModelProto:
-    """For cuDNN, whose fast kernels need many channels. The result is channels last, as the next layer wants it."""
+    """Write thin convolutions as products, since cuDNN's fast kernels need many channels. Channels end up last."""
     edit = Editor(model)
     layers = {layer.output: layer for layer in find_convolutions(edit) if layer.is_thin}
-    for node in edit.nodes:
-        if node.output[0] in layers:
-            _write_product(edit, layers[node.output[0]])
-        else:
-            edit.keep(node)
+    for node in edit:
+        if layer := layers.get(node.outputs[0]):
+            edit.replace(layer.output, _product(edit, layer))
     return edit.finish()
 
 
-def _write_product(edit: Editor, layer: Convolution) -> None:
+def _product(edit: Editor, layer: Convolution) -> ir.Value:
     """Each patch is filled up with ones to a tensor core's width, and the first of them picks up the bias."""
     filler = _TENSOR_CORE_WIDTH - layer.patch_size % _TENSOR_CORE_WIDTH
     padded, area = _pad(edit, layer.input, layer, row_axis=2)
@@ -46,10 +47,10 @@ def _write_product(edit: Editor, layer: Convolution) -> None:
     result = edit("MatMul", patches, edit.transpose(edit("Pad", kernel, [0, 0, 0, filler - 1]), 1, 0))
     result = edit("Relu", result) if layer.relu else result
     result = edit.reshape(result, -1, layer.rows.outputs, layer.columns.outputs, layer.out_channels)
-    edit("Transpose", result, perm=[0, 3, 1, 2], output=layer.output)
+    return edit.transpose(result, 0, 3, 1, 2)
 
 
-def _pad(edit: Editor, features: str, layer: Convolution, row_axis: int) -> tuple[str, int]:
+def _pad(edit: Editor, features: ir.Value, layer: Convolution, row_axis: int) -> tuple[ir.Value, int]:
     """The features with their margins, and how many places they then have."""
     pads = np.zeros((2, 4), np.int64)
     pads[:, row_axis], pads[:, row_axis + 1] = _margins(layer.rows), _margins(layer.columns)
@@ -57,8 +58,8 @@ def _pad(edit: Editor, features: str, layer: Convolution, row_axis: int) -> tupl
     return edit("Pad", features, pads.ravel()) if pads.any() else features, area
 
 
-def _indices(edit: Editor, layer: Convolution, rows: Sequence[int], columns: Sequence[int]) -> str:
-    """[places, kernel rows, kernel columns]. The table is summed from its parts at load, which keeps the file small."""
+def _indices(edit: Editor, layer: Convolution, rows: Sequence[int], columns: Sequence[int]) -> ir.Value:
+    """Each patch's pixels, [places, kernel rows, kernel columns]. Summed at load, the table keeps the file small."""
     width = _padded_size(layer.columns)
     corners = edit("Add", np.array(rows)[:, None] * layer.rows.stride * width, np.array(columns) * layer.columns.stride)
     window = edit("Add", np.arange(layer.rows.kernel)[:, None] * width, np.arange(layer.columns.kernel))

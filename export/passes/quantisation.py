@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 from numpy.typing import NDArray
-from onnx import ModelProto, helper, numpy_helper
+from onnx import ModelProto
 from onnx.utils import Extractor
 
 from capsserve.backends.batches import split
 from capsserve.backends.onnx.sessions import open_session, session_options
+from capsserve.errors import ExportError
 from capsserve.tensors import Floats
 
-from ..errors import ExportError
 from .convolutions import Convolution, find_convolutions
-from .editing import Editor, attributes, serialise
+from .editing import Editor, serialise
 
 _CHUNK = 16
 _SMALLEST_RANGE = 1e-6  # A dead filter has no range at all.
@@ -39,17 +40,17 @@ TENSORRT_SCHEME = Scheme(unsigned=False, largest_weight=127, integer_results=Fal
 
 
 def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
-    """`model` has its constants folded. Each activation's range is the one that it takes on `images`."""
+    """Quantise a model whose constants are folded. Each activation's range is the one that it takes on `images`."""
     edit = Editor(model)
     convolutions = find_convolutions(edit)
     wide = [layer for layer in convolutions if not layer.is_thin]
     if not wide:
         raise ExportError("this network has no convolution wide enough to gain from int8: use fp32 or fp16")
-    names = [layer.input for layer in wide] + [layer.output for layer in wide if scheme.integer_results]
-    ranges = _measure_ranges(model, list(dict.fromkeys(names)), images)
-    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    owed = _equalise(edit, convolutions, arrays, ranges)
-    steps = {name: _step(float(extent.min()), float(extent.max()), scheme) for name, extent in ranges.items()}
+    activations = [layer.input for layer in wide] + [layer.output for layer in wide if scheme.integer_results]
+    ranges = _measure_ranges(model, list(dict.fromkeys(activations)), images)
+    arrays = {value: value.const_value.numpy() for value in edit.graph.initializers.values() if value.const_value}
+    owed = _equalise(convolutions, arrays, ranges)
+    steps = {value: _step(float(extent.min()), float(extent.max()), scheme) for value, extent in ranges.items()}
 
     replaced = {}
     for layer in convolutions:
@@ -67,21 +68,18 @@ def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
             integers = np.rint(arrays[layer.bias] / scales).clip(-_LARGEST_BIAS, _LARGEST_BIAS).astype(np.int32)
             replaced[layer.bias] = _dequantised(edit, integers, scales)
 
-    for node in edit.nodes:
-        inputs = [replaced.get(name, name) for name in node.input]
-        outputs = [f"{name}.exact" if name in steps else name for name in node.output]
-        edit.keep(helper.make_node(node.op_type, inputs, outputs, domain=node.domain, **attributes(node)))
-        for name in filter(steps.__contains__, node.output):
-            rounded = edit("QuantizeLinear", f"{name}.exact", *steps[name])
-            if name in owed:
-                edit("Mul", edit("DequantizeLinear", rounded, *steps[name]), owed[name][:, None, None], output=name)
-            else:
-                edit("DequantizeLinear", rounded, *steps[name], output=name)
+    for node in edit:
+        for index, value in enumerate(node.inputs):
+            node.replace_input_with(index, replaced.get(value, value) if value else None)
+        if step := steps.get(result := node.outputs[0]):
+            rounded = edit("DequantizeLinear", edit("QuantizeLinear", edit.repeat(node, *node.inputs), *step), *step)
+            edit.replace(result, edit("Mul", rounded, owed[result][:, None, None]) if result in owed else rounded)
     return edit.finish()
 
 
-def _measure_ranges(model: ModelProto, names: list[str], images: Floats) -> dict[str, Floats]:
+def _measure_ranges(model: ModelProto, activations: list[ir.Value], images: Floats) -> dict[ir.Value, Floats]:
     """Each channel's lowest and highest value, [2, channels]."""
+    names = [str(value.name) for value in activations]
     probe = Extractor(model).extract_model(["image"], names)
     session = open_session(serialise(probe), b"", session_options(1))
     lows, highs = [], []
@@ -90,21 +88,21 @@ def _measure_ranges(model: ModelProto, names: list[str], images: Floats) -> dict
         lows.append([value.min(axis=(0, 2, 3)) for value in values])
         highs.append([value.max(axis=(0, 2, 3)) for value in values])
     return {
-        name: np.stack([np.min([low[index] for low in lows], 0), np.max([high[index] for high in highs], 0)])
-        for index, name in enumerate(names)
+        activation: np.stack([np.min([low[index] for low in lows], 0), np.max([high[index] for high in highs], 0)])
+        for index, activation in enumerate(activations)
     }
 
 
 def _equalise(
-    edit: Editor, convolutions: list[Convolution], arrays: dict[str, Floats], ranges: dict[str, Floats]
-) -> dict[str, Floats]:
+    convolutions: list[Convolution], arrays: dict[ir.Value, Floats], ranges: dict[ir.Value, Floats]
+) -> dict[ir.Value, Floats]:
     """All channels share one step, so rescale each, in `arrays` and `ranges`, to use more of the levels.
 
     Where a convolution comes next, it undoes the factors, which are then chosen to even out its weights as much as
     the activations. The other factors are returned, for the graph to multiply by.
     """
     owed = {}
-    followers = {layer.input: layer for layer in convolutions if len(edit.readers(layer.input)) == 1}
+    followers = {layer.input: layer for layer in convolutions if len(layer.input.consumers()) == 1}
     for layer in convolutions:
         if layer.output not in ranges:
             continue
@@ -148,6 +146,6 @@ def _step(lowest: float, highest: float, scheme: Scheme) -> tuple[NDArray[Any], 
     return np.array(scale, np.float32), np.array(round(-lowest / scale), np.uint8)
 
 
-def _dequantised(edit: Editor, integers: NDArray[Any], scales: Floats) -> str:
-    """With one scale for each output channel."""
+def _dequantised(edit: Editor, integers: NDArray[Any], scales: Floats) -> ir.Value:
+    """Store integers, with one scale for each output channel."""
     return edit("DequantizeLinear", integers, scales, np.zeros(len(scales), integers.dtype), axis=0)

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from onnx import ModelProto, TensorProto
+import onnx_ir as ir
+from onnx import ModelProto
 
-from .editing import Editor, Operand, attributes
+from .editing import Editor, Operand, operands, shape
 
 ROUTING_DOMAIN = "capsserve"
 ROUTING_NODE = "SquashAndRoute"
@@ -23,32 +24,30 @@ _BLOCK_VALUES = 2**15  # For each image.
 
 @dataclass(frozen=True)
 class Layer:
-    grid: str  # The primary convolution's output, [N, types * K, rows, columns].
-    transforms: str  # [I, J, D, K]
+    grid: ir.Value  # The primary convolution's output, [N, types * K, rows, columns].
+    transforms: ir.Value  # [I, J, D, K]
     sizes: tuple[int, ...]  # I, J, D, K
     iterations: int
     epsilon: float
 
 
-Form = Callable[[Editor, Layer], str]  # Writes a layer and returns its poses, [N, J, D].
+Form = Callable[[Editor, Layer], ir.Value]  # Writes a layer and returns its poses, [N, J, D].
 
 
 def expand_routing(model: ModelProto, form: Form) -> ModelProto:
     """Write out the node that tracing left for primary squashing and dynamic routing, if there is one."""
     edit = Editor(model)
-    for node in edit.nodes:
-        if node.op_type != ROUTING_NODE:
-            edit.keep(node)
-            continue
-        grid, transforms = node.input
-        layer = Layer(grid, transforms, edit.shape(transforms), **attributes(node))
-        poses = edit("Identity", form(edit, layer), output=node.output[0])
+    for node in (node for node in edit if node.op_type == ROUTING_NODE):
+        grid, transforms = operands(node)
+        iterations, epsilon = node.attributes["iterations"].as_int(), node.attributes["epsilon"].as_float()
+        poses = form(edit, Layer(grid, transforms, shape(transforms), iterations, epsilon))
         squared = edit("ReduceSum", edit("Mul", poses, poses), [2], keepdims=0)
-        edit("Sqrt", edit("Add", squared, layer.epsilon), output=node.output[1])
+        edit.replace(node.outputs[0], poses)
+        edit.replace(node.outputs[1], edit("Sqrt", edit("Add", squared, epsilon)))
     return edit.finish()
 
 
-def with_votes(edit: Editor, layer: Layer) -> str:
+def with_votes(edit: Editor, layer: Layer) -> ir.Value:
     """For a few images: read the transforms once, then multiply each class's votes by vectors."""
     children, classes, dimensions, child_dimensions = layer.sizes
     capsules = edit.reshape(edit.transpose(layer.grid, 0, 2, 3, 1), -1, children, child_dimensions)
@@ -68,7 +67,7 @@ def with_votes(edit: Editor, layer: Layer) -> str:
     return edit.reshape(poses, -1, classes, dimensions)
 
 
-def without_votes(edit: Editor, layer: Layer, *, half: bool = False, cached: bool = False) -> str:
+def without_votes(edit: Editor, layer: Layer, *, half: bool = False, cached: bool = False) -> ir.Value:
     """For many images: never form the votes, so that every product has the batch as its last axis.
 
     With `half` the products are float16; squash and softmax are always float32. With `cached` each pass goes through
@@ -95,7 +94,7 @@ class _Block:
     through the transform.
     """
 
-    def __init__(self, edit: Editor, layer: Layer, grid: str, start: int, stop: int, half: bool) -> None:
+    def __init__(self, edit: Editor, layer: Layer, grid: ir.Value, start: int, stop: int, half: bool) -> None:
         self._edit, self._half = edit, half
         children, self._classes, self._dimensions, self._child_dimensions = layer.sizes
         self._entries = self._child_dimensions * (stop - start)
@@ -107,13 +106,13 @@ class _Block:
         self._forward = self._narrow(edit.reshape(edit.transpose(transforms, 1, 2, 3, 0), 0, 0, -1))
         self._backward = edit.transpose(self._forward, 0, 2, 1)
 
-    def uniform_share(self) -> str:
+    def uniform_share(self) -> ir.Value:
         edit = self._edit
         forward = edit.reshape(self._forward, -1, self._entries)
         summed = self._multiply(forward, edit.reshape(self._capsules, self._entries, -1))
         return edit.reshape(summed, self._classes, self._dimensions, -1)
 
-    def routed_share(self, total: str) -> str:
+    def routed_share(self, total: ir.Value) -> ir.Value:
         edit, classes = self._edit, self._classes
         carried = edit.reshape(edit("MatMul", self._backward, self._narrow(total)), classes, self._child_dimensions, -1)
         ones = self._narrow(np.ones((1, self._child_dimensions)))  # A product with these is faster than ReduceSum.
@@ -123,20 +122,20 @@ class _Block:
         return self._multiply(self._forward, weighted)
 
     def _narrow(self, value: Operand) -> Operand:
-        return self._edit("Cast", value, to=TensorProto.FLOAT16) if self._half else value
+        return self._edit("Cast", value, to=ir.DataType.FLOAT16) if self._half else value
 
-    def _multiply(self, left: Operand, right: Operand) -> str:
+    def _multiply(self, left: Operand, right: Operand) -> ir.Value:
         product = self._edit("MatMul", left, right)
-        return self._edit("Cast", product, to=TensorProto.FLOAT) if self._half else product
+        return self._edit("Cast", product, to=ir.DataType.FLOAT) if self._half else product
 
 
-def _squash(edit: Editor, vectors: str, axis: int, layer: Layer) -> str:
+def _squash(edit: Editor, vectors: ir.Value, axis: int, layer: Layer) -> ir.Value:
     squared = edit("ReduceSum", edit("Mul", vectors, vectors), [axis])
     length = edit("Sqrt", edit("Add", squared, layer.epsilon))
     return edit("Mul", vectors, edit("Div", length, edit("Add", squared, 1.0)))
 
 
-def _softmax(edit: Editor, logits: str, classes: int) -> str:
+def _softmax(edit: Editor, logits: ir.Value, classes: int) -> ir.Value:
     """Over the last axis but one. The Softmax operator would transpose twice to get there."""
     powers = edit("Exp", edit("Sub", logits, edit("ReduceMax", logits, [-2])))
     return edit("Mul", powers, edit("Reciprocal", edit("MatMul", np.ones((1, classes)), powers)))

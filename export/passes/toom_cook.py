@@ -61,13 +61,13 @@ class Phase:
         return [position for position in reach if 0 <= position < self.axis.inputs]
 
     def kernel_transform(self) -> Matrix:
-        """[points, kernel]; the taps of other phases get zeros."""
+        """The kernel's matrix, [points, kernel]; the taps of other phases get zeros."""
         matrix = np.zeros((self.points, self.axis.kernel))
         matrix[:, self.taps] = _evaluation(self.points, len(self.taps))
         return matrix
 
     def input_transform(self) -> Matrix:
-        """[points * tiles, positions]"""
+        """The input's matrix, [points * tiles, positions]."""
         one_tile = np.linalg.inv(_evaluation(self.points, self.points)).T
         steps = np.arange(self.tiles)[:, None] * self.tile + np.arange(self.points)
         picks = np.vectorize(self._position)(steps)[..., None] == np.array(self.positions)
@@ -75,7 +75,7 @@ class Phase:
         return matrix
 
     def output_transform(self) -> Matrix:
-        """[outputs, points * tiles]"""
+        """The output's matrix, [outputs, points * tiles]."""
         matrix: Matrix = np.einsum("po,tu->topu", _evaluation(self.points, self.tile), np.eye(self.tiles))
         return matrix.reshape(self.tiles * self.tile, -1)[: self.axis.outputs]
 

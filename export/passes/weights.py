@@ -3,17 +3,18 @@
 import json
 from pathlib import Path
 
-from onnx import ModelProto, TensorProto
+import onnx_ir as ir
+from onnx import ModelProto
 
-from .editing import Editor
+from .editing import Editor, shape
 
 _LENGTH_BYTES = 8
 _TYPES = {
-    "F16": TensorProto.FLOAT16,
-    "BF16": TensorProto.BFLOAT16,
-    "F32": TensorProto.FLOAT,
-    "F64": TensorProto.DOUBLE,
-    "I64": TensorProto.INT64,
+    "F16": ir.DataType.FLOAT16,
+    "BF16": ir.DataType.BFLOAT16,
+    "F32": ir.DataType.FLOAT,
+    "F64": ir.DataType.DOUBLE,
+    "I64": ir.DataType.INT64,
 }
 
 
@@ -23,25 +24,14 @@ def link_weights(model: ModelProto, weights: Path, prefix: str = "") -> ModelPro
         header = json.loads(file.read(int.from_bytes(file.read(_LENGTH_BYTES), "little")))
         data_start = file.tell()
     edit = Editor(model)
-    graph = edit.model.graph
-    del graph.input[:]
-    for value in model.graph.input:
-        entry = header.get(prefix + value.name)
-        if entry is None:
-            if value.type.tensor_type.shape.dim:  # Not batch normalisation's step counter, which nothing reads.
-                graph.input.append(value)
-            continue
-        start, end = entry["data_offsets"]
-        tensor = graph.initializer.add(
-            name=f"stored.{value.name}",
-            data_type=_TYPES[entry["dtype"]],
-            dims=entry["shape"],
-            data_location=TensorProto.EXTERNAL,
-        )
-        for key, text in {"location": weights.name, "offset": data_start + start, "length": end - start}.items():
-            tensor.external_data.add(key=key, value=str(text))
-        edit("Cast", tensor.name, to=value.type.tensor_type.elem_type, output=value.name)
-        graph.value_info.append(value)
-    for node in edit.nodes:
-        edit.keep(node)
+    for value in list(edit.graph.inputs):
+        if entry := header.get(f"{prefix}{value.name}"):
+            start, end = entry["data_offsets"]
+            name, kind, sizes = f"stored.{value.name}", _TYPES[entry["dtype"]], ir.Shape(entry["shape"])
+            tensor = ir.ExternalTensor(weights.name, data_start + start, end - start, kind, shape=sizes, name=name)
+            stored = ir.val(name, const_value=tensor)
+            edit.graph.register_initializer(stored)
+            edit.replace(value, edit("Cast", stored, to=value.dtype))
+        if entry or not shape(value):  # Batch normalisation's step counter is not stored, and nothing reads it.
+            edit.graph.inputs.remove(value)
     return edit.finish()

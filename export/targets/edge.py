@@ -1,4 +1,4 @@
-"""What an edge device needs beside the graph: scripts, the picture normaliser and test vectors for both."""
+"""What an edge device needs beside the graph: scripts, the preprocessing code and test vectors for both."""
 
 import json
 import shutil
@@ -6,14 +6,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 
 import capsserve.images
+from capsserve.backends.onnx.folding import fold_constants
 from capsserve.backends.onnx.sessions import encoders
-from capsserve.backends.reference import OUTLIER_SHARE, OUTLIER_TOLERANCE, TOLERANCES, read_reference
-from capsserve.bundle import Bundle
+from capsserve.backends.self_check import OUTLIER_SHARE, OUTLIER_TOLERANCE, TOLERANCES, read_reference
+from capsserve.bundle import Bundle, open_bundle
 from capsserve.bundle.manifest import Manifest
+from capsserve.evaluation.mnist_sample import NOTICE, digit_sheet
+from capsserve.model import FINDER
 
-from ..samples import Pixels, digit_sheet, model_inputs
+from ..samples import Pixels, model_inputs
 
 _VECTORS_VERSION = 1
 _SCRIPTS = Path(__file__).with_name("device")
@@ -21,7 +25,7 @@ _ASSETS = Path(__file__).parents[1] / "assets"
 
 
 def write_edge_kit(bundle: Bundle) -> None:
-    """Only a model for single symbols gets the normaliser: a line reader's input takes the finder to make."""
+    """Add the device's files to a bundle. Only a model for single symbols gets the code that prepares pictures."""
     manifest = bundle.manifest
     shutil.copyfile(_SCRIPTS / "build_engine.py", bundle.folder / "build_engine.py")
     shutil.copyfile(_ASSETS / "edge-readme.md", bundle.folder / "README.md")
@@ -29,9 +33,10 @@ def write_edge_kit(bundle: Bundle) -> None:
         shutil.copyfile(_SCRIPTS / "preprocess.py", bundle.folder / "preprocess.py")
         normaliser = Path(capsserve.images.__file__).parent
         shutil.copytree(normaliser, bundle.folder / "normaliser", ignore=shutil.ignore_patterns("__pycache__"))
+        (bundle.folder / "finder.onnx").write_bytes(_standalone_finder())
     vectors = bundle.folder / "vectors"
     vectors.mkdir()
-    shutil.copyfile(_ASSETS / "NOTICE", vectors / "NOTICE")
+    shutil.copyfile(NOTICE, vectors / "NOTICE")
     images, expected = read_reference(bundle)
     images.astype("<f4").tofile(vectors / "image.bin")
     index = {
@@ -46,8 +51,19 @@ def write_edge_kit(bundle: Bundle) -> None:
     (vectors / "vectors.json").write_text(json.dumps(index))
 
 
+def _standalone_finder() -> bytes:
+    """The finder, a tile at a time, for OpenCV's own runtime: a device needs no other to prepare a picture."""
+    finder = open_bundle(FINDER)
+    model = onnx.load(finder.folder / encoders(finder)[0].file, load_external_data=False)
+    model = fold_constants(model, finder.weights_path.read_bytes())
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_value = 1
+    del model.graph.value_info[:]
+    return model.SerializeToString()
+
+
 def _write_pictures(folder: Path, manifest: Manifest) -> dict[str, str]:
-    """Each picture's name to that of its tensor. Between them they take the normaliser's main ways."""
+    """Each picture's name to that of its tensor. Between them they take the main ways of preprocessing."""
     digits = digit_sheet()
     pictures = {
         "mnist.png": digits[0],

@@ -10,10 +10,10 @@ from capsserve.bundle.graphs import Graph, Role
 from capsserve.tensors import Floats
 
 from ..passes.batch_last import rewrite_convolutions
+from ..passes.batch_norm import fold_batch_norm
 from ..passes.convolutions import CHUNK, break_even_batch, find_convolutions, plan_convolutions
 from ..passes.editing import Editor
 from ..passes.half import to_half
-from ..passes.normalisation import fold_batch_norm
 from ..passes.patches import thin_convolutions_as_products
 from ..passes.quantisation import CPU_SCHEME, TENSORRT_SCHEME, quantise
 from ..passes.routing import ROUTING_NODE, expand_routing, with_votes, without_votes
@@ -30,26 +30,27 @@ _SMALL_GPU_LIMITS = 2**25, 256  # For an edge device, and for a bundle that was 
 
 
 @dataclass(frozen=True)
-class Written:
+class ExportedGraph:
     graph: Graph
     model: ModelProto
 
 
-def plain_graph(trace: Trace, role: Role) -> Written:
+def plain_graph(trace: Trace, role: Role) -> ExportedGraph:
     graph = Graph(
         file=f"{role}.onnx",
         role=role,
         chunk=_chunk(trace, *_CPU_LIMITS),
         gpu_chunk=_chunk(trace, *_SMALL_GPU_LIMITS),
     )
-    return Written(graph, fold_batch_norm(trace.model))
+    return ExportedGraph(graph, fold_batch_norm(trace.model))
 
 
-def cpu_encoders(trace: Trace) -> list[Written]:
+def cpu_encoders(trace: Trace) -> list[ExportedGraph]:
     """Float32 graphs that point into the weights file: one for a few images and, if a rewrite fits, one for many."""
     plain = plain_graph(trace, "encoder")
-    few = Written(plain.graph, expand_routing(plain.model, with_votes))
-    plans = plan_convolutions(find_convolutions(Editor(plain.model)))
+    few = ExportedGraph(plain.graph, expand_routing(plain.model, with_votes))
+    edit = Editor(plain.model)
+    plans = plan_convolutions(find_convolutions(edit))
     if break_even_batch(plans) > _MAX_BREAK_EVEN:
         plans = []
     routed = any(node.op_type == ROUTING_NODE for node in plain.model.graph.node)
@@ -57,11 +58,11 @@ def cpu_encoders(trace: Trace) -> list[Written]:
     if not routed and not (plans and plain.graph.gpu_chunk >= 4 * CHUNK):
         return [few]
     batching = {"file": _BATCH_ENCODER_FILE, "min_batch": max(2, break_even_batch(plans)), "chunk": CHUNK, "pad": True}
-    many = expand_routing(rewrite_convolutions(plain.model, plans), partial(without_votes, cached=True))
-    return [few, Written(plain.graph.model_copy(update=batching), many)]
+    many = expand_routing(rewrite_convolutions(edit, plans), partial(without_votes, cached=True))
+    return [few, ExportedGraph(plain.graph.model_copy(update=batching), many)]
 
 
-def standalone_encoder(trace: Trace, weights: bytes, settings: ExportSettings, calibration: Floats) -> Written:
+def standalone_encoder(trace: Trace, weights: bytes, settings: ExportSettings, calibration: Floats) -> ExportedGraph:
     """One graph that holds its own weights. Toom-Cook is left out: it is exact only in float32."""
     target, precision = settings.target, settings.precision
     plain = plain_graph(trace, "encoder")
@@ -76,7 +77,7 @@ def standalone_encoder(trace: Trace, weights: bytes, settings: ExportSettings, c
     model = expand_routing(model, with_votes if target == "cpu" else partial(without_votes, half=precision != "fp32"))
     limits = _SMALL_GPU_LIMITS if target in ("cpu", "jetson") else _GPU_LIMITS
     changes = {"target": target, "precision": precision, "gpu_chunk": settings.max_batch or _chunk(trace, *limits)}
-    return Written(plain.graph.model_copy(update=changes), fold_constants(model, weights))
+    return ExportedGraph(plain.graph.model_copy(update=changes), fold_constants(model, weights))
 
 
 def _chunk(trace: Trace, max_values: int, max_images: int) -> int:

@@ -33,7 +33,7 @@ def version_folder(manifest: Manifest) -> Path:
 
 
 def complete_repository(bundle: Bundle) -> None:
-    """On a Jetson, `model.plan` is what the bundle's build_engine.py writes."""
+    """Add Triton's files. On a Jetson, `model.plan` is what the bundle's build_engine.py writes."""
     graph, architecture = encoders(bundle)[0], bundle.manifest.architecture
     instance = "kind: KIND_CPU" if graph.target == "cpu" else "kind: KIND_GPU"
     if graph.target == "tensorrt":

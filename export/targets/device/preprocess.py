@@ -4,19 +4,24 @@ It needs Python 3.10, NumPy, Pillow and OpenCV.
 """
 
 import argparse
+import functools
 import json
 import sys
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
 if TYPE_CHECKING:  # A bundle's `normaliser` is a copy of this package.
     from capsserve.images.decode import Picture
+    from capsserve.images.planes import Array
     from capsserve.images.prepare import Prepared, prepare
     from capsserve.images.settings import Preparation
 else:
     from normaliser.decode import Picture
+    from normaliser.planes import Array
     from normaliser.prepare import Prepared, prepare
     from normaliser.settings import Preparation
 
@@ -25,11 +30,28 @@ MANIFEST = json.loads((BUNDLE / "model.json").read_text(encoding="utf-8"))
 
 # Versions of OpenCV and libjpeg round differently, which moves the edges of strokes a little.
 _MAX_MEAN_DIFFERENCE = 0.01
+_FINDING = threading.Lock()  # An OpenCV network holds its input, so threads take turns.
 
 
 def preprocess(picture: Picture) -> Prepared:
     """Takes a path, bytes, a PIL image or an array. `inputs` is float32 [1, C, H, W], unless `error` is set."""
-    return prepare(picture, tuple(MANIFEST["architecture"]["input_size"]), Preparation(**MANIFEST["preparation"]))
+    size, preparation = tuple(MANIFEST["architecture"]["input_size"]), Preparation(**MANIFEST["preparation"])
+    return prepare(picture, size, preparation, _find_writing)
+
+
+def _find_writing(tiles: Array) -> tuple[Array, Array]:
+    outputs = []
+    with _FINDING:
+        for tile in tiles:
+            _finder().setInput(tile[None])
+            outputs.append([output.copy() for output in _finder().forward(["scores", "poses"])])
+    ink, maps = map(np.concatenate, zip(*outputs, strict=True))
+    return ink, maps
+
+
+@functools.cache
+def _finder() -> cv2.dnn.Net:
+    return cv2.dnn.readNetFromONNX(np.fromfile(BUNDLE / "finder.onnx", np.uint8))
 
 
 def check() -> None:

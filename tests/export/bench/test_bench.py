@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from capsserve.backends.reference import REFERENCE_FILE, read_reference, write_reference
+from capsserve.backends.self_check import REFERENCE_FILE, read_reference, write_reference
 from capsserve.bundle import seal_bundle
 from tests.export.support import export, random_bundle, without_gpu
 from tests.support import assert_one_line_error, run_cli
@@ -16,7 +16,7 @@ def tiny(tmp_path):
 
 
 @pytest.mark.slow
-def test_bench_exports_checks_and_times_beside_the_yardsticks(tiny):
+def test_bench_exports_checks_and_times_beside_the_baselines(tiny):
     result = run_cli("bench", "-m", tiny.folder, "--batch", 1, "--batch", 20, "--precision", "fp16", "--json", *QUICKLY)
     assert result.returncode == 0, result.stderr
     rows = [json.loads(line) for line in result.stdout.splitlines()]

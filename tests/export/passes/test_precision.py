@@ -7,8 +7,7 @@ from PIL import Image
 import capsserve
 from capsserve.backends.onnx.sessions import run_encoder
 from capsserve.bundle import open_bundle
-from capsserve.errors import UsageError
-from capsserve.export.errors import ExportError
+from capsserve.errors import ExportError, UsageError
 from capsserve.export.passes.half import emulate_half
 from capsserve.export.samples import calibration_sample
 from tests.export.support import export, plain_session, random_bundle

@@ -74,15 +74,17 @@ def test_toom_cook_equals_direct_convolution(window, inputs, data):
 @given(channels=st.sampled_from([1, 3, 20]), first=windows, second=windows)
 def test_batch_last_convolutions_give_the_same_features(channels, first, second):
     model = convolutions(shape := (channels, 33, 38), [first, second])
-    plans = plan_convolutions(find_convolutions(Editor(model)))
-    assert_same_results(rewrite_convolutions(model, plans), model, shape)
+    edit = Editor(model)
+    plans = plan_convolutions(find_convolutions(edit))
+    assert_same_results(rewrite_convolutions(edit, plans), model, shape)
 
 
 def test_the_papers_primary_convolution_costs_an_eighth():
     model = convolutions((32, 20, 20), [(9, 2, 0)])
-    (plan,) = plan_convolutions(find_convolutions(Editor(model)))
+    edit = Editor(model)
+    (plan,) = plan_convolutions(find_convolutions(edit))
     assert plan.weights * 8 < plan.convolution.multiply_adds
-    assert "Conv" not in {node.op_type for node in rewrite_convolutions(model, [plan]).graph.node}
+    assert "Conv" not in {node.op_type for node in rewrite_convolutions(edit, [plan]).graph.node}
 
 
 def test_a_dilated_convolution_is_left_alone():

@@ -12,7 +12,7 @@ import numpy as np
 
 from capsserve.backends import open_backend
 from capsserve.backends.devices import find_gpu
-from capsserve.backends.reference import differences, read_reference
+from capsserve.backends.self_check import differences, read_reference
 from capsserve.bundle import open_bundle
 from capsserve.bundle.graphs import Precision
 from capsserve.tensors import Floats, Outputs
@@ -24,7 +24,7 @@ Infer = Callable[[Floats], Outputs]
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     name: str  # A back end's, STOCK or EAGER.
     bundle: Path
     device: str
@@ -43,7 +43,7 @@ class Contender:
         return np.concatenate(gaps)
 
     def time(self, size: int, seconds: float) -> list[float]:
-        """Of one run or more, from host memory to host memory."""
+        """Time one run or more, from host memory to host memory."""
         images, infer = _reference(self.bundle)[0], _open(self)
         batch = images[-np.arange(1, size + 1) % len(images)]
         marks = [time.perf_counter()]
@@ -74,42 +74,42 @@ def _reference(bundle: Path) -> tuple[Floats, Outputs]:
 
 
 @cache
-def _open(contender: Contender) -> Infer:
-    if contender.name == STOCK:
-        return _open_stock(contender)
-    if contender.name == EAGER:
-        return _open_eager(contender)
-    return open_backend(open_bundle(contender.bundle), contender.name, contender.device, contender.threads).infer
+def _open(candidate: Candidate) -> Infer:
+    if candidate.name == STOCK:
+        return _open_stock(candidate)
+    if candidate.name == EAGER:
+        return _open_eager(candidate)
+    return open_backend(open_bundle(candidate.bundle), candidate.name, candidate.device, candidate.threads).infer
 
 
-def _open_stock(contender: Contender) -> Infer:
-    """With ONNX Runtime's defaults."""
+def _open_stock(candidate: Candidate) -> Infer:
+    """Open the stock export with ONNX Runtime's defaults."""
     import onnxruntime
 
     from capsserve.backends.onnx.cuda import cuda_session
     from capsserve.backends.onnx.sessions import open_session, run_encoder
 
-    assert contender.stock_graph is not None
-    graph = contender.stock_graph.read_bytes()
-    if contender.device != "cpu":
-        return partial(run_encoder, cuda_session(graph, b"", find_gpu(contender.device), tuned=False))
+    assert candidate.stock_graph is not None
+    graph = candidate.stock_graph.read_bytes()
+    if candidate.device != "cpu":
+        return partial(run_encoder, cuda_session(graph, b"", find_gpu(candidate.device), tuned=False))
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = contender.threads
+    options.intra_op_num_threads = candidate.threads
     options.log_severity_level = 3  # Errors only.
     return partial(run_encoder, open_session(graph, b"", options))
 
 
-def _open_eager(contender: Contender) -> Infer:
+def _open_eager(candidate: Candidate) -> Infer:
     import torch
 
     from capsserve.nn.weights import load_network
 
-    torch.set_num_threads(contender.threads)
-    device = torch.device(contender.device)
-    network = load_network(open_bundle(contender.bundle)).to(device)
+    torch.set_num_threads(candidate.threads)
+    device = torch.device(candidate.device)
+    network = load_network(open_bundle(candidate.bundle)).to(device)
 
     def infer(batch: Floats) -> Outputs:
-        with torch.inference_mode(), torch.autocast(device.type, torch.float16, enabled=contender.precision == "fp16"):
+        with torch.inference_mode(), torch.autocast(device.type, torch.float16, enabled=candidate.precision == "fp16"):
             scores, poses = network(torch.from_numpy(batch).to(device))
         return {"scores": scores.float().cpu().numpy(), "poses": poses.float().cpu().numpy()}
 
