@@ -60,7 +60,7 @@ class CapsServe:
 
     @bentoml.on_deployment  # type: ignore[untyped-decorator]
     def check() -> None:
-        """`bentoml serve` runs this once. It would restart a worker that cannot start for ever."""
+        """Check the settings, once. `bentoml serve` would restart a worker that cannot start for ever."""
         try:
             reserve_grpc_port(_settings).close()
             load_models(_settings)

@@ -10,8 +10,11 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from ..errors import Refusal, as_refusal, caller_gone
-from ..inference.engine import Call, Engine
+from ..inference.admission import Admission, Call
+from ..inference.offload import Offload
+from ..inference.registry import Registry
 from ..protocol import v2
+from ..settings import Settings
 from .messages import POOL, message_class, parse_inference, parse_message, serialize_answer
 
 SERVICE = "inference.GRPCInferenceService"
@@ -27,9 +30,8 @@ _Method = Callable[[Call, _Context], Awaitable[bytes]]
 
 
 class GrpcApp:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        settings = engine.settings
+    def __init__(self, settings: Settings, admission: Admission, models: Registry, offload: Offload) -> None:
+        self._settings, self._admission, self._models, self._offload = settings, admission, models, offload
         self._reading = asyncio.Semaphore(max(1, settings.upload_bytes // settings.max_request_bytes // 2))
         self._health = health.aio.HealthServicer()
         self._server = grpc.aio.server(
@@ -47,10 +49,10 @@ class GrpcApp:
         )
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, self._handlers())])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(_Reflection(engine), self._server)  # type: ignore[no-untyped-call]
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(_Reflection(admission), self._server)  # type: ignore[no-untyped-call]
 
     async def start(self) -> None:
-        settings = self._engine.settings
+        settings = self._settings
         address = settings.address(settings.grpc_port)
         if settings.tls_cert and settings.tls_key:
             pair = settings.tls_key.read_bytes(), settings.tls_cert.read_bytes()
@@ -67,15 +69,15 @@ class GrpcApp:
         await self._server.stop(grace)
 
     def _handlers(self) -> dict[str, "grpc.RpcMethodHandler[bytes, bytes]"]:
-        engine = self._engine
+        admission, models = self._admission, self._models
         queries: dict[str, Callable[[Any], Any]] = {
             "ServerLive": lambda _: {"live": True},
-            "ServerReady": lambda _: {"ready": engine.ready},
+            "ServerReady": lambda _: {"ready": admission.ready},
             "ServerMetadata": lambda _: v2.SERVER_METADATA,
             "ModelReady": lambda asked: {"ready": self._model_is_ready(asked.name, asked.version)},
-            "ModelMetadata": lambda asked: v2.model_metadata(engine.model(asked.name, asked.version)),
-            "ModelConfig": lambda asked: {"config": v2.model_config(engine.model(asked.name, asked.version))},
-            "RepositoryIndex": lambda _: {"models": v2.repository_index(engine)},
+            "ModelMetadata": lambda asked: v2.model_metadata(models.get(asked.name, asked.version)),
+            "ModelConfig": lambda asked: {"config": v2.model_config(models.get(asked.name, asked.version))},
+            "RepositoryIndex": lambda _: {"models": v2.repository_index(models, admission.ready)},
         }
         methods: dict[str, _Method] = {name: functools.partial(self._query, query) for name, query in queries.items()}
         methods["ModelInfer"] = self._infer
@@ -85,12 +87,12 @@ class GrpcApp:
     def _handler(self, name: str, method: _Method) -> Any:
         async def handle(_: object, context: _Context) -> bytes:
             headers = _headers(context)
-            call = Call(self._engine, "grpc", headers)
+            call = Call(self._admission, "grpc", headers)
             call.route = name
             refusal = None
             try:
                 if name not in _PROBES:
-                    self._engine.authenticate(headers)
+                    self._admission.authenticate(headers)
                 return await method(call, context)
             except asyncio.CancelledError:
                 refusal = caller_gone()
@@ -113,11 +115,10 @@ class GrpcApp:
         return serialized
 
     async def _infer(self, call: Call, context: _Context) -> bytes:
-        engine = self._engine
         call.accept()
         request, typed = await self._read_inference(call, context)
-        tensors = await v2.infer(engine, call, request)
-        return await engine.offload.convert(
+        tensors = await v2.infer(call, request, self._offload)
+        return await self._offload.convert(
             lambda: serialize_answer(request, tensors, typed), len(request.content) * request.model.image_bytes
         )
 
@@ -138,12 +139,12 @@ class GrpcApp:
             timer.cancel()
             leave()
         call.hold(len(serialized))
-        return await self._engine.offload.convert(
-            lambda: parse_inference(self._engine, call, serialized), _MESSAGE_GROWTH * len(serialized)
+        return await self._offload.convert(
+            lambda: parse_inference(self._models, call, serialized), _MESSAGE_GROWTH * len(serialized)
         )
 
     async def _read(self, context: _Context) -> bytes:
-        timeout = self._engine.settings.read_timeout
+        timeout = self._settings.read_timeout
         try:
             async with asyncio.timeout(timeout):
                 message: object = await context.read()
@@ -156,20 +157,20 @@ class GrpcApp:
     def _model_is_ready(self, name: str, version: str) -> bool:
         """As with Triton, an unknown model is not ready, rather than an error."""
         try:
-            self._engine.model(name, version)
+            self._models.get(name, version)
         except Refusal:
             return False
-        return self._engine.ready
+        return self._admission.ready
 
 
 class _Reflection(reflection.aio.ReflectionServicer):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, admission: Admission) -> None:
         super().__init__([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], pool=POOL)
-        self._engine = engine
+        self._admission = admission
 
     async def ServerReflectionInfo(self, requests: AsyncIterable[Any], context: Any) -> Any:
         try:
-            self._engine.authenticate(_headers(context))
+            self._admission.authenticate(_headers(context))
         except Refusal as refusal:
             await context.abort(grpc.StatusCode[refusal.grpc_status], str(refusal))
         responses: Any = super().ServerReflectionInfo(requests, context)  # Its stub takes it for a coroutine.

@@ -16,8 +16,9 @@ from grpc_reflection.v1alpha import reflection_pb2
 from capsserve.errors import UsageError
 from capsserve.tensors import Floats
 
+from ..inference.admission import Call
 from ..inference.decoding import Upload
-from ..inference.engine import MODEL_VERSION, Call, Engine
+from ..inference.registry import MODEL_VERSION, Registry
 from ..protocol import v2
 from ..protocol.v2_outputs import Tensor
 
@@ -52,12 +53,12 @@ def parse_message(kind: Any, serialized: bytes) -> Any:
         raise UsageError(f"the message is not a valid {kind.DESCRIPTOR.name}") from None
 
 
-def parse_inference(engine: Engine, call: Call, serialized: bytes) -> tuple[v2.Inference, bool]:
+def parse_inference(models: Registry, call: Call, serialized: bytes) -> tuple[v2.Inference, bool]:
     """The request, and whether its input came as typed contents."""
     request = parse_message(_InferRequest, serialized)
-    model = engine.model(request.model_name, request.model_version)
+    model = models.get(request.model_name, request.model_version)
     call.model = model.name
-    tensor = v2.only_input(engine, request.inputs)
+    tensor = v2.only_input(call.admission, request.inputs)
     raws = request.raw_input_contents
     if len(raws) > 1 or (raws and tensor.contents.ListFields()):
         raise UsageError("give the input's data once: as its contents, or as one entry of raw_input_contents")

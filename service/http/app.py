@@ -10,8 +10,11 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..errors import Refusal, as_refusal
-from ..inference.engine import Engine
+from ..inference.admission import Admission
+from ..inference.offload import Offload
+from ..inference.registry import Registry
 from ..monitoring import metrics
+from ..settings import Settings
 from . import openapi
 from . import v1 as http_v1
 from . import v2 as http_v2
@@ -24,7 +27,7 @@ _V2_MODEL_PATH = re.compile(
     r"/v2/models/(?P<model>[^/]+)(?:/versions/(?P<version>[^/]+))?(?P<action>/infer|/ready|/config)?/?"
 )
 
-_Handler = Callable[[Request], Awaitable[Response]]
+_Handler = Callable[[Request, Registry], Awaitable[Response]]
 
 
 @dataclass(frozen=True)
@@ -34,24 +37,23 @@ class Route:
     needs_key: bool = True
 
 
-async def _live(request: Request) -> Response:
+async def _live(request: Request, models: Registry) -> Response:
     return json_response({"live": True})
 
 
-async def _ready(request: Request) -> Response:
-    return json_response({"ready": request.engine.ready}, 200 if request.engine.ready else 503)
+async def _ready(request: Request, models: Registry) -> Response:
+    return json_response({"ready": request.admission.ready}, 200 if request.admission.ready else 503)
 
 
-async def _metrics(request: Request) -> Response:
-    return Response(await request.engine.offload.run(metrics.exposition), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+async def _metrics(request: Request, models: Registry) -> Response:
+    return Response(await request.offload.run(metrics.exposition), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-async def _openapi(request: Request) -> Response:
-    engine = request.engine
-    return json_response(openapi.describe_api(list(engine.models), has_key=engine.settings.api_key is not None))
+async def _openapi(request: Request, models: Registry) -> Response:
+    return json_response(openapi.describe_api(models.names, request.admission.has_key))
 
 
-async def _client_schema(request: Request) -> Response:
+async def _client_schema(request: Request, models: Registry) -> Response:
     return json_response(openapi.describe_for_bentoml_client())
 
 
@@ -59,7 +61,7 @@ def _page_file(name: str, content_type: str) -> Route:
     headers = {"content-security-policy": _PAGE_POLICY, "cache-control": "no-cache"}
     response = Response((_ASSETS / name).read_bytes(), 200, f"{content_type}; charset=utf-8", headers)
 
-    async def handler(request: Request) -> Response:
+    async def handler(request: Request, models: Registry) -> Response:
         return response
 
     return Route(handler, needs_key=False)
@@ -67,7 +69,7 @@ def _page_file(name: str, content_type: str) -> Route:
 
 ROUTES = {
     "/v1/predict": Route(http_v1.predict, ("POST",)),
-    "/v1/models": Route(http_v1.models),
+    "/v1/models": Route(http_v1.list_models),
     "/v2": Route(http_v2.server_metadata),
     "/v2/health/live": Route(_live, needs_key=False),
     "/v2/health/ready": Route(_ready, needs_key=False),
@@ -91,13 +93,13 @@ ROUTES = {
 }
 
 
-def build_http_app(engine: Engine) -> ASGIApp:
+def build_http_app(settings: Settings, admission: Admission, models: Registry, offload: Offload) -> ASGIApp:
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         is_v2 = scope["path"].startswith("/v2")
-        request = Request(engine, "http_v2" if is_v2 else "http", scope, receive)
+        request = Request(admission, offload, "http_v2" if is_v2 else "http", scope, receive)
         refusal = None
         try:
-            response = await _dispatch(request, scope["method"], scope["path"])
+            response = await _dispatch(request, models, scope["method"], scope["path"])
         except Exception as error:
             refusal = as_refusal(error, request.call.id)
             response = _error_response(refusal, is_v2, request.call.route)
@@ -105,18 +107,18 @@ def build_http_app(engine: Engine) -> ASGIApp:
         request.call.finish(str(response.status), refusal)
         await request.respond(response, send)
 
-    if not engine.settings.cors_origins:
+    if not settings.cors_origins:
         return app
     return CORSMiddleware(
         app,
-        allow_origins=engine.settings.cors_origins,
+        allow_origins=settings.cors_origins,
         allow_methods=["GET", "POST"],
         allow_headers=["*"],
         expose_headers=["x-request-id", "retry-after", "inference-header-content-length"],
     )
 
 
-async def _dispatch(request: Request, method: str, path: str) -> Response:
+async def _dispatch(request: Request, models: Registry, method: str, path: str) -> Response:
     if match := _V2_MODEL_PATH.fullmatch(path):
         request.path_values = match.groupdict("")
         path = "/v2/models/{model}" + request.path_values["action"]
@@ -128,8 +130,8 @@ async def _dispatch(request: Request, method: str, path: str) -> Response:
     if method not in route.methods:
         raise Refusal("wrong_method", f"{path} does not take {method}: use {route.methods[0]}")
     if route.needs_key:
-        request.engine.authenticate(request.headers)
-    return await route.handler(request)
+        request.admission.authenticate(request.headers)
+    return await route.handler(request, models)
 
 
 def _error_response(refusal: Refusal, is_v2: bool, route: str) -> Response:

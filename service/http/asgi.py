@@ -13,7 +13,8 @@ from starlette.types import Receive, Scope, Send
 from capsserve.errors import UsageError
 
 from ..errors import Refusal, caller_gone
-from ..inference.engine import Call, Engine
+from ..inference.admission import Admission, Call
+from ..inference.offload import Offload
 
 T = TypeVar("T")
 
@@ -34,10 +35,10 @@ def json_response(document: object, status: int = 200) -> Response:
 
 
 class Request:
-    def __init__(self, engine: Engine, protocol: str, scope: Scope, receive: Receive) -> None:
-        self.engine = engine
+    def __init__(self, admission: Admission, offload: Offload, protocol: str, scope: Scope, receive: Receive) -> None:
+        self.admission, self.offload = admission, offload
         self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        self.call = Call(engine, protocol, self.headers)
+        self.call = Call(admission, protocol, self.headers)
         self.query: bytes = scope["query_string"]
         self.path_values: dict[str, str] = {}
         self._receive = receive
@@ -47,7 +48,7 @@ class Request:
 
     async def body(self) -> bytes:
         """Read within the limits, which count the bytes that arrive, whatever the headers promise."""
-        self.engine.check_request_size(self._length)
+        self.admission.check_request_size(self._length)
         encoding = self.headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "deflate"):
             raise Refusal(
@@ -57,13 +58,13 @@ class Request:
         size = 0
         async for chunk in self._chunks():
             size += len(chunk)
-            self.engine.check_request_size(size)
+            self.admission.check_request_size(size)
             self.call.hold(len(chunk))
             chunks.append(chunk)
         body = b"".join(chunks)
         if encoding == "identity":
             return body
-        inflated = await self.engine.offload.run(lambda: self._inflate(body), 2 * self.engine.limits.max_bytes)
+        inflated = await self.offload.run(lambda: self._inflate(body), 2 * self.admission.limits.max_bytes)
         self.call.hold(max(0, len(inflated) - size))
         return inflated
 
@@ -97,7 +98,7 @@ class Request:
             (b"x-request-id", self.call.id.encode()),
             *((name.encode(), value.encode()) for name, value in response.headers.items()),
         ]
-        if self._unread or not self.engine.ready:
+        if self._unread or not self.admission.ready:
             headers.append((b"connection", b"close"))
         await send({"type": "http.response.start", "status": response.status, "headers": headers})
         # Closing on a client that is still sending would reset the connection and lose this answer.
@@ -105,14 +106,14 @@ class Request:
         await send({"type": "http.response.body", "body": response.body, "more_body": linger})
         if linger:
             with suppress(Refusal, TimeoutError):
-                async with asyncio.timeout(self.engine.settings.read_timeout):
+                async with asyncio.timeout(self.admission.read_timeout):
                     async for _ in self._chunks():
                         pass
             await send({"type": "http.response.body"})
 
     async def _chunks(self) -> AsyncIterator[bytes]:
         self._awaits_permission = False
-        timeout = self.engine.settings.read_timeout
+        timeout = self.admission.read_timeout
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout
         while self._unread:
@@ -132,8 +133,8 @@ class Request:
     def _inflate(self, body: bytes) -> bytes:
         inflater = zlib.decompressobj(_ANY_ZLIB_HEADER)
         with suppress(zlib.error):
-            inflated = inflater.decompress(body, self.engine.limits.max_bytes + 1)
-            self.engine.check_request_size(len(inflated))
+            inflated = inflater.decompress(body, self.admission.limits.max_bytes + 1)
+            self.admission.check_request_size(len(inflated))
             if inflater.eof:
                 return inflated
         raise UsageError("the compressed body is cut short or does not match its Content-Encoding")

@@ -1,16 +1,22 @@
 """Descriptions of the HTTP API: OpenAPI, and the schema that BentoML's client reads."""
 
+import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any
+from types import GenericAlias
+from typing import Any, cast, get_args
 
+from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import models_json_schema
 
 from capsserve import __version__
+from capsserve.prediction import Prediction
 
-from ..inference.engine import MODEL_VERSION
+from ..inference.registry import MODEL_VERSION
 from ..protocol import v2
 from ..protocol.parameters import DIGITS_NAMES
 from .uploads import JsonPictures, PredictOptions
+from .v1 import Model
 from .v2 import InferenceRequest
 
 _Json = dict[str, Any]
@@ -28,14 +34,14 @@ _REFUSALS = {
 
 _STRING = {"type": "string"}
 _INTEGER = {"type": "integer"}
-_NUMBER = {"type": "number"}
 _BOOLEAN = {"type": "boolean"}
 _FILE = {"type": "string", "format": "binary"}
 
 
 def describe_api(models: Sequence[str], has_key: bool) -> _Json:
-    _, requests = models_json_schema(
-        [(JsonPictures, "validation"), (InferenceRequest, "validation")], ref_template="#/components/schemas/{model}"
+    described = JsonPictures, InferenceRequest, Model, _prediction_model()
+    _, schemas = models_json_schema(
+        [(each, "validation") for each in described], ref_template="#/components/schemas/{model}"
     )
     keys = {
         "bearer": {"type": "http", "scheme": "bearer"},
@@ -50,12 +56,15 @@ def describe_api(models: Sequence[str], has_key: bool) -> _Json:
         },
         "security": [{name: []} for name in keys if has_key],
         "paths": _v1_paths(models) | _v2_paths(models) | _operator_paths(),
-        "components": {"schemas": requests["$defs"] | _answer_schemas(), "securitySchemes": keys},
+        "components": {"schemas": schemas["$defs"] | _other_schemas(), "securitySchemes": keys},
     }
 
 
 def describe_for_bentoml_client() -> _Json:
-    """`images` is a file only in this description, which makes the client upload. The server fetches nothing."""
+    """The schema for BentoML's client.
+
+    `images` is a file only in this description, which makes the client upload. The server fetches nothing.
+    """
     images = _array({"type": "file", "format": "binary"})
     route = {
         "name": "predict",
@@ -146,43 +155,23 @@ def _operator_paths() -> _Json:
     }
 
 
-def _answer_schemas() -> _Json:
-    image = _array(_array(_array(_NUMBER)))
-    prediction = {
-        "source": _nullable(_STRING) | {"description": "The upload's name."},
-        "digits": _array(_INTEGER) | {"description": "Class indices: best first, or in a row left to right."},
-        "labels": _array(_STRING),
-        "boxes": _array(_array(_INTEGER)) | {"description": "x, y, width and height in the upright picture."},
-        "confidence": _nullable(_NUMBER) | {"description": "The estimated chance that the whole answer is right."},
-        "scores": _nullable(_array(_NUMBER)) | {"description": "Each class's presence, 0 to 1; they do not sum to 1."},
-        "warnings": _array(_ref("Notice")),
-        "error": _nullable(_ref("Notice")),
-    }
-    on_request = {
-        "text": _STRING | {"description": "Of a row or a field: its labels, joined. Of a number: with its signs."},
-        "digit_confidences": _array(_NUMBER) | {"description": "Of a row or a number."},
-        "fields": {"type": "object", "additionalProperties": _ref("Prediction"), "description": "By region."},
-        "uncertainty": _NUMBER | {"description": "0 to 1: how far the answer moves between draws of the routing."},
-        "poses": _array(_array(_NUMBER)),
-        "reconstructions": _array(image),
-        "crop": image,
-    }
-    model = {
-        "name": _STRING,
-        "description": _STRING,
-        "input_size": _array(_INTEGER),
-        "labels": _array(_STRING),
-        "digit_counts": _array(_INTEGER),
-        "rows": _BOOLEAN,
-        "reconstructions": _BOOLEAN,
-        "uncertainty": _BOOLEAN,
-        "backend": _STRING,
-        "device": _STRING,
-    }
+@functools.cache
+def _prediction_model() -> type[BaseModel]:
+    """The shape of `Prediction.to_dict`, from the fields of the dataclass."""
+    fields: dict[str, Any] = {}
+    for each in dataclasses.fields(Prediction):
+        kind: Any = each.type
+        if not each.metadata.get("always"):
+            kind, _ = get_args(kind)  # It is absent where Python has None.
+        if axes := each.metadata.get("axes"):
+            kind = functools.reduce(lambda inner, _: GenericAlias(list, inner), range(axes), cast(Any, float))
+        default = {} if each.metadata.get("always") else {"default_factory": dict}
+        fields[each.name] = kind, Field(description=each.metadata["description"], **default)
+    return create_model("Prediction", **fields)
+
+
+def _other_schemas() -> _Json:
     return {
-        "Prediction": _object(prediction, on_request),
-        "Model": _object(model),
-        "Notice": _object({"code": _STRING, "message": _STRING}),
         "Error": _object({"error": _ref("Notice")}),
         "V2Error": _object({"error": _STRING}),
         "Tensor": _object(
@@ -221,10 +210,6 @@ def _object(required: _Json, optional: _Json | None = None) -> _Json:
 
 def _array(items: _Json) -> _Json:
     return {"type": "array", "items": items}
-
-
-def _nullable(schema: _Json) -> _Json:
-    return {"anyOf": [schema, {"type": "null"}]}
 
 
 def _not_null(schema: _Json) -> Any:

@@ -10,7 +10,7 @@ from capsserve.errors import UsageError
 from capsserve.tensors import Floats
 
 from ..inference.decoding import Upload
-from ..inference.engine import MODEL_VERSION
+from ..inference.registry import MODEL_VERSION, Registry
 from ..inference.served import ServedModel
 from ..protocol import v2
 from ..protocol.parameters import JSON_GROWTH, from_base64, parse_json, validate
@@ -40,41 +40,41 @@ class InferenceRequest(BaseModel):
     outputs: list[RequestedOutput] | None = Field(None, max_length=64, fail_fast=True)
 
 
-async def server_metadata(request: Request) -> Response:
+async def server_metadata(request: Request, models: Registry) -> Response:
     return json_response(v2.SERVER_METADATA)
 
 
-async def model_metadata(request: Request) -> Response:
-    return json_response(v2.model_metadata(_model(request)))
+async def model_metadata(request: Request, models: Registry) -> Response:
+    return json_response(v2.model_metadata(_model(request, models)))
 
 
-async def model_config(request: Request) -> Response:
-    return json_response(v2.model_config(_model(request)))
+async def model_config(request: Request, models: Registry) -> Response:
+    return json_response(v2.model_config(_model(request, models)))
 
 
-async def model_ready(request: Request) -> Response:
-    ready = request.engine.ready
-    return json_response({"name": _model(request).name, "ready": ready}, 200 if ready else 503)
+async def model_ready(request: Request, models: Registry) -> Response:
+    ready = request.admission.ready
+    return json_response({"name": _model(request, models).name, "ready": ready}, 200 if ready else 503)
 
 
-async def repository_index(request: Request) -> Response:
-    return json_response(v2.repository_index(request.engine))
+async def repository_index(request: Request, models: Registry) -> Response:
+    return json_response(v2.repository_index(models, request.admission.ready))
 
 
-async def infer(request: Request) -> Response:
-    engine, call = request.engine, request.call
-    model = _model(request)
+async def infer(request: Request, models: Registry) -> Response:
+    call = request.call
+    model = _model(request, models)
     call.model = model.name
     call.accept()
     inference, binary = await _read(request, model)
-    tensors = await request.while_connected(v2.infer(engine, call, inference))
-    return await engine.offload.convert(
+    tensors = await request.while_connected(v2.infer(call, inference, request.offload))
+    return await request.offload.convert(
         lambda: _respond(inference, tensors, binary), len(inference.content) * model.image_bytes
     )
 
 
-def _model(request: Request) -> ServedModel:
-    return request.engine.model(request.path_values["model"], request.path_values.get("version", ""))
+def _model(request: Request, models: Registry) -> ServedModel:
+    return models.get(request.path_values["model"], request.path_values.get("version", ""))
 
 
 async def _read(request: Request, model: ServedModel) -> tuple[v2.Inference, set[str]]:
@@ -87,7 +87,7 @@ async def _read(request: Request, model: ServedModel) -> tuple[v2.Inference, set
 
     def parse() -> tuple[v2.Inference, set[str]]:
         document = validate(InferenceRequest, parse_json(body[:split]))
-        content = _content(v2.only_input(request.engine, document.inputs), body[split:])
+        content = _content(v2.only_input(request.admission, document.inputs), body[split:])
         parameters, requested = document.parameters or {}, document.outputs or []
         outputs = v2.chosen_outputs(requested)
         binary = {name: parameters.get("binary_data_output") for name in outputs}
@@ -95,7 +95,7 @@ async def _read(request: Request, model: ServedModel) -> tuple[v2.Inference, set
         inference = v2.Inference(document.id or "", model, content, parameters, outputs)
         return inference, {name for name, wanted in binary.items() if wanted}
 
-    return await request.engine.offload.convert(parse, JSON_GROWTH * split + 2 * (len(body) - split))
+    return await request.offload.convert(parse, JSON_GROWTH * split + 2 * (len(body) - split))
 
 
 def _content(tensor: InputTensor, raw: bytes) -> Floats | list[Upload]:

@@ -1,4 +1,4 @@
-"""Decode and normalise a request's pictures before batching, so that a bad one fails alone."""
+"""Decode and prepare a request's pictures before batching, so that a bad one fails alone."""
 
 import functools
 import time
@@ -10,18 +10,18 @@ from capsserve.images.files import open_image
 from capsserve.images.notices import Notice, PictureError
 from capsserve.images.prepare import failed
 from capsserve.model import prepare_picture
-from capsserve.reading.modes import PreparedPicture, image_count
+from capsserve.reading.batching import is_full, memory_of
+from capsserve.reading.modes import PreparedPicture
 from capsserve.reading.options import ReadOptions
 
 from .offload import LIGHT_BYTES, Offload
 
 # A request with many pictures gives up its thread this often, in seconds, so that others get their turn.
 _TURN = 0.005
-_GROUP_IMAGES = 256
 _REGION_BYTES = 2 * 2**20  # For the pixels and the windows of the longest line.
 
 # Pillow keeps 4 bytes for a colour pixel. Some decoders hold their own copies of the picture beside that.
-_BYTES_PER_PIXEL = {"JPEG": 4, "MPO": 4, "PNG": 5, "BMP": 5, "HEIF": 12, "WEBP": 17}
+_BYTES_PER_PIXEL = {"JPEG": 4, "MPO": 4, "PNG": 5, "BMP": 5, "HEIF": 12, "AVIF": 20, "JPEG2000": 24, "WEBP": 17}
 _OTHER_BYTES_PER_PIXEL = 10
 _COEFFICIENT_BYTES_PER_BAND = 2  # A progressive JPEG holds them all until its last scan.
 
@@ -38,9 +38,9 @@ class Upload:
 async def prepare_group(
     uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions, offload: Offload
 ) -> list[PreparedPicture]:
-    """Prepare the first pictures, as many as make a few batches. A row or a template makes many images of one."""
+    """Prepare the first pictures, as many as are read together."""
     prepared: list[PreparedPicture] = []
-    while len(prepared) < len(uploads) and sum(map(image_count, prepared)) < _GROUP_IMAGES:
+    while len(prepared) < len(uploads) and not is_full(len(prepared), sum(map(memory_of, prepared))):
         light, memory = await offload.run(
             functools.partial(_prepare_light, uploads[len(prepared) :], manifest, options)
         )

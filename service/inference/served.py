@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from capsserve.errors import UsageError
+from capsserve.images.prepare import Prepared
 from capsserve.model import Model
 from capsserve.prediction import Prediction
 from capsserve.reading.decisions import NO_DIGIT, Decisions
@@ -115,7 +116,7 @@ class ServedModel:
     ) -> list[Prediction]:
         images = sum(map(image_count, group))
         # Where a step does more than decide, it leaves the event loop however few the images are.
-        is_heavy = options.reconstructions or options.uncertainty or options.reads_lines(self.manifest)
+        is_heavy = options.reconstructions or options.uncertainty or any(map(_has_a_line, group))
         run, memory = self._offload.run if is_heavy else self._offload.convert, self._step_memory(images, options)
         reading = Stepper(self._model.steps(group, options))
         with self._place_in_queue(max(0, images - len(group)), own_places):
@@ -144,6 +145,10 @@ class ServedModel:
         if images:
             self._queued_images += images
             self._metrics.queue_depth.set(self._queued_images)
+
+
+def _has_a_line(picture: PreparedPicture) -> bool:
+    return not isinstance(picture, Prepared) or picture.crowded is not None
 
 
 def _lanes(model: Model, settings: Settings) -> Lanes:

@@ -70,7 +70,7 @@ class ModelMetrics:
 
 
 def count_request(model: str, protocol: str, status: str, seconds: float) -> None:
-    """`model` is a loaded model's name, or empty."""
+    """Count and time a request. `model` is a loaded model's name, or empty."""
     counter, histogram = _request_series(model, protocol, status)
     counter.inc()
     if histogram:

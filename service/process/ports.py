@@ -10,7 +10,7 @@ from ..settings import Settings
 
 BACKLOG = 4096
 
-_MENDS = {
+_REMEDIES = {
     errno.EADDRINUSE: "is already in use: stop what listens there, or choose another with {flag}",
     errno.EACCES: "needs privileges: choose one above 1023 with {flag}",
     errno.EADDRNOTAVAIL: "cannot be opened, as this machine has no such address: change --host",
@@ -42,6 +42,6 @@ def _bind(settings: Settings, port: int, flag: str) -> socket.socket:
         bound.bind((settings.host, port))
     except OSError as error:
         bound.close()
-        mend = _MENDS.get(error.errno or 0, f"cannot be opened: {error.strerror}").format(flag=flag)
-        raise CapsserveError(f"port {port} on {settings.host} {mend}") from None
+        remedy = _REMEDIES.get(error.errno or 0, f"cannot be opened: {error.strerror}").format(flag=flag)
+        raise CapsserveError(f"port {port} on {settings.host} {remedy}") from None
     return bound

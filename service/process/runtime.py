@@ -14,7 +14,9 @@ import psutil
 
 from ..grpc.app import GrpcApp
 from ..http.app import build_http_app
-from ..inference.engine import Engine
+from ..inference.admission import Admission
+from ..inference.offload import Offload
+from ..inference.registry import Registry
 from ..monitoring import metrics
 from ..monitoring.logs import Log
 from ..settings import Settings
@@ -30,18 +32,20 @@ class Runtime:
         self._settings = settings
         self._log = Log()
         self._log.take_over_logging()
-        self._engine = Engine(settings, self._log)
-        self.http_app = build_http_app(self._engine)
+        self._admission = Admission(settings, self._log)
+        self._offload = Offload(settings.worker_threads, settings.pixel_bytes)
+        self._models = Registry(settings, self._offload)
+        self.http_app = build_http_app(settings, self._admission, self._models, self._offload)
         self._stop_http: Callable[[], object] = lambda: None
         self._draining: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
-        self._grpc = GrpcApp(self._engine)
+        self._grpc = GrpcApp(self._settings, self._admission, self._models, self._offload)
         await self._grpc.start()
         self._intercept_signals()
         self._watching = asyncio.create_task(self._watch())
         gc.freeze()  # Each full collection would otherwise walk every imported module while requests wait.
-        self._engine.ready = True
+        self._admission.ready = True
 
     async def stop(self) -> None:
         self._watching.cancel()
@@ -67,16 +71,16 @@ class Runtime:
         self._draining = self._draining or asyncio.create_task(self._drain(delay))
 
     async def _drain(self, delay: float) -> None:
-        engine = self._engine
-        engine.ready = False
-        self._log.info("shutting down", open_requests=engine.open_calls)
+        admission = self._admission
+        admission.ready = False
+        self._log.info("shutting down", open_requests=admission.open_calls)
         await self._grpc.report_not_serving()
         await asyncio.sleep(delay)
-        engine.accepting = False
+        admission.accepting = False
         deadline = time.monotonic() + self._settings.shutdown_timeout
-        while engine.open_calls and time.monotonic() < deadline:
+        while admission.open_calls and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-        self._log.info("stopped", abandoned_requests=engine.open_calls)
+        self._log.info("stopped", abandoned_requests=admission.open_calls)
         self._stop_http()
 
     async def _watch(self) -> None:

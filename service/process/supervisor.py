@@ -77,7 +77,7 @@ class _Worker:
         self.failure: CapsserveError | None = None
 
     def has_ended(self) -> bool:
-        """Also takes in the worker's report: that it is ready, or the error that stopped it."""
+        """Whether the worker is gone. It also takes in its report: that it is ready, or the error that stopped it."""
         ended = not self.process.is_alive()
         with suppress(EOFError):
             if self.reports.poll():

@@ -29,7 +29,7 @@ class Parameters(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
     digits: StrictInt | str = Field("auto", description="How many digits a picture holds.", examples=list(DIGITS_NAMES))
-    raw: bool = Field(False, description="Skip normalisation: the pixels are the model's input.")
+    raw: bool = Field(False, description="Skip preprocessing: the pixels are the model's input.")
     min_confidence: float | None = Field(
         None, ge=0, le=1, description="Add a low_confidence warning to answers below this."
     )
@@ -56,7 +56,7 @@ def validate(model: type[M], document: object) -> M:
 
 
 def from_base64(text: str) -> Upload:
-    """Also takes the URL-safe alphabet, line breaks, missing padding and a `data:` prefix."""
+    """Decode base64, also URL-safe, with line breaks, without padding or after a `data:` prefix."""
     if text.startswith("data:"):
         text = text.partition(",")[2]
     letters = text.encode().translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n=")

@@ -13,8 +13,10 @@ from capsserve.errors import UsageError
 from capsserve.reading.options import ReadOptions
 from capsserve.tensors import Floats
 
+from ..inference.admission import Admission, Call
 from ..inference.decoding import Upload
-from ..inference.engine import MODEL_VERSION, Call, Engine
+from ..inference.offload import Offload
+from ..inference.registry import MODEL_VERSION, Registry
 from ..inference.served import ServedModel, answer_memory
 from .parameters import Parameters, validate
 from .v2_outputs import DEFAULT_OUTPUTS, OUTPUT_TYPES, Tensor, output_shapes, tabulate_decisions, tabulate_predictions
@@ -76,12 +78,12 @@ def model_config(model: ServedModel) -> dict[str, Any]:
     }
 
 
-def repository_index(engine: Engine) -> list[dict[str, str]]:
-    state = "READY" if engine.ready else "UNAVAILABLE"
-    return [{"name": name, "version": MODEL_VERSION, "state": state} for name in engine.models]
+def repository_index(models: Registry, ready: bool) -> list[dict[str, str]]:
+    state = "READY" if ready else "UNAVAILABLE"
+    return [{"name": name, "version": MODEL_VERSION, "state": state} for name in models.names]
 
 
-def only_input(engine: Engine, inputs: Sequence[Any]) -> Any:
+def only_input(admission: Admission, inputs: Sequence[Any]) -> Any:
     """Check the description of the request's input, as either transport gives it, before its data is read."""
     if len(inputs) != 1:
         raise UsageError(f"the request has {len(inputs)} inputs: send one, either image (FP32) or encoded (BYTES)")
@@ -95,7 +97,7 @@ def only_input(engine: Engine, inputs: Sequence[Any]) -> Any:
     fits = len(shape) == 4 if name == "image" else bool(shape) and shape[1:] in ([], [1])
     if not fits or not all(0 <= size < 2**20 for size in shape[1:]) or shape[0] < 0:
         raise UsageError(f"input {name} has shape {shape}: expected {'[N, C, H, W]' if name == 'image' else '[N]'}")
-    engine.check_image_count(shape[0])
+    admission.check_image_count(shape[0])
     _refuse_unsupported(tensor.parameters)
     return tensor
 
@@ -140,18 +142,18 @@ def describe_output(name: str, tensor: Tensor) -> dict[str, Any]:
     return {"name": name, "datatype": OUTPUT_TYPES[name], "shape": shape}
 
 
-async def infer(engine: Engine, call: Call, request: Inference) -> dict[str, Tensor]:
+async def infer(call: Call, request: Inference, offload: Offload) -> dict[str, Tensor]:
     call.adopt_id(request.id)
     call.images = len(request.content)
     model, wanted = request.model, request.outputs
-    options = validate(Parameters, request.parameters).read_options(engine.limits, uncertainty="uncertainty" in wanted)
-    if "poses" in wanted and not options.reads_lines(
-        model.manifest
-    ):  # Those of a row have another shape than the output.
+    parameters = validate(Parameters, request.parameters)
+    options = parameters.read_options(call.admission.limits, uncertainty="uncertainty" in wanted)
+    # The poses of a row have another shape than the output.
+    if "poses" in wanted and not options.reads_lines(model.manifest):
         options = replace(options, poses=True)
     if isinstance(request.content, list):
         predictions = await model.read_pictures(request.content, options)
-        return await engine.offload.convert(
+        return await offload.convert(
             lambda: tabulate_predictions(model.manifest, predictions, wanted), answer_memory(predictions)
         )
     return tabulate_decisions(model.manifest, await model.read_tensor(request.content, options), options, wanted)

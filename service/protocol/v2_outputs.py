@@ -37,7 +37,7 @@ _DETAILS = ("boxes", "digit_confidences", "fields")
 
 
 def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:
-    """Without the batch axis. An output that is not here has no other."""
+    """The outputs' shapes without the batch axis. An output that is not here has no other."""
     classes, dimensions = manifest.architecture.classes, manifest.architecture.pose_dimensions
     return {"digits": (MAX_DIGITS,), "scores": (classes,), "poses": (classes, dimensions)}
 
@@ -45,7 +45,7 @@ def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:
 def tabulate_decisions(
     manifest: Manifest, answer: TensorAnswer, options: ReadOptions, wanted: Sequence[str]
 ) -> dict[str, Tensor]:
-    """For a tensor, which needs no `Prediction` for each image."""
+    """The outputs for a tensor, which needs no `Prediction` for each image."""
     outputs, decisions = answer.outputs, answer.decisions
 
     def text(digits: list[int]) -> bytes:
@@ -84,7 +84,7 @@ def tabulate_predictions(
 
 
 def _padded(answers: list[list[int]]) -> Integers:
-    """As wide as the longest row of digits, so that none is lost."""
+    """Pad the rows of digits to the longest, so that none is lost."""
     table = np.full((len(answers), max([MAX_DIGITS, *map(len, answers)])), NO_DIGIT, np.int32)
     for row, digits in zip(table, answers, strict=True):
         row[: len(digits)] = digits
@@ -92,7 +92,7 @@ def _padded(answers: list[list[int]]) -> Integers:
 
 
 def _stacked(values: Sequence[ArrayLike | None], shape: tuple[int, ...]) -> Floats:
-    """With zeros where a `Prediction` has None: JSON tensors cannot hold NaN."""
+    """Stack the values, with zeros where a `Prediction` has None: JSON tensors cannot hold NaN."""
     table = np.zeros((len(values), *shape), np.float32)
     for row, value in enumerate(values):
         if value is not None:

@@ -14,8 +14,10 @@ import uvicorn
 from capsserve.bundle.graphs import PAD_MULTIPLE
 from capsserve.service.grpc.app import GrpcApp
 from capsserve.service.http.app import build_http_app
+from capsserve.service.inference.admission import Admission
 from capsserve.service.inference.batcher import Batcher, Lanes
-from capsserve.service.inference.engine import Engine
+from capsserve.service.inference.offload import Offload
+from capsserve.service.inference.registry import Registry
 from capsserve.service.monitoring.logs import Log
 from capsserve.service.settings import Settings
 from tests.harness import clients
@@ -58,16 +60,18 @@ async def busy_service(**settings):
     """A service whose model is held up in a first request of one image."""
     log = Log()
     settings = {"grpc_port": free_ports()[0], "device": "cpu", "threads": 1, "access_log": False} | settings
-    engine = Engine(Settings(**settings), log)
-    engine.ready = True
-    model = engine.default_model
+    settings = Settings(**settings)
+    admission, offload = Admission(settings, log), Offload(settings.worker_threads, settings.pixel_bytes)
+    models = Registry(settings, offload)
+    admission.ready = True
+    model, parts = models.default, (settings, admission, models, offload)
     gate = model.backend.infer = Gate(model.backend.infer)
-    grpc_app = GrpcApp(engine)
+    grpc_app = GrpcApp(*parts)
     await grpc_app.start()
     listener = socket.create_server((HOST, 0))
-    http_server = uvicorn.Server(uvicorn.Config(build_http_app(engine), lifespan="off", log_config=None))
+    http_server = uvicorn.Server(uvicorn.Config(build_http_app(*parts), lifespan="off", log_config=None))
     serving = asyncio.create_task(http_server.serve([listener]))
-    ports = SimpleNamespace(port=listener.getsockname()[1], grpc_address=f"{HOST}:{engine.settings.grpc_port}")
+    ports = SimpleNamespace(port=listener.getsockname()[1], grpc_address=f"{HOST}:{settings.grpc_port}")
     try:
         async with clients.http_client(ports) as http, clients.grpc_client(ports) as grpc:
 
@@ -79,7 +83,9 @@ async def busy_service(**settings):
 
             first = asyncio.create_task(http(blanks(1)))
             await until(lambda: gate.batches)
-            yield SimpleNamespace(engine=engine, gate=gate, http=http, grpc=grpc, enqueue=enqueue, port=ports.port)
+            yield SimpleNamespace(
+                admission=admission, model=model, gate=gate, http=http, grpc=grpc, enqueue=enqueue, port=ports.port
+            )
             await first
     finally:
         gate.opened.set()
@@ -116,7 +122,7 @@ def test_neither_large_nor_small_requests_starve():
         async with busy_service(max_batch=8) as service:
             large = await service.enqueue(service.http, blanks(40))
             small = [await service.enqueue(service.http, blanks(1)) for _ in range(12)]
-            batcher = service.engine.default_model._batchers["symbols"]
+            batcher = service.model._batchers["symbols"]
             batcher._run_batch = spy = Mock(wraps=batcher._run_batch)
             service.gate.opened.set()
             assert all(reply.ok for reply in await asyncio.gather(large, *small))
@@ -169,14 +175,14 @@ def test_work_is_dropped_when_its_caller_has_gone(protocol):
             else:
                 _, writer = await asyncio.open_connection(HOST, service.port)
                 writer.write(PICTURE)
-                await until(lambda: len(service.engine.default_model._batchers["symbols"]._jobs) == 2)
+                await until(lambda: len(service.model._batchers["symbols"]._jobs) == 2)
                 writer.close()
-            await until(lambda: service.engine.open_calls == 1)
+            await until(lambda: service.admission.open_calls == 1)
             staying = await service.enqueue(service.http, blanks(3))
             service.gate.opened.set()
             assert (await staying).ok
             assert service.gate.batches == [1, 3]
-        assert service.engine.held_bytes == 0
+        assert service.admission.held_bytes == 0
 
     asyncio.run(scenario())
 
@@ -192,7 +198,7 @@ def test_a_full_queue_refuses_at_once_and_keeps_room_for_single_images():
             assert (await service.grpc(clients.v2_grpc("digits", SEVEN))).status == "RESOURCE_EXHAUSTED"
             service.gate.opened.set()
             assert all(reply.ok for reply in await asyncio.gather(*accepted))
-            await until(lambda: not service.engine.open_calls)
+            await until(lambda: not service.admission.open_calls)
             assert (await service.http(blanks(20))).ok  # No retry could ever find more room than an empty queue.
 
     asyncio.run(scenario())
@@ -205,7 +211,7 @@ def test_the_characters_of_a_row_take_places_in_the_queue():
         async with busy_service(max_queue=8) as service:
             assert (await service.http(row)).status == "429"
             service.gate.opened.set()
-            await until(lambda: not service.engine.open_calls)
+            await until(lambda: not service.admission.open_calls)
             assert (await service.http(row)).ok
             assert service.gate.batches == [1]  # The line reader has a batcher of its own.
 

@@ -1,4 +1,4 @@
-"""What one worker's protocols share: the models, the limits, the API key and the record of each request."""
+"""Which requests a worker takes on, over either protocol, and the record of each."""
 
 import hmac
 import re
@@ -12,68 +12,61 @@ from ..errors import Refusal
 from ..monitoring import metrics
 from ..monitoring.logs import Log
 from ..settings import Settings
-from .loading import load_models
-from .offload import Offload
-from .served import ServedModel
-
-MODEL_VERSION = "1"
 
 _REQUEST_ID = re.compile(r"[\w.:/=+-]{1,128}", re.ASCII)
 # A request this small is not refused for lack of memory, so large uploads cannot shut it out.
 _SMALL_REQUEST_BYTES = 2**16
 
 
-class Engine:
+class Admission:
+    """One worker's limits and API key, and its count of the requests that it has taken on."""
+
     def __init__(self, settings: Settings, log: Log) -> None:
-        self.settings = settings
-        self.log = log
+        self._settings, self._log = settings, log
         self.limits = Limits(settings.max_request_bytes, int(settings.max_megapixels * 1e6))
-        self.offload = Offload(settings.worker_threads, settings.pixel_bytes)
-        served = [ServedModel(model, settings, self.offload) for model in load_models(settings)]
-        self.models = {model.name: model for model in served}
-        self.default_model = served[0]
+        self.read_timeout = settings.read_timeout
+        self.has_key = settings.api_key is not None
         self.ready = False
         self.accepting = True
         self.open_calls = 0
         self.held_bytes = 0
 
-    def model(self, name: str, version: str = "") -> ServedModel:
-        """A request only picks among the loaded models: its name is never a path."""
-        if name not in self.models:
-            raise Refusal("unknown_model", f"unknown model {name!r}: this server has {', '.join(self.models)}")
-        if version not in ("", MODEL_VERSION):
-            raise Refusal("unknown_model", f"model {name} has no version {version!r}: its version is {MODEL_VERSION}")
-        return self.models[name]
-
     def authenticate(self, headers: Mapping[str, str]) -> None:
-        if self.settings.api_key is None:
+        if self._settings.api_key is None:
             return
         scheme, _, token = headers.get("authorization", "").partition(" ")
         offers = [token.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")]
-        key = self.settings.api_key.get_secret_value().encode()
+        key = self._settings.api_key.get_secret_value().encode()
         if not any(hmac.compare_digest(offer.encode(errors="replace"), key) for offer in offers):
             raise Refusal("unauthenticated", "the API key is missing or wrong: send 'Authorization: Bearer KEY'")
 
     def check_image_count(self, images: int) -> None:
-        if images > self.settings.max_images:
-            limit = self.settings.max_images
+        if images > self._settings.max_images:
+            limit = self._settings.max_images
             raise Refusal("too_many_images", f"the request holds more than {limit} images: split it")
 
     def check_request_size(self, size: int) -> None:
         if size > self.limits.max_bytes:
-            limit = self.settings.max_request_mib
+            limit = self._settings.max_request_mib
             raise Refusal("request_too_large", f"the request is over the limit of {limit:g} MiB: split it or shrink it")
+
+    def has_memory_for(self, size: int) -> bool:
+        return self.held_bytes + size <= self._settings.upload_bytes
+
+    def log_request(self, **fields: object) -> None:
+        if self._settings.access_log:
+            self._log.info("request", **fields)
 
 
 class Call:
     """One request, from its headers to its line in the log."""
 
-    def __init__(self, engine: Engine, protocol: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, admission: Admission, protocol: str, headers: Mapping[str, str]) -> None:
         self.protocol = protocol
         self.route = ""  # Our name for it, never the path that was sent.
         self.model = ""
         self.images = 0
-        self._engine = engine
+        self.admission = admission
         self._started = time.perf_counter()
         self._accepted = False
         self._held_bytes = 0
@@ -88,41 +81,37 @@ class Call:
 
     def accept(self) -> None:
         """Take on an inference request, which a shutdown will wait for."""
-        if not self._engine.accepting:
+        if not self.admission.accepting:
             raise Refusal("shutting_down", "the server is shutting down: try again")
         self._accepted = True
-        self._engine.open_calls += 1
+        self.admission.open_calls += 1
 
     def hold(self, size: int) -> None:
         """Count bytes of the request's content against the worker's memory, until the request ends."""
-        engine = self._engine
-        if self._held_bytes + size > _SMALL_REQUEST_BYTES and engine.held_bytes + size > engine.settings.upload_bytes:
+        if self._held_bytes + size > _SMALL_REQUEST_BYTES and not self.admission.has_memory_for(size):
             raise Refusal("overloaded", "the server has no memory free for this request: try again shortly")
         self._change_held(size)
 
     def finish(self, status: str, refusal: Refusal | None) -> None:
-        engine = self._engine
         if self._accepted:
-            engine.open_calls -= 1
+            self.admission.open_calls -= 1
             self._change_held(-self._held_bytes)
         elif refusal is None:
             return  # Probes and scrapes would drown the rest.
         seconds = time.perf_counter() - self._started
         metrics.count_request(self.model, self.protocol, status, seconds)
-        if engine.settings.access_log:
-            engine.log.info(
-                "request",
-                request_id=self.id,
-                protocol=self.protocol,
-                route=self.route,
-                model=self.model,
-                images=self.images,
-                status=status,
-                error=refusal and refusal.code,
-                ms=round(1000 * seconds, 2),
-            )
+        self.admission.log_request(
+            request_id=self.id,
+            protocol=self.protocol,
+            route=self.route,
+            model=self.model,
+            images=self.images,
+            status=status,
+            error=refusal and refusal.code,
+            ms=round(1000 * seconds, 2),
+        )
 
     def _change_held(self, size: int) -> None:
         self._held_bytes += size
-        self._engine.held_bytes += size
-        metrics.upload_bytes.set(self._engine.held_bytes)
+        self.admission.held_bytes += size
+        metrics.upload_bytes.set(self.admission.held_bytes)

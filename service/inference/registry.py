@@ -1,4 +1,4 @@
-"""Load the models that the settings name, before the server says that it is ready."""
+"""The models that a worker serves: loaded, checked and warmed up before it says that it is ready."""
 
 import io
 
@@ -6,14 +6,35 @@ import numpy as np
 from PIL import Image
 
 from capsserve.errors import UsageError
+from capsserve.images.notices import hide_pillows_size_warning
 from capsserve.model import Model, prepare_picture
 from capsserve.reading.options import ReadOptions
 
+from ..errors import Refusal
 from ..settings import Settings
+from .offload import Offload
+from .served import ServedModel
+
+MODEL_VERSION = "1"
 
 
-def load_models(settings: Settings) -> list[Model]:
-    """Load, check and warm up every model."""
+class Registry:
+    def __init__(self, settings: Settings, offload: Offload) -> None:
+        self._served = {model.manifest.name: ServedModel(model, settings, offload) for model in _load(settings)}
+        self.names = list(self._served)
+        self.default = self._served[self.names[0]]
+
+    def get(self, name: str, version: str = "") -> ServedModel:
+        """A request only picks among the loaded models: its name is never a path."""
+        if name not in self._served:
+            raise Refusal("unknown_model", f"unknown model {name!r}: this server has {', '.join(self.names)}")
+        if version not in ("", MODEL_VERSION):
+            raise Refusal("unknown_model", f"model {name} has no version {version!r}: its version is {MODEL_VERSION}")
+        return self._served[name]
+
+
+def _load(settings: Settings) -> list[Model]:
+    hide_pillows_size_warning()
     models: dict[str, Model] = {}
     for wanted in dict.fromkeys(settings.model):
         model = Model(wanted, settings.backend, settings.device, settings.worker_threads)
