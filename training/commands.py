@@ -24,6 +24,9 @@ def train(
         typer.Option("--data", help="IDX files, an npz file or class subfolders. Default: download the recipe's."),
     ] = None,
     start_from: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")] = None,
+    keep_classes: Annotated[
+        bool, typer.Option("--keep-classes", help="Keep the digits that the data lacks, and rehearse them.")
+    ] = False,
     overrides: _Overrides = None,
     resume: _Resume = False,
     device: flags.DeviceFlag = "auto",
@@ -40,11 +43,15 @@ def train(
 
     out = out.expanduser()
     settings = [*(overrides or []), *([f"start_from={start_from}"] if start_from else [])]
+    settings += ["data.keep_classes=true"] * keep_classes
     with join_cluster(device, threads) as cluster:
         skipped = run.train(run.Request(recipe, out, data, settings, resume, threads), cluster)
     if cluster.leads:
-        for result in read_manifest(out).accuracy:
+        manifest = read_manifest(out)
+        for result in manifest.accuracy:
             print(printable(f"{result.dataset}: {result.error:.2%} error on {result.images:,} images"))
+        if isinstance(before := manifest.training.get("validation_error_before"), float):
+            print(f"validation error: {before:.2%} before fine-tuning, {manifest.accuracy[-1].error:.2%} after")
         print(printable(f"the model is in {out}"))
         if skipped:
             raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)

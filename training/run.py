@@ -16,6 +16,7 @@ from capsserve.nn.weights import load_network, stored_tensors
 
 from .config.files import differences, load_recipe
 from .data.loading import TrainingData, open_data
+from .data.rehearsal import lacking_classes
 from .output.checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
 from .output.finish import finish
 from .output.folder import claim_folder
@@ -24,6 +25,7 @@ from .trainer.adapt import inherit_weights
 from .trainer.cluster import Cluster
 from .trainer.learner import Learner
 from .trainer.loop import Loop
+from .trainer.validation import starting_error
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def train(request: Request, cluster: Cluster) -> tuple[str, ...]:
         if cluster.leads:
             say(f"measuring and exporting the weights of step {loop.record.best.step:,}")
             finish(loop.record, loop.best, data, cluster, out)
+            _warn_of_lost_classes(loop.record, data)  # Again, beside an error that says nothing about them.
     return data.skipped
 
 
@@ -78,7 +81,10 @@ def _begin(request: Request, cluster: Cluster) -> tuple[TrainingData, Loop]:
     torch.manual_seed(recipe.seed)
     network = build_network(data.manifest.architecture)
     if start:
-        share = inherit_weights(network, data.manifest.labels, stored_tensors(load_network(start)), start.manifest)
+        trained = load_network(start)
+        share = inherit_weights(network, data.manifest.labels, stored_tensors(trained), start.manifest)
+        before = starting_error(trained, start.manifest, data.manifest, recipe.loss, data.validation)
+        record = record.model_copy(update={"error_before": before})
         if cluster.leads:
             say(f"{share:.0%} of the weights start from {start.manifest.name}")
     return data, Loop(Learner(network, recipe, data.sampler, cluster), data, record, request.out, cluster)
@@ -116,10 +122,19 @@ def _is_finished(out: Path) -> bool:
     return (out / MANIFEST_FILE).exists() and bool(read_manifest(out).graphs)
 
 
+def _warn_of_lost_classes(record: Record, data: TrainingData) -> None:
+    if record.base and (lost := lacking_classes(record.base, data.manifest.labels)):
+        say(
+            f"warning: the data lacks {', '.join(lost)}, which {record.base.name} knows: the new model will take "
+            "them for its own classes; add images of them, or keep digits with --keep-classes"
+        )
+
+
 def _announce(record: Record, data: TrainingData, cluster: Cluster) -> None:
     manifest = data.manifest
     for warning in [*(f"left out: {cause}" for cause in data.skipped), *record.changes]:
         say(f"warning: {warning}")
+    _warn_of_lost_classes(record, data)
     say(
         f"{'resuming' if record.step else 'training'} {manifest.name} ({manifest.parameters:,} parameters, "
         f"{len(manifest.labels)} classes, input {'x'.join(map(str, manifest.input_size))}) "

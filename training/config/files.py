@@ -26,7 +26,7 @@ def shipped_recipes() -> list[str]:
 
 
 def load_recipe(recipe: str, overrides: Sequence[str] = ()) -> Recipe:
-    """`recipe` is a shipped name or a path; each override is `dotted.key=value`."""
+    """Read a recipe. `recipe` is a shipped name or a path; each override is `dotted.key=value`."""
     path = _locate(recipe, Path())
     document = _read(path, ())
     for override in overrides:

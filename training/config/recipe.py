@@ -24,6 +24,7 @@ class ImageData(Schema):
     warp: bool = False
     pairs: float = Field(default=0.0, ge=0, le=1)  # The share of images that hold two classes, added and clipped.
     validation: float = Field(default=0.05, gt=0, lt=1)  # The share of each class that is kept out of training.
+    keep_classes: bool = False  # The starting model's digits stay, and generated ones are trained on beside the data.
 
 
 class Loss(Schema):

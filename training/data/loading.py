@@ -25,6 +25,7 @@ from ..config.recipe import ImageData, Recipe
 from ..trainer.adapt import fit_architecture
 from .batches import AnyBatch, Sampler
 from .pictures.sampler import open_pictures
+from .rehearsal import with_rehearsal
 from .samplers import ImageSampler
 from .synthetic.line_samples import LineSampler
 from .synthetic.settings import WritingData
@@ -61,20 +62,22 @@ def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: 
         return _open_writing(recipe, recipe.data, architecture, path)
     if isinstance(recipe.data, ImageData):
         source = open_source(path, recipe.data.dataset, architecture.input_size, preparation)
-        return _open_images(recipe, recipe.data, architecture, source, device)
+        return _open_images(recipe, recipe.data, architecture, base, source, device)
 
     if path is not None and find_idx_folder(path) is None:
         raise UsageError(f"{path} holds no MNIST, which this recipe needs: for your own data, use the recipe fine-tune")
-    sampler, validation = open_pictures(recipe.data, path, architecture.input_size, preparation, device, recipe.seed)
+    sampler, validation, names = open_pictures(recipe.data, path, architecture.input_size, preparation, device)
     manifest = _describe(recipe, architecture, architecture.input_size, DIGITS, (0, 1, 2), preparation)
     tests = _tests(open_source(path, "mnist", architecture.input_size, preparation).read("test"), manifest)
-    return TrainingData("Generated pictures", manifest, sampler, validation, tests)
+    return TrainingData(f"Generated pictures (from {', '.join(names)})", manifest, sampler, validation, tests)
 
 
 def _open_writing(recipe: Recipe, settings: WritingData, architecture: Architecture, path: Path | None) -> TrainingData:
     if path is None:
         raise UsageError("this recipe needs --data: a folder that holds mnist/, usps/ and hands/")
-    training, held_out = (open_sources(settings, path.expanduser(), part) for part in ("train", "validation"))
+    training, held_out = (
+        open_sources(settings, settings.collections, path.expanduser(), part) for part in ("train", "validation")
+    )
     reads = isinstance(architecture, LineArchitecture)
     sampler = LineSampler if reads else TileSampler
     labels, preparation = (ALPHABET, Preparation("line")) if reads else (("writing",), Preparation("tiles"))
@@ -84,23 +87,30 @@ def _open_writing(recipe: Recipe, settings: WritingData, architecture: Architect
 
 
 def _open_images(
-    recipe: Recipe, settings: ImageData, architecture: Architecture, source: Source, device: torch.device
+    recipe: Recipe,
+    settings: ImageData,
+    architecture: Architecture,
+    base: Manifest | None,
+    source: Source,
+    device: torch.device,
 ) -> TrainingData:
     data, test = source.read("train") or source.read_all(), source.read("test")
-    held = torch.from_numpy(_hold_out(data, settings.validation))
+    held_out = _hold_out(data, settings.validation, least=1 if settings.keep_classes else 2)
 
     size = data.images.shape[1:]
     settled = data.sources or recipe.preparation or _is_laid_out_as_mnist(data)  # Pictures come prepared.
     preparation = source.preparation if settled else replace(source.preparation, method="resize")
-    if preparation.method == "ink":  # Black padding is more paper.
+    if preparation.method != "resize":  # Black padding is more paper.
         height, width = np.maximum(size, architecture.input_size)[1:].tolist()
     else:  # Serving scales a picture to the whole input, so training must fill it too.
         margin = 2 * SHIFT if settings.pairs and not data.sources else 0
         height, width = size[1] + margin, size[2] + margin
+    if settings.keep_classes:
+        data, held_out = with_rehearsal(data, held_out, base, preparation)
     counts: Counts = (1,) if settings.pairs == 0 else (2,) if settings.pairs == 1 else (1, 2)
     manifest = _describe(recipe, architecture, (size[0], height, width), data.names, counts, preparation)
 
-    images, labels = torch.from_numpy(data.images), torch.from_numpy(data.labels)
+    images, labels, held = map(torch.from_numpy, (data.images, data.labels, held_out))
     sampler = ImageSampler(images[~held].to(device), labels[~held].to(device), (height, width), settings)
     unwarped = ImageSampler(images[held], labels[held], (height, width), settings.model_copy(update={"warp": False}))
     validation = unwarped.around(torch.arange(int(held.sum())), torch.Generator().manual_seed(_SPLIT_SEED))
@@ -113,7 +123,7 @@ def _open_images(
 
 
 def _is_laid_out_as_mnist(data: Labelled) -> bool:
-    """Whether serving's ink finder would pass most of these on as they are. If not, a model must not be given it."""
+    """Whether serving would only pad most of these. If not, they must not go through the finder."""
     _, channels, height, width = data.images.shape
     if channels != 1 or not has_mnist_size((width, height), height, width):
         return False
@@ -122,15 +132,16 @@ def _is_laid_out_as_mnist(data: Labelled) -> bool:
     return unchanged > 0.9 * len(sample)
 
 
-def _hold_out(data: Labelled, share: float) -> NDArray[np.bool_]:
-    """The same share of every class, with at least one image on each side where it has two."""
+def _hold_out(data: Labelled, share: float, least: int) -> NDArray[np.bool_]:
+    """The same share of every class, with at least one image on each side where it has two. `least` classes must."""
     order = np.random.RandomState(_SPLIT_SEED).permutation(len(data.labels))
     held = np.zeros(len(order), bool)
     for label in np.unique(data.labels):
         members = order[data.labels[order] == label]
         held[members[: min(len(members) - 1, max(1, round(share * len(members))))]] = True
-    if len(np.unique(data.labels[held])) < 2:
-        raise DataError(f"{data.title} is too small to train on: it needs two classes with two images or more each")
+    if len(np.unique(data.labels[held])) < least:
+        classes = "two classes" if least == 2 else "a class"
+        raise DataError(f"{data.title} is too small to train on: it needs {classes} with two images or more each")
     return held
 
 

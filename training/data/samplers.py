@@ -35,6 +35,9 @@ class ImageSampler:
         return Batch(sources.sum(dim=1).clamp(max=1), sources, labels)
 
     def _partners(self, first: Tensor, generator: torch.Generator) -> Tensor:
-        """In class order, the other classes run from the end of an image's own round to its start."""
+        """Draw a partner of another class for each image.
+
+        In class order, the other classes run from the end of an image's own round to its start.
+        """
         steps = torch.randint(2**62, first.shape, generator=generator, device=first.device) % self._others[first]
         return self._by_class[(self._class_end[first] + steps) % len(self._labels)]

@@ -41,6 +41,7 @@ class Record(Schema):
     data: str | None
     data_checksum: str | None
     base: Manifest | None  # The model that is being fine-tuned.
+    error_before: float | None = None  # That model's, on this run's validation images.
     threads: int  # Their number changes how sums round, so a resumed run uses as many.
     step: int = 0
     seconds: float = 0.0

@@ -86,6 +86,8 @@ def _history(record: Record, data: TrainingData, hardware: str) -> dict[str, Jso
         "weights": f"the moving average at step {record.best.step} of {record.step}, in float16",
         "recipe": record.recipe.model_dump(mode="json", exclude={"architecture", "description", "start_from"}),
     }
+    if record.error_before is not None:
+        history["validation_error_before"] = record.error_before
     if record.changes:
         history["changes"] = list(record.changes)
     if record.base:

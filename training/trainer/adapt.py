@@ -19,7 +19,10 @@ _CLASS_AXES = {"classes.transforms": 1, "decoder.hidden.0.weight": 1, "classes.w
 
 
 def fit_architecture(architecture: Architecture, input_size: tuple[int, int, int], classes: int) -> Architecture:
-    """For a smaller input, kernels shrink until they fit. For a much larger one, the stem gains halving layers."""
+    """Resize a network for its data.
+
+    For a smaller input, kernels shrink until they fit. For a much larger one, the stem gains halving layers.
+    """
     layout: dict[str, Any] = architecture.model_dump(mode="json") | {"input_size": input_size, "classes": classes}
     if input_size[1:] != architecture.input_size[1:] and not isinstance(
         architecture, LineArchitecture | FinderArchitecture

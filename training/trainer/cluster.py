@@ -25,7 +25,7 @@ class Cluster:
 
     @property
     def leads(self) -> bool:
-        """Only the leading process reads and writes the output folder."""
+        """Whether this is the process that reads and writes the output folder."""
         return self.rank == 0
 
     def bfloat16(self, recipe: Recipe) -> bool:

@@ -6,11 +6,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 
+from capsserve.bundle.manifest import Manifest
 from capsserve.evaluation.calibration import fit_calibration
 from capsserve.evaluation.measures import wrong_images
 from capsserve.nn.finder import Finder
 from capsserve.nn.networks import Network
-from capsserve.reading.decisions import decide
+from capsserve.reading.decisions import NO_DIGIT, decide
 from capsserve.tensors import Floats
 
 from ..config.recipe import Loss
@@ -38,6 +39,20 @@ def validate(network: Network, settings: Loss, batch: AnyBatch, digit_counts: Se
         assert isinstance(network, Finder)
         return _tiles(network, batch)
     return _digits(Objective(network, settings), batch, digit_counts)
+
+
+@torch.no_grad()
+def starting_error(network: Network, base: Manifest, new: Manifest, settings: Loss, batch: AnyBatch) -> float | None:
+    """The error of the model that is fine-tuned, with classes matched by name. None if it cannot take the images."""
+    if base.input_size != new.input_size:
+        return None
+    if not isinstance(batch, Batch):
+        return validate(network, settings, batch, base.digit_counts).error
+    scores = torch.cat([network(chunk.images)[0].cpu() for chunk in _chunks(batch, network, CHUNK)]).numpy()
+    answers = decide(scores, "auto", new.digit_counts, base.calibration).digits
+    # A class that the new model lacks gets an index past its last.
+    indices = [new.labels.index(label) if label in new.labels else len(new.labels) for label in base.labels]
+    return float(wrong_images(np.array([*indices, NO_DIGIT])[answers], batch.labels.cpu().numpy()).mean())
 
 
 def _chunks(batch: _Batch, network: Network, size: int) -> Iterator[_Batch]:

@@ -11,7 +11,6 @@ from capsserve import CapsserveError
 from capsserve.images.settings import Preparation
 from capsserve.training.data.pictures.sampler import open_pictures
 from capsserve.training.data.pictures.settings import PictureData
-from capsserve.training.data.pictures.strokes import draw_digit
 from tests.support import MNIST_SAMPLE
 
 SETTINGS = PictureData(
@@ -33,12 +32,14 @@ def data(tmp_path_factory, mnist):
     return folder
 
 
-def opened(data, settings=SETTINGS):
-    return open_pictures(settings, data, (1, 36, 36), Preparation(digit_size=23), torch.device("cpu"), seed=0)
+def opened(data, settings=SETTINGS, method="crop"):
+    return open_pictures(settings, data, (1, 36, 36), Preparation(method, 24), torch.device("cpu"))
 
 
-def test_batches_hold_none_one_and_two_digits_and_follow_the_seed(data, load):
-    (sampler, validation), (twin, _) = opened(data), opened(data)
+@pytest.mark.parametrize("method", ["crop", "ink"])
+def test_batches_hold_none_one_and_two_digits_and_follow_the_seed(data, load, method):
+    (sampler, validation, sources), (twin, _, _) = opened(data, method=method), opened(data, method=method)
+    assert sources == ["mnist", "usps"]
     batch, again = (each.draw(128, torch.Generator().manual_seed(1)) for each in (sampler, twin))
     assert all(map(torch.equal, batch, again))
     assert (batch.images.shape, validation.sources.shape) == ((128, 1, 36, 36), (32, 2, 1, 36, 36))
@@ -47,12 +48,6 @@ def test_batches_hold_none_one_and_two_digits_and_follow_the_seed(data, load):
     assert not batch.sources[~present].any()
     scores = torch.from_numpy(load("digits").infer(batch.images.numpy())["scores"])
     assert (scores.gather(1, batch.labels.clamp(min=0))[present] > 0.5).float().mean() > 0.85
-
-
-def test_generated_strokes_show_their_digit(load):
-    rng, digits = np.random.default_rng(0), list(range(10)) * 5
-    predictions = load("digits").predict([np.pad(draw_digit(digit, 60, rng), 12) for digit in digits], 1)
-    assert np.mean([each.digits == [digit] for each, digit in zip(predictions, digits, strict=True)]) > 0.9
 
 
 def test_a_missing_font_or_data_set_is_named(data):

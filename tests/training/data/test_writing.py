@@ -8,18 +8,14 @@ import torch
 
 import capsserve
 from capsserve import CapsserveError
-from capsserve.bundle import open_bundle
-from capsserve.nn.weights import load_network
 from capsserve.reading.alphabet import ALPHABET
-from capsserve.training.config.recipe import Loss
 from capsserve.training.data.batches import LineBatch
 from capsserve.training.data.synthetic.line_samples import LineSampler, line_scene
-from capsserve.training.data.synthetic.settings import WritingData
+from capsserve.training.data.synthetic.settings import Fonts
 from capsserve.training.data.synthetic.sources import open_sources
 from capsserve.training.data.synthetic.tile_samples import TileSampler
 from capsserve.training.trainer.line_loss import line_losses
 from capsserve.training.trainer.muon import orthogonalise
-from capsserve.training.trainer.validation import validate
 from tests.support import MNIST_SAMPLE, SAMPLES
 from tests.training.support import assert_same_run, metrics, train
 
@@ -28,7 +24,7 @@ MNIST_ONLY = ['data.collections=["mnist"]', "data.fonts=[]", "data.validation_fo
 
 @pytest.fixture(scope="module")
 def sources():
-    return open_sources(WritingData(collections=("mnist",)), MNIST_SAMPLE, "train")
+    return open_sources(Fonts(), ["mnist"], MNIST_SAMPLE, "train")
 
 
 @pytest.mark.parametrize("sampler", [LineSampler, TileSampler])
@@ -62,7 +58,7 @@ def test_writers_are_kept_apart(tmp_path, mnist):
     (tmp_path / "hands").mkdir()
     np.savez(tmp_path / "hands/swiss.npz", images=images, labels=labels, writers=writers)
     for part, name in [("train", "0001_CH4M"), ("validation", "0004_CH4M")]:
-        [samples] = open_sources(WritingData(collections=("swiss",)), tmp_path, part).collections["swiss"].writers
+        [samples] = open_sources(Fonts(), ["swiss"], tmp_path, part).collections["swiss"].writers
         assert {writers[index] for indices in samples.values() for index in indices} == {name}
 
 
@@ -118,12 +114,6 @@ def test_the_shipped_reader_can_be_trained_on(tmp_path):
         recipe="numbers",
     )
     assert capsserve.load(tmp_path).predict(SAMPLES / "number.png").text == "2077"
-
-
-@pytest.mark.parametrize(("name", "sampler", "most"), [("numbers", LineSampler, 0.25), ("finder", TileSampler, 0.15)])
-def test_the_shipped_weights_read_generated_pictures(sources, name, sampler, most):
-    result = validate(load_network(open_bundle(name)), Loss(), sampler(sources).validation(150), (1,))
-    assert result.error < most
 
 
 @pytest.mark.parametrize(

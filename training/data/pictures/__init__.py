@@ -1,1 +1,1 @@
-"""Training data for `digits`: what the picture normaliser really produces, made without anyone's photos."""
+"""Training data for `digits`: MNIST-style tensors and generated pictures, made without anyone's photos."""

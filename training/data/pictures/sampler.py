@@ -1,11 +1,11 @@
-"""Mix clean digits, worn digits, normalised pages and noise into batches."""
+"""Mix clean digits, worn digits, generated pages and noise into batches."""
 
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from capsserve.errors import UsageError
 from capsserve.evaluation.pairs import SHIFT
@@ -14,8 +14,9 @@ from capsserve.images.settings import Preparation
 
 from ..augment import place
 from ..batches import Batch, Sampler
-from .hands import Hands, open_hands
-from .pools import make_glyphs, make_pages
+from ..synthetic.digit_samples import clean_digit, digit_sample
+from ..synthetic.settings import CollectionName
+from ..synthetic.sources import Part, Sources, collections_in, open_sources
 from .settings import Mixture, PictureData
 from .wear import noise, wear
 
@@ -40,16 +41,21 @@ _KINDS = {
 class PictureSampler:
     def __init__(
         self,
-        mnist: tuple[Tensor, Tensor],
-        glyphs: tuple[Tensor, Tensor],
-        pages: Batch,
+        sources: Sources,
+        glyphs: int,
         mixture: Mixture,
-        digit_size: float,
+        size: tuple[int, int],
+        preparation: Preparation,
+        device: torch.device,
     ) -> None:
-        self._images, self._labels = (torch.cat(parts) for parts in zip(mnist, glyphs, strict=True))
-        self._mnist_count, self._glyph_count = len(mnist[1]), len(glyphs[1])
-        self._pages, self._digit_size = pages, digit_size
-        self._size = pages.images.shape[2], pages.images.shape[3]
+        mnist, random = sources.collections["mnist"], Random(0)
+        assert mnist.scans is not None
+        digits = [(mnist.scans[index], int(label)) for label, indices in mnist.writers[0].items() for index in indices]
+        self._mnist_count, self._glyph_count = len(digits), glyphs
+        for ink, digit in (clean_digit(sources, random) for _ in range(glyphs)):
+            digits.append((np.rint(ink * 255).astype(np.uint8), digit))
+        self._images, self._labels = (torch.tensor(np.array(part), device=device) for part in zip(*digits, strict=True))
+        self._sources, self._size, self._preparation = sources, size, preparation
         self._weights: dict[str, float] = mixture.model_dump()
 
     def draw(self, size: int, generator: torch.Generator) -> Batch:
@@ -65,13 +71,13 @@ class PictureSampler:
             absent = torch.full((count, 2), -1, device=images.device)
             return Batch(images, torch.zeros(count, 2, 1, *self._size, device=images.device), absent)
         batch = self._draw_digits(count, _KINDS[kind], generator)
-        return wear(batch, self._digit_size, generator) if _KINDS[kind].worn else batch
+        return wear(batch, self._preparation.digit_size, generator) if _KINDS[kind].worn else batch
 
     def _draw_digits(self, count: int, kind: _Kind, generator: torch.Generator) -> Batch:
         device = generator.device
         # One hand writes both digits. The partner is the first of several candidates that is of another class.
         chances = torch.rand(count, 13, generator=generator, device=device)
-        from_mnist = (chances[:, :1] >= kind.other_hands) & bool(self._mnist_count)
+        from_mnist = chances[:, :1] >= kind.other_hands
         candidates = torch.where(
             from_mnist,
             (chances[:, 1:] * self._mnist_count).long(),
@@ -92,39 +98,34 @@ class PictureSampler:
         return Batch(sources.sum(dim=1).clamp(max=1), sources, labels)
 
     def _draw_pages(self, count: int, generator: torch.Generator) -> Batch:
-        picks = torch.randint(len(self._pages.labels), (count,), generator=generator, device=generator.device)
-        images, sources, labels = (tensor[picks] for tensor in self._pages)
-        moved = place(torch.cat([images, sources[:, :, 0]], dim=1), self._size, 1, True, generator)
+        random = Random(generator.initial_seed())
+        samples = [digit_sample(self._sources, self._size[::-1], self._preparation, random) for _ in range(count)]
+        images, sources, labels = (
+            torch.as_tensor(np.array(part), device=generator.device) for part in zip(*samples, strict=True)
+        )
+        plain = torch.cat([images[:, None], sources], dim=1)
+        keep_plain = torch.rand(count, 1, 1, 1, generator=generator, device=generator.device) < 0.5
+        moved = torch.where(keep_plain, plain, place(plain, self._size, 0, True, generator))
         return Batch(moved[:, :1], moved[:, 1:].unsqueeze(2), labels)
 
 
 def open_pictures(
-    settings: PictureData,
-    data: Path | None,
-    input_size: InputSize,
-    preparation: Preparation,
-    device: torch.device,
-    seed: int,
-) -> tuple[Sampler, Batch]:
-    """The training sampler, and validation images from writers and fonts that it never draws on."""
+    settings: PictureData, data: Path | None, input_size: InputSize, preparation: Preparation, device: torch.device
+) -> tuple[Sampler, Batch, list[CollectionName]]:
+    """The training sampler, validation images from writers and fonts that it never draws on, and the sources."""
     if data is None:
-        raise UsageError("this recipe needs --data: a folder that holds mnist/ and usps/train.npz")
+        raise UsageError("this recipe needs --data: a folder that holds mnist/, usps/train.npz and hands/")
     if input_size[0] != 1 or min(input_size[1:]) < 28 + 2 * SHIFT:
         raise UsageError(f"generated pictures need a grey input of at least 36x36, not {list(input_size)}")
+    names = collections_in(data)
 
-    def sampler(hands: Hands, glyph_count: int, page_count: int, stream: int) -> PictureSampler:
-        rng = np.random.default_rng([seed, stream])
-        glyphs = make_glyphs(hands, glyph_count, rng)
-        mnist = (hands.mnist.images, hands.mnist.labels) if hands.mnist else (glyphs[0][:0], glyphs[1][:0])
-        pages = make_pages(hands, page_count, input_size, preparation, rng)
-        first, second = ((torch.tensor(x, device=device), torch.tensor(y, device=device)) for x, y in (mnist, glyphs))
-        on_device = Batch(*(tensor.to(device) for tensor in pages))
-        return PictureSampler(first, second, on_device, settings.mixture, preparation.digit_size)
+    def sampler(part: Part, glyphs: int) -> PictureSampler:
+        sources = open_sources(settings, names, data, part)
+        return PictureSampler(sources, glyphs, settings.mixture, input_size[1:], preparation, device)
 
-    training, validation = open_hands(settings, data)
     count = settings.validation_images
-    held_out = sampler(validation, count, count // 2 + 1, 1).draw(count, torch.Generator(device).manual_seed(seed))
-    return sampler(training, settings.glyphs, settings.pages, 0), held_out
+    held_out = sampler("validation", count // 2 + 1).draw(count, torch.Generator(device).manual_seed(0))
+    return sampler("train", settings.glyphs), held_out, names
 
 
 def _join(batches: list[Batch]) -> Batch:

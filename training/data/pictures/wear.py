@@ -6,11 +6,11 @@ from torch.nn import functional
 
 from ..batches import Batch
 
-_INK = 0.25  # The level at which the normaliser draws its box.
+_INK = 0.25  # The level at which a box is drawn around it.
 
 
 def wear(batch: Batch, digit_size: float, generator: torch.Generator) -> Batch:
-    """Enlarge, overlay as ink does, harden, then crop, scale and centre as the normaliser would."""
+    """Enlarge, overlay as ink does, harden, then crop, scale and centre as a picture is."""
     count, _, _, height, width = batch.sources.shape
 
     def uniform(low: float, high: float) -> Tensor:
@@ -28,17 +28,17 @@ def wear(batch: Batch, digit_size: float, generator: torch.Generator) -> Batch:
     fine = ((fine - uniform(0.4, 0.6)) * steepness + 0.5).clamp(0, 1)
 
     # A tenth are left where they were, as tensors that were resampled elsewhere would be.
-    normalised = uniform(0, 1) < 0.9
+    cropped = uniform(0, 1) < 0.9
     extent, centre = _extent_and_centre(fine[:, :1])
-    zoom = torch.where(normalised, extent / (2 * digit_size) * uniform(0.96, 1.05), uniform(0.9, 1.2))
-    shift = centre * normalised + torch.cat([uniform(-1, 1) / width, uniform(-1, 1) / height], dim=-1) * 1.5
+    zoom = torch.where(cropped, extent / (2 * digit_size) * uniform(0.96, 1.05), uniform(0.9, 1.2))
+    shift = centre * cropped + torch.cat([uniform(-1, 1) / width, uniform(-1, 1) / height], dim=-1) * 1.5
     identity = torch.eye(2, 3, device=fine.device).unsqueeze(0)
     grid = functional.affine_grid(identity, [1, 1, 2 * height, 2 * width], align_corners=False) * zoom + shift
     worn = functional.avg_pool2d(functional.grid_sample(fine, grid, align_corners=False), 2)
 
     image = torch.lerp(worn[:, :1], functional.avg_pool2d(worn[:, :1], 3, 1, 1), uniform(-1.5, 0.5).clamp(min=0))
     grain = torch.randn(image.shape, generator=generator, device=image.device) * uniform(-0.04, 0.04).clamp(min=0)
-    image = image * uniform(0.95, 1.2) + grain * torch.where(normalised, (4 * image).clamp(max=1), 1)
+    image = image * uniform(0.95, 1.2) + grain * torch.where(cropped, (4 * image).clamp(max=1), 1)
     sources = worn[:, 1:] * (batch.labels >= 0)[:, :, None, None]
     return Batch(image.clamp(0, 1), sources.unsqueeze(2), batch.labels)
 
@@ -59,12 +59,11 @@ def noise(count: int, size: tuple[int, int], generator: torch.Generator) -> Tens
 
 
 def _extent_and_centre(image: Tensor) -> tuple[Tensor, Tensor]:
-    """The longer side of the ink in pixels [N, 1, 1, 1], and its centre of mass as x, y in -1..1 [N, 1, 1, 2]."""
+    """The longer side of the ink's box in pixels [N, 1, 1, 1], and its centre as x, y in -1..1 [N, 1, 1, 2]."""
     extents, centres = [], []
     for across in (2, 3):
-        inked, mass = image.amax(dim=across)[:, 0] > _INK, image.sum(dim=across)[:, 0]
-        length = inked.shape[1]
-        extents.append(length - inked.int().argmax(dim=1) - inked.flip(1).int().argmax(dim=1))
-        positions = (2 * torch.arange(length, device=image.device) + 1) / length - 1
-        centres.append((mass * positions).sum(dim=1) / mass.sum(dim=1).clamp(min=1e-6))
+        inked = (image.amax(dim=across)[:, 0] > _INK).int()
+        before, after, length = inked.argmax(dim=1), inked.flip(1).argmax(dim=1), inked.shape[1]
+        extents.append(length - before - after)
+        centres.append((before - after) / length)
     return torch.maximum(*extents).view(-1, 1, 1, 1), torch.stack(centres, dim=-1).view(-1, 1, 1, 2)

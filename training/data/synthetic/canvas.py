@@ -39,7 +39,7 @@ class Canvas:
             self._stroke(list(self._fixed_point(ends).reshape(-1, 2, 2)), pen, level)
 
     def widen(self, width: float, angle: float) -> None:
-        """As a broad or a flexing nib does: strokes across `angle` swell, and those along it stay hairlines."""
+        """Widen as a broad nib does: strokes across `angle` swell, and those along it stay hairlines."""
         reach = round(width * self._scale / 2)
         if reach:
             nib = np.zeros((2 * reach + 1,) * 2, np.uint8)

@@ -29,7 +29,7 @@ class Glyph:
     ink_to_points: Array | None = None  # 2x3
 
     def moved(self, xx: float = 1, xy: float = 0, x: float = 0, yx: float = 0, yy: float = 1, y: float = 0) -> "Glyph":
-        """Under the affine map whose two rows these are."""
+        """The glyph under the affine map whose two rows these are."""
         matrix = np.array([[xx, xy, x], [yx, yy, y]], np.float32)
         placing = None
         if self.ink_to_points is not None:

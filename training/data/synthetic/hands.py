@@ -17,9 +17,11 @@ _UNLIKE_DIGITS = "ACDEFHKMNRUVWY"  # O, I, S, Z and their kind would teach that 
 
 
 class Hand:
-    def __init__(self, sources: Sources, random: Random) -> None:
+    def __init__(self, sources: Sources, random: Random, source: str | None = None) -> None:
+        """With `source`, a writer of that collection or kind of style, where there is one."""
         self._sources, self._random = sources, random
         known = {*sources.collections, "styles", "square", *(["font"] if sources.fonts else [])}
+        known = known & {source} or known
         choices = [
             ((name, table is _PEN_SOURCES), weight)
             for table in (_PEN_SOURCES, _INK_SOURCES)

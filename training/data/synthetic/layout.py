@@ -18,7 +18,7 @@ _PROFILE_ROWS = 8
 
 
 def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -> Writing:
-    """As much of some number as fits in `room` digit heights."""
+    """Write as much of some number as fits in `room` digit heights."""
     pitch = random.uniform(0.85, 1.8) if boxed else None
     gap = _choose_gap(hand, random)
     length = max(1, round(room / (pitch or 0.56 * hand.breadth + max(gap, 0) + hand.pen)))
@@ -49,10 +49,10 @@ def write_other(hand: Hand, room: float, random: Random) -> Writing:
     return write_text(hand, [OTHER] * count, room, random.uniform(-0.05, 0.4), None, random)
 
 
-def write_pair(hand: Hand, random: Random) -> Writing:
-    """Two different digits, one written over the other."""
+def write_pair(hand: Hand, random: Random, nearest: float = 0.22) -> Writing:
+    """Two different digits, one written over the other, their centres at least `nearest` apart."""
     labels = random.sample(DIGITS, 2)
-    shifts = (0.0, 0.0), (random.uniform(0.22, 0.45), random.uniform(-0.3, 0.3))
+    shifts = (0.0, 0.0), (random.uniform(nearest, 0.45), random.uniform(-0.3, 0.3))
     glyphs = [hand.write(label) for label in labels]
     glyphs = [
         glyph.moved(x=0.35 + x - (glyph.box[0] + glyph.box[2]) / 2, y=y)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import torch
 
-from capsserve.images.lines import Line, cut_line
+from capsserve.images.crops import Line, cut_line
 from capsserve.images.planes import Array
 from capsserve.images.settings import DIGIT_HEIGHT, LINE_HEIGHT, STRETCH
 from capsserve.reading.alphabet import ALPHABET
@@ -69,7 +69,7 @@ class LineSampler:
                 lost = random.random() * float(np.ptp(scene.lines[0].outlines[-1][:, 0]))
                 found = replace(found, x=found.x - lost / 2, length=max(0, found.length - lost))
             if not scene.lines and random.random() < 0.5:
-                found = _false_alarm(scene, random)
+                found = false_alarm(scene, random)
             image, to_picture = cut_line(scene.pixels, found)
             labels, outlines = (scene.lines[0].labels, scene.lines[0].outlines) if scene.lines else ([], [])
             to_line = cv2.invertAffineTransform(to_picture)
@@ -82,7 +82,7 @@ class LineSampler:
                 return image[:, :width], labels, boxes
 
 
-def _false_alarm(scene: Scene, random: Random) -> Line:
+def false_alarm(scene: Scene, random: Random) -> Line:
     """A part of an empty form that the finder took for writing, such as a corner or a tick of a comb."""
     contrast = np.abs(scene.pixels - np.median(scene.pixels))
     y, x = random.choice(np.argwhere(contrast >= 0.6 * contrast.max()).tolist())

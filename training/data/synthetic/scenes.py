@@ -7,7 +7,7 @@ from random import Random
 import cv2
 import numpy as np
 
-from capsserve.images.lines import Line
+from capsserve.images.crops import Line
 from capsserve.images.planes import Array
 
 from . import paper
@@ -18,6 +18,8 @@ from .layout import write_number, write_other, write_pair
 from .sources import Sources
 from .stationery import Extent, print_form, print_labels, sprinkle
 from .writing import Writing
+
+_LARGE_DIGIT = 36  # Pixels.
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,8 @@ def choose_writing(sources: Sources, room: float, random: Random, boxed: float =
 
 
 def compose(sources: Sources, writing: Writing, framing: Framing, random: Random, empty: bool = False) -> Scene:
-    """With `empty`, the field is laid out for this writing, and nobody has filled it in."""
-    to_pixels = _placement(writing, framing)
+    """Put writing on paper. With `empty`, the field is laid out for this writing, and nobody has filled it in."""
+    to_pixels = placement(writing, framing)
     page = _visible(to_pixels, framing.size)
     written, marks, printed = (Canvas(framing.size, to_pixels) for _ in range(3))
     light = random.random() < 0.06
@@ -89,7 +91,8 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
     return Scene(255 - pixels if light else pixels, ink, _placed(writing, to_pixels, framing, light).line, placed)
 
 
-def _placement(writing: Writing, framing: Framing, mirrored: bool = False) -> Array:
+def placement(writing: Writing, framing: Framing, mirrored: bool = False) -> Array:
+    """The 2x3 matrix from the writing's digit heights to the picture's pixels."""
     left, top, right, bottom = writing.extent
     scale = framing.scale / (bottom - top)
     cos, sin = scale * math.cos(framing.angle), scale * math.sin(framing.angle)
@@ -187,6 +190,8 @@ def _photograph(
     shape, scale = ink.shape, framing.scale
     clean = random.random() < (0.18 if ink.any() else 0.35)
     contrast = random.uniform(0.75, 1) if clean else random.triangular(0.2, 1, 0.65)
+    if scale > _LARGE_DIGIT:  # A hair's breadth on a large picture fades as that is shrunk.
+        contrast *= min(1, max(0.1 / contrast, writing.pen * scale))
     darkness = np.maximum(ink, marks.coverage()) if marks.used else ink
     if not clean:
         pressure = np.abs(paper.clouds(shape, max(2, scale * random.uniform(0.12, 0.6)), random))
@@ -223,7 +228,7 @@ def _bleed_through(sources: Sources, framing: Framing, random: Random) -> Array:
     back = write_number(Hand(sources, random), min(6, random.uniform(0.4, 0.9) * width / framing.scale), random)
     centre = random.uniform(0.2, 0.8) * width, framing.centre[1] if random.random() < 0.7 else random.uniform(0, height)
     moved = Framing(framing.size, centre, framing.scale * random.uniform(0.8, 1.2), framing.angle)
-    canvas = Canvas(framing.size, _placement(back, moved, mirrored=True))
+    canvas = Canvas(framing.size, placement(back, moved, mirrored=True))
     canvas.draw(back.glyphs, max(back.pen, 0.07) * 1.3)
     return cv2.GaussianBlur(canvas.coverage(), (0, 0), 0.2 + framing.scale * 0.06 * random.random() ** 2)
 

@@ -10,32 +10,35 @@ from typing import Literal
 
 import numpy as np
 
+from capsserve.errors import CapsserveError
 from capsserve.evaluation.datasets import DataError, read_idx_set
 from capsserve.images.planes import Array
 
-from ..pictures.fonts import find_fonts
 from .glyphs import Glyph, from_scan, from_strokes, upright
-from .settings import WritingData
+from .settings import COLLECTIONS, CollectionName, Fonts
 
 Part = Literal["train", "validation"]
 
 # Writers who are in neither part are kept for tests.
 _VALIDATION_WRITERS = ("0004_CH4M", "0011_CH2F", "train27", "train28", "train29", "train30")
-_TEST_WRITERS = ("0007_CH3M", "0014_CH3F", "0021_CH4M", *(f"test{number}" for number in range(1, 15)))
+TEST_WRITERS = ("0007_CH3M", "0014_CH3F", "0021_CH4M", *(f"test{number}" for number in range(1, 15)))
 _VALIDATION_SHARE = 0.08  # Of a collection whose writers are unknown: its last samples.
 
 
 class Collection:
     """Samples of characters, by writer. Each is traced when it is first used."""
 
-    def __init__(self, labels: Array, writers: Array | None, part: Part, trace: Callable[[int, bool], Glyph]) -> None:
-        self._trace = trace
+    def __init__(self, arrays: dict[str, Array], part: Part) -> None:
+        labels, writers = arrays["labels"], arrays.get("writers")
+        self.labels = labels
+        self.scans = arrays.get("images")  # Of all samples, light on black. Pen strokes have none.
+        self._trace = _tracer(arrays)
         self._traced: dict[tuple[int, bool], Glyph] = {}
         if writers is None:
             held = np.arange(len(labels)) >= len(labels) * (1 - _VALIDATION_SHARE)
             writers, usable = np.zeros(len(labels), int), np.ones(len(labels), bool)
         else:
-            held, usable = np.isin(writers, _VALIDATION_WRITERS), ~np.isin(writers, _TEST_WRITERS)
+            held, usable = np.isin(writers, _VALIDATION_WRITERS), ~np.isin(writers, TEST_WRITERS)
         chosen = np.flatnonzero(usable & (held == (part == "validation")))
         by_writer: dict[object, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for index, writer, label in zip(
@@ -57,30 +60,56 @@ class Sources:
     fonts: list[list[Path]]  # The files of each family.
     checksum: str
 
+    def pick_scan(self, weights: dict[str, float], random: Random) -> tuple[Array, str]:
+        """A character as it was scanned, light on black, and its label. `weights` are those of the collections."""
+        names = [name for name in weights if name in self.collections]
+        [name] = random.choices(names, [weights[name] for name in names])
+        collection = self.collections[name]
+        writer = random.choice(collection.writers)
+        label = random.choice([label for label in writer if label.isdigit() or name == "letters"])
+        assert collection.scans is not None
+        return collection.scans[random.choice(writer[label])], label
 
-def open_sources(settings: WritingData, data: Path, part: Part) -> Sources:
+
+def open_sources(fonts: Fonts, names: Sequence[CollectionName], data: Path, part: Part) -> Sources:
     checksum = hashlib.sha256()
-    collections: dict[str, Collection] = {}
-    for name in settings.collections:
-        arrays = _read(name, data)
-        checksum.update(arrays["labels"].tobytes())
-        if name in ("bhmsds", "letters"):  # They are sorted by class, so their last samples would be one class.
-            order = np.random.RandomState(0).permutation(len(arrays["labels"]))
-            arrays = {key: array[order] for key, array in arrays.items()}
-        collection = Collection(arrays["labels"], arrays.get("writers"), part, _tracer(arrays))
-        if collection.writers:
-            collections[name] = collection
-    patterns = settings.fonts if part == "train" else settings.validation_fonts
-    return Sources(collections, find_fonts(Path(settings.font_folder), patterns), checksum.hexdigest())
+    collections = {name: open_collection(name, data, part) for name in names}
+    for collection in collections.values():
+        checksum.update(collection.labels.tobytes())
+    patterns = fonts.fonts if part == "train" else fonts.validation_fonts
+    usable: dict[str, Collection] = {name: each for name, each in collections.items() if each.writers}
+    return Sources(usable, _find_fonts(Path(fonts.font_folder), patterns), checksum.hexdigest())
+
+
+def open_collection(name: CollectionName, data: Path, part: Part) -> Collection:
+    arrays = _read(name, data)
+    if name in ("bhmsds", "letters"):  # They are sorted by class, so their last samples would be one class.
+        order = np.random.RandomState(0).permutation(len(arrays["labels"]))
+        arrays = {key: array[order] for key, array in arrays.items()}
+    return Collection(arrays, part)
+
+
+def collections_in(data: Path) -> list[CollectionName]:
+    """MNIST and USPS, which must be there, and whichever of the others are."""
+    return [name for name in COLLECTIONS if name in ("mnist", "usps") or (data / f"hands/{name}.npz").is_file()]
+
+
+def _find_fonts(folder: Path, patterns: Sequence[str]) -> list[list[Path]]:
+    families = [sorted(folder.rglob(pattern)) for pattern in patterns]
+    for pattern, files in zip(patterns, families, strict=True):
+        if not files:
+            raise CapsserveError(f"no font {pattern} under {folder}: install it, or change data.fonts in the recipe")
+    return families
 
 
 def _read(name: str, data: Path) -> dict[str, Array]:
     if name == "mnist":
         return dict(zip(("images", "labels"), read_idx_set(data, "train"), strict=True))
     file = "usps/train.npz" if name == "usps" else f"hands/{name}.npz"
-    if not (data / file).is_file():
-        raise DataError(f"{data} has no {file}: add it, or take {name} out of data.collections in the recipe")
-    with np.load(data / file) as arrays:
+    path = next(filter(Path.is_file, (data / file, data / "data" / file)), None)
+    if path is None:
+        raise DataError(f"{data} has no {file}, which this recipe trains on: give --data the folder that holds it")
+    with np.load(path) as arrays:
         return dict(arrays)
 
 

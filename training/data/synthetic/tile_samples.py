@@ -3,19 +3,26 @@
 import math
 from random import Random
 
+import cv2
 import numpy as np
 import torch
 
-from capsserve.images.planes import Array
-from capsserve.images.settings import CELL, LINE_MAPS, TILE
+from capsserve.images.crops import Line
+from capsserve.images.planes import Array, bounds
+from capsserve.images.settings import CELL, LINE_MAPS, MOST_ENLARGED, TILE
 from capsserve.images.tiles import finder_planes
 
 from ..batches import TileBatch
+from .digit_samples import write_symbol
 from .scenes import Framing, Scene, WrittenLine, choose_writing, compose
 from .sources import Sources
 
 # A batch holds pictures of one of these shapes, as rows and columns, so that little of it is padding.
 _SHAPES = ((128, 128), (128, 128), (96, 128), (128, 96), (64, 128), (48, 128), (48, 128))
+_THUMBNAIL = 80, 80  # Holds a picture of a few dozen pixels, as far as that is enlarged.
+_SHAPES += ((128, 128), _THUMBNAIL)
+_SCANS = {"usps": 3, "optdigits": 2, "bhmsds": 2, "mnist": 2, "swiss": 0.5, "letters": 0.7}
+_LONE = 0.42  # The share of pictures, other than strips, that show one large symbol.
 _EMPTY = 0.22
 _SMALLEST_DIGIT = 3.5  # Pixels. Anything smaller is found on a second, finer look.
 _CORE = 0.22  # Digit heights on either side of a line's middle that are marked as the line.
@@ -42,12 +49,20 @@ class TileSampler:
         maps = np.zeros((count, len(LINE_MAPS), rows // CELL, columns // CELL), np.float32)
         near = np.zeros_like(maps[:, 0])
         for index, (height, width) in enumerate(shapes):
-            if random.random() < 0.75:
+            thumbnail = (height, width) == _THUMBNAIL
+            if thumbnail:
+                height = width = random.randint(36, height)
+            elif random.random() < 0.75:
                 if height > width or (height == width and random.random() < 0.4):
                     width -= random.randrange(width // 2)
                 else:
                     height -= random.randrange(height // 2)
-            scene = page_scene(self._sources, (width, height), random)
+            if random.random() < (0.6 if thumbnail else 0.04 * (min(width, height) >= 80)):
+                scene = _scan_scene(self._sources, (width, height), random)
+            elif thumbnail or (width < 1.8 * height and random.random() < _LONE):
+                scene = _lone_scene(self._sources, (width, height), random)
+            else:
+                scene = page_scene(self._sources, (width, height), random)
             images[index, :, :height, :width] = finder_planes(scene.pixels)
             ink[index, :height, :width] = np.minimum(scene.ink * (1.3 / max(float(scene.ink.max()), 0.2)), 1)
             shown = np.s_[..., : -(-height // CELL), : -(-width // CELL)]
@@ -91,7 +106,58 @@ def page_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene
         x = width / 2 + random.choice([-1, 1]) * scale * (length / 2 + random.uniform(0, 0.8))
         y = height / 2 - scale * random.uniform(0.3, 0.9)
     framing = Framing(size, (x, y), scale, angle + math.pi * (random.random() < 0.02))
-    return compose(sources, writing, framing, random, empty)
+    scene = compose(sources, writing, framing, random, empty)
+    if empty and random.random() < 0.25:
+        _blot(scene.pixels, random)
+    return scene
+
+
+def _lone_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene:
+    """One symbol as on a drawing canvas or in a close photo: large, at times up to the edges, with any pen."""
+    writing = write_symbol(sources, random)
+    left, top, right, bottom = writing.extent
+    length = (right - left) / (bottom - top)
+    filling = random.uniform(0.25, 0.9) if random.random() < 0.78 else random.uniform(0.9, 1.02)
+    scale = filling * min(size[1], size[0] / max(length, 0.3))
+    if writing.glyphs[0].ink is None and scale > 36 and random.random() < 0.35:
+        writing.pen = random.uniform(0.1, 1.8) / scale
+    x, y = (
+        side / 2 + max(0, side - taken) * min(0.5, max(-0.5, random.gauss(0, 0.2)))
+        for side, taken in zip(size, (scale * length, scale), strict=True)
+    )
+    framing = Framing(size, (x, y), scale, random.gauss(0, 0.04))
+    scene = compose(sources, writing, framing, random, empty=random.random() < _EMPTY / 2)
+    if random.random() < 0.2 and writing.pen * scale > 2:
+        shrinking = 1 / random.uniform(1.3, MOST_ENLARGED)
+        small = cv2.resize(scene.pixels, None, fx=shrinking, fy=shrinking, interpolation=cv2.INTER_AREA)
+        scene.pixels[:] = cv2.resize(small, size, interpolation=cv2.INTER_CUBIC)
+    return scene
+
+
+def _scan_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene:
+    """A collected character that was only enlarged, in either polarity."""
+    scan, label = sources.pick_scan(_SCANS, random)
+    if random.random() < 0.4:
+        scan = np.pad(scan, [[round(random.uniform(0, 0.3) * len(scan)) for _ in range(2)] for _ in range(2)])
+    blocky = random.random() < 0.15
+    ink = cv2.resize(scan, size, interpolation=cv2.INTER_NEAREST_EXACT if blocky else cv2.INTER_CUBIC) / np.float32(255)
+    x, y, width, height = bounds(ink >= ink.max() / 3)
+    line = Line(x + width / 2, y + height / 2, width, max(height, 0.4 * width), light=random.random() < 0.5)
+    paper, contrast = (255, 1.0) if random.random() < 0.6 else (random.uniform(150, 255), random.uniform(0.4, 1))
+    pixels = (paper * (1 - contrast * ink)).astype(np.uint8)
+    written = WrittenLine(line, [label], [], label.isdigit())
+    return Scene(255 - pixels if line.light else pixels, ink, line, [written])
+
+
+def _blot(pixels: Array, random: Random) -> None:
+    """Specks, as they look from afar and in a close-up."""
+    blots, largest = np.zeros_like(pixels), random.choice([1.5, 4, 12])
+    for _ in range(random.choice([1, 1, 2, 4]) if largest > 2 else random.randint(1, 50)):
+        centre = [round(side * random.random()) for side in pixels.shape[::-1]]
+        radius = random.uniform(0.3, 1) * largest
+        axes = round(radius), round(radius * random.uniform(0.7, 1))
+        cv2.ellipse(blots, centre, axes, random.uniform(0, 180), 0, 360, (random.uniform(70, 255),), cv2.FILLED)
+    pixels[:] = pixels * (1 - cv2.GaussianBlur(blots, (0, 0), random.uniform(0.3, 0.4 + largest / 7)) / 255)
 
 
 def _mark(written: WrittenLine, maps: Array, near: Array) -> None:
