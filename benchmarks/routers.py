@@ -21,7 +21,7 @@ from capsserve.cpus import processor_name
 from capsserve.evaluation.affine import make_affine
 from capsserve.evaluation.datasets import as_floats, read_idx_set
 from capsserve.evaluation.downloads import download
-from capsserve.export.bench.contenders import peak_memory
+from capsserve.export.bench.candidates import peak_memory
 from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 from capsserve.reading.uncertainty import spread

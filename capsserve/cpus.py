@@ -26,7 +26,7 @@ def processor_name() -> str:
 
 
 def _quotas() -> Iterator[float]:
-    """In cores, for our control group and each one above it."""
+    """The CPU quota, in cores, of our control group and of each one above it."""
     for line in _read(_MEMBERSHIP).splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):

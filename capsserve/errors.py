@@ -1,4 +1,4 @@
-"""Errors that a user can mend. Each message is one line with the cause and, where there is one, the mend."""
+"""Errors that a user can fix. Each message is one line with the cause and, where there is one, the remedy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +30,10 @@ class BackendError(CapsserveError):
 
 class MissingExtraError(CapsserveError):
     """A feature needs an optional package that is not installed."""
+
+
+class ExportError(CapsserveError):
+    """A network cannot be exported, or the export does not match it."""
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The answer for one picture, the same on every interface."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,48 +12,49 @@ from .tensors import Floats
 _DECIMALS = 6
 
 
+def _always(description: str, empty: Any = None) -> Any:
+    """A field that the JSON object always has. With `empty`, it starts as what that returns."""
+    metadata = {"description": description, "always": True}
+    return field(default_factory=empty, metadata=metadata) if empty else field(default=None, metadata=metadata)
+
+
+def _on_request(description: str, axes: int = 0) -> Any:
+    """A field that the JSON object has only where it is set. With `axes` it is an array, and nested lists there."""
+    return field(default=None, repr=not axes, compare=not axes, metadata={"description": description, "axes": axes})
+
+
 @dataclass(frozen=True)
 class Prediction:
     """A picture that could not be read has an `error`, no digits, and None for `confidence` and `scores`."""
 
-    source: str | None = None
-    digits: list[int] = field(default_factory=list)  # Class indices, best first; in a row, left to right.
-    labels: list[str] = field(default_factory=list)
-    boxes: list[list[int]] = field(default_factory=list)  # x, y, width, height in the upright picture.
-    confidence: float | None = None  # The estimated chance that the whole answer is right.
-    scores: list[float] | None = None  # Each class's presence; they do not sum to 1.
-    warnings: list[Notice] = field(default_factory=list)
-    error: Notice | None = None
-    text: str | None = None  # Of a row or a field: its labels joined. Of a number: with its signs too.
-    digit_confidences: list[float] | None = None  # Of a row or a number.
-    fields: dict[str, "Prediction"] | None = None  # Of a template: an answer for each region, by name.
-    uncertainty: float | None = None  # 0 to 1: how far the answer moves between the stored draws of the routing.
-    poses: Floats | None = field(default=None, repr=False, compare=False)  # [classes, D]; in a row, [digits, D].
-    reconstructions: Floats | None = field(default=None, repr=False, compare=False)  # [digits, C, H, W]
-    crop: Floats | None = field(default=None, repr=False, compare=False)  # [C, H, W]: what the model saw.
+    source: str | None = _always("The file's or the upload's name.")
+    digits: list[int] = _always("Class indices: best first, or in a row left to right.", list)
+    labels: list[str] = _always("The names of those classes.", list)
+    boxes: list[list[int]] = _always("Each digit's x, y, width and height in the upright picture.", list)
+    confidence: float | None = _always("The estimated chance that the whole answer is right.")
+    scores: list[float] | None = _always("Each class's presence, 0 to 1; they do not sum to 1.")
+    warnings: list[Notice] = _always("What the answer leaves out, or why it is doubtful.", list)
+    error: Notice | None = _always("Why the picture could not be read.")
+    text: str | None = _on_request("The labels of a row or a field, joined. A number keeps its signs.")
+    digit_confidences: list[float] | None = _on_request("The chance that each digit of a row or a number is right.")
+    fields: dict[str, "Prediction"] | None = _on_request("An answer for each region of a template, by name.")
+    uncertainty: float | None = _on_request("0 to 1: how far the answer moves between stored draws of the routing.")
+    poses: Floats | None = _on_request("[classes, D]; in a row, [digits, D].", axes=2)
+    reconstructions: Floats | None = _on_request("[digits, C, H, W]: each digit, redrawn from its pose.", axes=4)
+    crop: Floats | None = _on_request("[C, H, W]: what the model saw.", axes=3)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON object. What follows `error` appears only where it was asked for."""
-        fields = {name: answer.to_dict() for name, answer in self.fields.items()} if self.fields else None
-        extras = {
-            "text": self.text,
-            "digit_confidences": self.digit_confidences,
-            "fields": fields,
-            "uncertainty": self.uncertainty,
-        }
-        arrays = {"poses": self.poses, "reconstructions": self.reconstructions, "crop": self.crop}
-        return {
-            "source": self.source,
-            "digits": self.digits,
-            "labels": self.labels,
-            "boxes": self.boxes,
-            "confidence": self.confidence,
-            "scores": self.scores,
-            "warnings": [dict(vars(warning)) for warning in self.warnings],
-            "error": dict(vars(self.error)) if self.error else None,
-            **{name: value for name, value in extras.items() if value is not None},
-            **{name: rounded(array) for name, array in arrays.items() if array is not None},
-        }
+        answer = {name: value for name, value in vars(self).items() if value is not None or name in _ALWAYS}
+        answer["warnings"] = [dict(vars(warning)) for warning in self.warnings]
+        answer["error"] = dict(vars(self.error)) if self.error else None
+        if self.fields:
+            answer["fields"] = {name: each.to_dict() for name, each in self.fields.items()}
+        return answer | {name: rounded(answer[name]) for name in _ARRAYS if name in answer}
+
+
+_ALWAYS = frozenset(each.name for each in dataclasses.fields(Prediction) if each.metadata.get("always"))
+_ARRAYS = tuple(each.name for each in dataclasses.fields(Prediction) if each.metadata.get("axes"))
 
 
 def rounded(array: Floats) -> Any:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import islice
 from typing import Any, overload
 
 import numpy as np
@@ -14,12 +13,10 @@ from .errors import UsageError
 from .images.decode import Picture
 from .model import Model, prepare_picture
 from .prediction import Prediction
+from .reading.batching import in_batches
 from .reading.options import Digits, ReadOptions, parse_digits
 from .reading.template import parse_template, read_template
 from .tensors import Outputs
-
-# Pictures are prepared this many at a time, so a long iterable needs little memory.
-_BATCH, _LINE_BATCH = 256, 16
 
 _Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
 
@@ -60,7 +57,7 @@ class Recognizer:
         """Read paths, file contents, PIL images or arrays: a list for an iterable, one `Prediction` for one picture.
 
         `digits` is auto, 1 or 2; number for a written number; or row for its digits without the signs.
-        A picture that cannot be read gets an `error` and does not disturb the others. `raw` skips normalisation;
+        A picture that cannot be read gets an `error` and does not disturb the others. `raw` skips preprocessing;
         `template`, a JSON file or its object, names regions to read as `fields`;
         `min_confidence` adds a warning to doubtful answers; the last four options fill the fields of their names.
         """
@@ -90,11 +87,7 @@ class Recognizer:
 
     def _read(self, pictures: Iterable[Picture], options: ReadOptions) -> list[Prediction]:
         prepared = (prepare_picture(picture, self._model.manifest, options) for picture in pictures)
-        predictions: list[Prediction] = []
-        size = _LINE_BATCH if options.reads_lines(self._model.manifest) else _BATCH
-        while batch := list(islice(prepared, size)):
-            predictions += self._model.read(batch, options)
-        return predictions
+        return [prediction for batch in in_batches(prepared) for prediction in self._model.read(batch, options)]
 
 
 def load(

@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 PACKAGES = ("training", "export", "service")
 MAY_IMPORT_TORCH = ("capsserve/nn/", "capsserve/backends/torch", "training/", "export/tracing.py")
-MAY_IMPORT_TORCH += ("export/bench/stock.py", "export/bench/contenders.py")  # What `bench` compares with.
+MAY_IMPORT_TORCH += ("export/bench/stock.py", "export/bench/candidates.py")  # What `bench` compares with.
 
 
 def imports_of(path):

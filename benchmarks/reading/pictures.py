@@ -1,6 +1,6 @@
 """Accuracy on pictures, how honest the confidence is, and the cost of preparing them.
 
-python -m benchmarks.reading.pictures DATA [--model M]    (DATA holds mnist/, usps/ and handwriting/)
+python -m benchmarks.reading.pictures DATA [--model M]    (DATA holds mnist/, usps/, hands/ and handwriting/)
 """
 
 import argparse
@@ -22,7 +22,9 @@ from capsserve.evaluation.pairs import make_pairs
 from capsserve.images.planes import Array
 from capsserve.images.prepare import prepare
 from capsserve.images.settings import Preparation
+from capsserve.model import find_writing
 from tests.harness.camera import EMPTY_KINDS, empty_page, enlarged, photograph
+from tests.harness.hands import unseen_letters, unseen_writers
 
 _FASHION = Path("/usr/share/datasets/fashion-mnist")
 _LOOKALIKES = "BDGIJOQSTZabgijloqsyz"
@@ -31,8 +33,8 @@ _CUTS = (0, 0.5, 0.9, 0.97)
 Answers = dict[str, tuple[list[Prediction], Array]]  # By the set's name: what was answered under `auto`, and the truth.
 
 
-def report(name: str, hits: Sequence[bool] | Array, target: str = "") -> None:
-    print(f"| {name} | {len(hits):,} | {np.mean(hits):.2%} | {target} |", flush=True)
+def report(name: str, hits: Sequence[bool] | Array) -> None:
+    print(f"| {name} | {len(hits):,} | {np.mean(hits):.2%} |", flush=True)
 
 
 def right(predictions: list[Prediction], truth: Array) -> Array:
@@ -40,39 +42,29 @@ def right(predictions: list[Prediction], truth: Array) -> Array:
 
 
 def accuracy(model: Recognizer, data: Path, pairs: int) -> Answers:
-    print("| Set | Pictures | Right | Target |\n|---|---|---|---|")
-    files = sorted((data / "handwriting").glob("*/*/*"))
-    answers: Answers = {"Handwriting": (model.predict(files), np.array([[int(file.parent.name)] for file in files]))}
-    hits, kinds = right(*answers["Handwriting"]), np.array([file.parts[-3] for file in files])
-    report("Handwriting files", hits, "98%")
-    for kind in np.unique(kinds):
-        report(f"of those, {kind}", hits[kinds == kind], "98.5%" if kind == "phone-photos" else "")
-
-    with np.load(data / "usps/test.npz") as usps:
-        answers["USPS"] = model.predict(usps["images"]), usps["labels"][:, None]
-    report("USPS test", right(*answers["USPS"]), "98%")
-
+    files, rng = sorted((data / "handwriting").glob("*/*/*")), np.random.default_rng(0)
     images, labels = read_idx_set(data, "test")
     added, inked = make_pairs(images, labels, pairs), make_pairs(images, labels, pairs // 5, as_ink=True)
-    rng = np.random.default_rng(0)
-    sets: list[tuple[str, Any, Array, str]] = [
-        ("MNIST", images, labels[:, None], "99.67%"),
-        ("MultiMNIST", added.images, added.labels, "96%"),
-        ("Pairs as pictures", [enlarged(image, rng) for image in inked.images], inked.labels, "90%"),
-    ]
-    for name, pictures, truth, target in sets:
-        answers[name] = model.predict(pictures), truth
-        count = truth.shape[1]
+    with np.load(data / "usps/test.npz") as usps:
+        sets: dict[str, tuple[Any, Array]] = {
+            "Handwriting": (files, np.array([int(file.parent.name) for file in files])),
+            "Unseen Swiss writers": unseen_writers(data, "swiss"),
+            "Unseen pen writers": unseen_writers(data, "pendigits"),
+            "USPS": (usps["images"], usps["labels"]),
+            "MNIST": (images, labels),
+            "MultiMNIST": (added.images, added.labels),
+            "Pairs as pictures": ([enlarged(image, rng) for image in inked.images], inked.labels),
+        }
+    print("| Set | Pictures | Right |\n|---|---|---|")
+    answers: Answers = {}
+    for name, (pictures, classes) in sets.items():
+        predictions, truth = answers[name] = model.predict(pictures), classes.reshape(len(classes), -1)
+        report(name, right(predictions, truth))
         # With the count given, the answer is the best scores.
-        given = np.sort(np.argsort([each.scores for each in answers[name][0]], axis=1)[:, -count:])  # type: ignore[arg-type]
-        report(f"{name}, `digits={count}`", (given == np.sort(truth)).all(axis=1), target)
-    for name, (predictions, truth) in answers.items():
-        target = "" if name in ("USPS", "Pairs as pictures") else "99%"
-        report(f"One digit or two: {name}", [len(each.digits) == truth.shape[1] for each in predictions], target)
+        best = np.argsort([each.scores or [] for each in predictions], axis=1)[:, -truth.shape[1] :]
+        report(f"{name}, `digits={truth.shape[1]}`", (np.sort(best) == np.sort(truth)).all(axis=1))
     for kind in EMPTY_KINDS:
-        report(
-            f"Empty: {kind}", [not p.digits for p in model.predict(empty_page(kind, rng) for _ in range(50))], "100%"
-        )
+        report(f"Empty: {kind}", [not each.digits for each in model.predict(empty_page(kind, rng) for _ in range(100))])
     return answers
 
 
@@ -86,11 +78,12 @@ def coverage(answers: Answers) -> None:
         print(f"| {name} | {confidence.mean():.3f} |", " | ".join(cells), "|")
 
 
-def other_things(model: Recognizer) -> None:
+def other_things(model: Recognizer, data: Path) -> None:
     rng = np.random.default_rng(0)
     sets: dict[str, Any] = {
-        "Letters that resemble digits": [_letter(each, rng) for each in _LOOKALIKES * 8],
-        "Other letters": [_letter(each, rng) for each in string.ascii_letters * 8 if each not in _LOOKALIKES],
+        "Handwritten letters unlike digits": unseen_letters(data),
+        "Printed letters that resemble digits": [_letter(each, rng) for each in _LOOKALIKES * 8],
+        "Other printed letters": [_letter(each, rng) for each in string.ascii_letters * 8 if each not in _LOOKALIKES],
     }
     if _FASHION.is_dir():
         sets["Fashion-MNIST test"] = read_idx_set(_FASHION, "test")[0][:2000]
@@ -112,13 +105,13 @@ def speed(data: Path) -> None:
     images, _ = read_idx_set(data, "test")
     darkness = np.pad(cv2.resize(images[0] / 300, (1400, 1400)), ((800, 800), (1300, 1300)))
     photo = photograph(darkness, np.random.default_rng(0))
-    size, preparation = (1, 36, 36), Preparation()
-    ours = _seconds(lambda: prepare(photo, size, preparation))
+    size, preparation = (1, 36, 36), Preparation("crop")
+    ours = _seconds(lambda: prepare(photo, size, preparation, find_writing))
     pillow = _seconds(lambda: Image.open(io.BytesIO(photo)).convert("RGB").resize((36, 36)))
-    padded = _seconds(lambda: [prepare(image, size, preparation) for image in images[:1000]]) / 1000
+    padded = _seconds(lambda: [prepare(image, size, preparation, find_writing) for image in images[:1000]]) / 1000
     print(f"\nA 12-megapixel JPEG of {len(photo) / 1e6:.1f} MB: prepared in {ours * 1e3:.0f} ms", end=", ")
-    print(f"{pillow / ours:.1f}x as fast as Pillow decodes and resizes it (target: 3x)")
-    print(f"MNIST-style input: prepared in {padded * 1e3:.3f} ms (target: 0.15 ms)")
+    print(f"{pillow / ours:.1f}x as fast as Pillow decodes and resizes it")
+    print(f"MNIST-style input: prepared in {padded * 1e3:.3f} ms")
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -135,12 +128,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="digits")
-    parser.add_argument("--pairs", type=int, default=20_000)
+    parser.add_argument("--pairs", type=int, default=10_000)
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     model = capsserve.load(arguments.model, threads=1)
     coverage(accuracy(model, arguments.data, arguments.pairs))
-    other_things(model)
+    other_things(model, arguments.data)
     speed(arguments.data)
 
 

@@ -17,10 +17,10 @@ import numpy as np
 import orjson
 import uvloop
 
+from capsserve.evaluation.mnist_sample import digit_sheet
 from capsserve.export.bench.stock import export_stock
-from capsserve.export.samples import digit_sheet
 from capsserve.images.prepare import prepare
-from capsserve.model import Model
+from capsserve.model import Model, find_writing
 from capsserve.tensors import Floats
 from tests.harness import clients
 from tests.harness.servers import HOST, Server, free_ports, run_capsserve, run_server
@@ -45,7 +45,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     name: str
     run: AbstractContextManager[Server]
     requests: dict[str, bytes]  # By protocol.
@@ -62,15 +62,15 @@ def main() -> None:
 
     model = Model(arguments.model, device="cpu", threads=1)
     picture = clients.encode(digit_sheet()[0])
-    batch = prepare(picture, model.manifest.input_size, model.manifest.preparation).inputs
+    batch = prepare(picture, model.manifest.input_size, model.manifest.preparation, find_writing).inputs
     expected = model.run(batch)["scores"][0]
     pinned = ["taskset", "--cpu-list", ",".join(map(str, usable[: arguments.cores]))]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         graph = Path(folder) / "stock.onnx"
         export_stock(model.bundle, graph, half=False)
         os.sched_setaffinity(0, usable[arguments.cores :] or usable)
-        contenders = _contenders(model, picture, batch, graph, pinned, arguments.triton_python)
-        servers = [(each, running.enter_context(each.run)) for each in contenders]
+        candidates = _candidates(model, picture, batch, graph, pinned, arguments.triton_python)
+        servers = [(each, running.enter_context(each.run)) for each in candidates]
         print(f"{model.manifest.name}; cores for each server: {arguments.cores}\n")
         print("| Callers | Server | Protocol | Requests/s | p50 ms | p99 ms | MB | Against the best peer |")
         print("|--:|---|---|--:|--:|--:|--:|--:|")
@@ -81,9 +81,9 @@ def main() -> None:
             _print_rows(cases, concurrency)
 
 
-def _contenders(
+def _candidates(
     model: Model, picture: bytes, batch: Floats, graph: Path, pinned: list[str], triton_python: str | None
-) -> Iterator[Contender]:
+) -> Iterator[Candidate]:
     name = model.manifest.name
     v2 = {
         _GRPC: clients.v2_grpc(name, batch),
@@ -91,7 +91,7 @@ def _contenders(
         "HTTP, v2 JSON": clients.v2_json(name, batch),
     }
     ours = run_capsserve("--model", model.bundle.folder, "--device", "cpu", prefix=pinned)
-    yield Contender(_OURS, ours, v2 | {"HTTP, /v1 PNG": clients.http_post("/v1/predict", picture)})
+    yield Candidate(_OURS, ours, v2 | {"HTTP, /v1 PNG": clients.http_post("/v1/predict", picture)})
 
     ports = free_ports()
     command = [*pinned, sys.executable, "-m", "bentoml", "serve", f"{__package__}.bentoml_peer:Peer"]
@@ -99,13 +99,13 @@ def _contenders(
     run = run_server(command, ports, {"PEER_GRAPH": graph}, lambda server: server.answers("/readyz"))
     body = orjson.dumps({"image": batch}, option=orjson.OPT_SERIALIZE_NUMPY)
     request = clients.http_post("/predict", body, "Content-Type: application/json")
-    yield Contender("BentoML", run, {"HTTP, JSON": request})
+    yield Candidate("BentoML", run, {"HTTP, JSON": request})
 
     if triton_python:
         ports = free_ports()
         script = [*pinned, triton_python, Path(__file__).with_name("triton_peer.py"), graph, name, *ports]
         run = run_server(script, ports, {}, lambda server: server.answers(f"/v2/models/{name}/ready"))
-        yield Contender("Triton", run, v2)
+        yield Candidate("Triton", run, v2)
 
 
 async def _measure(case: Case, concurrency: int, expected: Floats, seconds: float) -> None:

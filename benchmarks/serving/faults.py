@@ -17,7 +17,7 @@ import numpy as np
 import uvloop
 
 import capsserve
-from capsserve.export.samples import digit_sheet
+from capsserve.evaluation.mnist_sample import digit_sheet
 from tests.harness import clients
 from tests.harness.clients import Send
 from tests.harness.servers import HOST, Server, run_capsserve, wait_until

@@ -17,7 +17,10 @@ _log = logging.getLogger(__name__)
 
 
 def open_backend(bundle: Bundle, backend: str, device: str, threads: int | None) -> Backend:
-    """`auto` takes the first that works, fastest first. What was asked for by name is used, or it is an error."""
+    """Open a bundle on a back end.
+
+    `auto` takes the first that works, fastest first. What was asked for by name is used, or it is an error.
+    """
     check_arguments(backend, device, threads)
     if device == "cpu":
         return _open_on_cpu(bundle, backend, threads)

@@ -23,7 +23,7 @@ class Gpu:
 
 
 def find_gpu(device: str) -> Gpu:
-    """For `cuda:N`; any other name means the first."""
+    """The GPU that `cuda:N` names; any other name means the first."""
     gpus = list_gpus()
     index = int(device.partition(":")[2] or 0)
     if index >= len(gpus):

@@ -15,7 +15,7 @@ from capsserve.errors import BackendError, BundleError, MissingExtraError
 from . import BACKENDS, open_backend
 from .base import one_line
 from .devices import list_gpus
-from .reference import self_check
+from .self_check import self_check
 
 # `unavailable` is for what is optional and absent; `broken` for what should work and does not.
 Status = Literal["ok", "unavailable", "broken"]
@@ -96,8 +96,8 @@ def _runtime_packages() -> Finding:
         return Finding("ONNX Runtime", "ok", listed)
     if not found:
         return Finding("ONNX Runtime", "broken", "not installed: install capsserve again")
-    mend = f"pip uninstall {' '.join(found)}, then install capsserve again"
-    return Finding("ONNX Runtime", "broken", f"{listed} overwrite each other's files: {mend}")
+    remedy = f"pip uninstall {' '.join(found)}, then install capsserve again"
+    return Finding("ONNX Runtime", "broken", f"{listed} overwrite each other's files: {remedy}")
 
 
 def _version(package: str) -> str | None:

@@ -21,4 +21,4 @@ def doctor(model: flags.ModelFlag = "digits", as_json: flags.JsonFlag = False) -
     if as_json:
         print(json.dumps([asdict(finding) for finding in findings]))
     if broken := [finding.subject for finding in findings if finding.status == "broken"]:
-        raise CapsserveError(f"the report says how to mend: {', '.join(broken)}")
+        raise CapsserveError(f"the report says how to fix: {', '.join(broken)}")

@@ -101,7 +101,7 @@ def _evaluate_numbers(
     from capsserve.evaluation.label_files import read_labels
     from capsserve.evaluation.number_report import number_sheet, number_tables
     from capsserve.evaluation.numbers import compare
-    from capsserve.evaluation.progress import with_progress
+    from capsserve.evaluation.progress_bar import with_progress
     from capsserve.reading.options import parse_digits
 
     mode, pictures = parse_digits(digits or "number"), read_labels(data)

@@ -8,6 +8,7 @@ import typer
 
 from capsserve import __version__, plugins
 from capsserve.errors import CapsserveError, UsageError
+from capsserve.images.notices import hide_pillows_size_warning
 
 from .flags import EXIT_FAILED, EXIT_USAGE
 from .terminal import printable
@@ -25,6 +26,7 @@ def build_app(wanted: str | None = None) -> typer.Typer:
 
 def main() -> int:
     arguments = sys.argv[1:] or ["--help"]
+    hide_pillows_size_warning()
     try:
         code = build_app(arguments[0])(arguments, prog_name="capsserve", standalone_mode=False)
         sys.stdout.flush()

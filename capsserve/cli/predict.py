@@ -14,7 +14,7 @@ from .terminal import printable
 if TYPE_CHECKING:
     from capsserve.prediction import Prediction
 
-_BATCH = 64
+_PRINT_EVERY = 64  # Pictures, so that a long list shows its answers as they come.
 
 
 def predict(
@@ -43,8 +43,8 @@ def predict(
     loaded = capsserve.load(model, backend, device, threads)
     as_json = as_json or any(extras.values())
     failed = False
-    for start in range(0, len(images), _BATCH):
-        names = images[start : start + _BATCH]
+    for start in range(0, len(images), _PRINT_EVERY):
+        names = images[start : start + _PRINT_EVERY]
         pictures = (sys.stdin.buffer.read(Limits().max_bytes + 1) if name == "-" else name for name in names)
         for prediction in loaded.predict(
             pictures, mode, raw=raw, template=regions, min_confidence=min_confidence, **extras

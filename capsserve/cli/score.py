@@ -41,9 +41,9 @@ def score(
     try:
         from capsserve.reading.options import ReadOptions, parse_digits
         from capsserve.reading.template import read_template
-        from capsserve.scoring.compute import Compute
         from capsserve.scoring.job import Job
         from capsserve.scoring.runners import open_runner
+        from capsserve.scoring.scorer import Compute
 
         regions = read_template(template) if template else None
         options = ReadOptions(parse_digits(digits), raw, min_confidence, template=regions)

@@ -26,7 +26,7 @@ _NOTE_COLUMNS = 130
 
 
 def draw_explanation(model: Model, prediction: Prediction) -> Image.Image:
-    """`prediction` must carry its poses and crop."""
+    """Draw what the model saw and what it made of it. `prediction` must carry its poses and crop."""
     assert prediction.poses is not None
     assert prediction.crop is not None
     page = Page(_WIDTH)

@@ -22,7 +22,10 @@ _THRESHOLDS = np.linspace(0.1, 0.9, 81)
 def fit_calibration(
     scores: Floats, truth: NDArray[Any], digit_counts: Sequence[int], fitted_on: str, saturating: bool = False
 ) -> Calibration:
-    """`scores` is [N, classes]; `truth` is [N, 1 or 2], with -1 where there is no digit."""
+    """Fit thresholds and confidence.
+
+    `scores` is [N, classes]; `truth` is [N, 1 or 2], with -1 where there is no digit.
+    """
     truth = np.pad(truth, ((0, 0), (0, MAX_DIGITS - truth.shape[1])), constant_values=NO_DIGIT)
     true_counts = (truth != NO_DIGIT).sum(axis=1)
     ranked = ranked_scores(scores)

@@ -9,11 +9,14 @@ import numpy as np
 from capsserve.cpus import usable_cores
 from capsserve.images.prepare import prepare
 from capsserve.images.settings import Preparation
+from capsserve.model import find_writing
 
 from .datasets import DataError, Labelled, index_names
-from .progress import with_progress
+from .progress_bar import with_progress
 
-_IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".heic", ".heif", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".pgm"}
+_IMAGE_SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".heic", ".heif", ".avif", ".webp", ".tif", ".tiff", ".jp2", ".bmp", ".gif", ".pgm")
+}
 _MAX_THREADS = 8  # Each may hold a whole decoded photo.
 
 
@@ -22,7 +25,7 @@ def read_class_folders(
 ) -> Labelled:
     files = [path for subfolder in _visible(folder) if subfolder.is_dir() for path in _files(subfolder)]
     with ThreadPoolExecutor(min(_MAX_THREADS, usable_cores())) as pool:
-        prepared = pool.map(lambda path: prepare(path, input_size, preparation), files)
+        prepared = pool.map(lambda path: prepare(path, input_size, preparation, find_writing), files)
         pictures = list(with_progress(prepared, len(files), "reading pictures"))
     # Notes and indexes lie among the pictures of many folders; only a file that should be a picture is reported.
     skipped = tuple(

@@ -12,7 +12,7 @@ from capsserve.tensors import Floats, Integers, fit_batch
 
 from .datasets import as_floats
 from .measures import confusion_matrix, unmatched, wilson_interval, wrong_images
-from .progress import with_progress
+from .progress_bar import with_progress
 from .trials import Trial
 
 _BATCH = 128
@@ -70,7 +70,7 @@ class Result:
 
 
 def run_trial(trial: Trial, manifest: Manifest, score: Callable[[Floats], Floats]) -> Result:
-    """`score` maps a batch that fits the model to its class scores."""
+    """Measure a model on a test set. `score` maps a batch that fits the model to its class scores."""
     starts = range(0, len(trial.images), _BATCH)
     batches = (trial.images[start : start + _BATCH] for start in with_progress(starts, len(starts), "testing"))
     scores = np.concatenate([score(fit_batch(as_floats(batch), manifest.input_size)) for batch in batches])

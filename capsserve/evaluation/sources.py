@@ -24,7 +24,7 @@ class Source:
     preparation: Preparation
 
     def read(self, split: Split) -> Labelled | None:
-        """None where the data sets nothing aside for this split."""
+        """The images of a split, or None where the data sets nothing aside for it."""
         path, title = self.path, self._title
         if path.is_file():
             return None if path.suffix == ".mat" else read_npz(path, split, title)
@@ -55,7 +55,7 @@ class Source:
 
 
 def open_source(path: Path | None, dataset: str, input_size: tuple[int, int, int], preparation: Preparation) -> Source:
-    """Without a path, `dataset` is downloaded if it is one that can be."""
+    """Open labelled data. Without a path, `dataset` is downloaded if it is one that can be."""
     known = dataset in CHECKSUMS
     if path is None and not known:
         raise UsageError("--data is needed: give a folder of class subfolders, an npz file or IDX files")

@@ -4,6 +4,7 @@ import math
 import os
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -38,6 +39,7 @@ class Decoded:
         self._content: bytes | None = None
         self._array: Pixels | None = None
         self._orientation = 1
+        self._stretch = 1.0, 1.0
         self.warnings: list[Notice] = []
         if isinstance(picture, str | os.PathLike):
             picture = read_file(picture, limits)
@@ -48,9 +50,12 @@ class Decoded:
             self._take_image(picture)
         else:
             self._take_array(picture)
+        self.region = (0, 0, *self.size)  # The user's own pixels, in which boxes are given.
+        across, down = self._stretch
+        self.size = round(self.size[0] * across), round(self.size[1] * down)
 
     def view(self, side: int) -> Pixels:
-        """The upright picture, shrunk by the largest whole factor that keeps its longer side at least `side`."""
+        """Upright, in square pixels, and shrunk by the largest whole factor that leaves a side of at least `side`."""
         factor = max(1, max(self.size) // side)
         if self._array is not None and factor == 1:
             pixels = self._array
@@ -60,6 +65,8 @@ class Decoded:
                 pixels = _shrink(image, max(1, max(image.size) // side))
         if pixels.ndim == 3 and pixels.shape[2] == 4:
             pixels = drop_alpha(pixels)
+        if self._stretch != (1, 1):
+            pixels = np.asarray(cv2.resize(pixels, None, None, *self._stretch), np.uint8)
         if self._orientation in _TURNS:
             swap, reverse_rows, reverse_columns = _TURNS[self._orientation]
             pixels = pixels.swapaxes(0, 1) if swap else pixels
@@ -89,7 +96,7 @@ class Decoded:
             if image.format != "JPEG" and image.format != "MPO":
                 image.load()  # Pillow turns a TIFF upright here, and drops the tag.
         self._image = image
-        self._orientation = _orientation(image)
+        self._orientation, self._stretch = _orientation(image), _to_square_pixels(image)
         self.size = image.size[::-1] if self._orientation >= 5 else image.size
 
     def _drafted(self, factor: int) -> Image.Image:
@@ -108,6 +115,15 @@ def _orientation(image: Image.Image) -> int:
     except Exception:  # Damaged metadata does not spoil the pixels.
         return 1
     return value if isinstance(value, int) and value in _TURNS else 1
+
+
+def _to_square_pixels(image: Image.Image) -> tuple[float, float]:
+    """Factors on the width and the height. A fax's pixels are often twice as high as they are wide."""
+    if image.format != "TIFF":  # In other formats, viewers ignore the resolution too.
+        return 1, 1
+    across, down = map(float, image.info.get("dpi") or image.info.get("resolution") or (1, 1))
+    ratio = across / down if down else 1
+    return (max(1, 1 / ratio), max(1, ratio)) if 1.2 < ratio < 4.5 or 1 / 4.5 < ratio < 1 / 1.2 else (1, 1)
 
 
 def _shrink(image: Image.Image, factor: int) -> Pixels:

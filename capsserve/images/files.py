@@ -20,13 +20,13 @@ _SIGNATURES = {
     "JPEG": (b"\xff\xd8\xff",),
     "GIF": (b"GIF87a", b"GIF89a"),
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+    "JPEG2000": (b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51"),
 }
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _BMP_HEADER_SIZES = (12, 40, 52, 56, 64, 108, 124)
-_FORMAT_NAMES = "PNG, JPEG, HEIC, WebP, TIFF, BMP, GIF or PGM"
+_FORMAT_NAMES = "PNG, JPEG, HEIC, AVIF, WebP, TIFF, JPEG 2000, BMP, GIF or PGM"
+_LONGEST_SIDE = 65_535  # Decoders take memory for each row, however short.
 
-# Our own limit is checked first and is higher than the one at which Pillow starts to warn.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # Damaged metadata does not spoil the pixels, and damaged pixels are reported as the picture's error.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
 
@@ -40,6 +40,8 @@ def image_format(header: bytes) -> str | None:
         return "WEBP"
     if header[4:8] == b"ftyp" and header[8:12] in _HEIF_BRANDS:
         return "HEIF"
+    if header[4:12] in (b"ftypavif", b"ftypavis"):
+        return "AVIF"
     if header[:2] == b"BM" and len(header) > 14 and header[14] in _BMP_HEADER_SIZES:
         return "BMP"
     if header[:2] in (b"P1", b"P2", b"P3", b"P4", b"P5", b"P6") and header[2:3].isspace():
@@ -80,7 +82,8 @@ def open_image(content: bytes, limits: Limits) -> Image.Image:
     if name == "HEIF":
         _register_heif()
     with decoder_errors(limits):
-        image = Image.open(io.BytesIO(content), formats=[name])
+        # An AVIF file may lead with HEIF's general brand.
+        image = Image.open(io.BytesIO(content), formats=["AVIF", name] if name == "HEIF" else [name])
     check_pixels(*image.size, limits)
     return image
 
@@ -88,6 +91,10 @@ def open_image(content: bytes, limits: Limits) -> Image.Image:
 def check_pixels(width: int, height: int, limits: Limits) -> None:
     if width * height > limits.max_pixels:
         raise _too_many_pixels(f"is {width}x{height} pixels,", limits)
+    if max(width, height) > _LONGEST_SIDE:
+        raise PictureError(
+            "too_many_pixels", f"is {width}x{height} pixels, over the limit of {_LONGEST_SIDE:,} a side: scale it down"
+        )
 
 
 @contextmanager
@@ -97,7 +104,7 @@ def decoder_errors(limits: Limits) -> Iterator[None]:
         yield
     except PictureError:
         raise
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise _too_many_pixels("is", limits) from None
     except MemoryError:
         raise PictureError("too_many_pixels", "needs more memory than is free: scale it down") from None

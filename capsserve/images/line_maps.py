@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .lines import Line
+from .crops import Line
 from .planes import Array
 from .settings import CELL, TILE
 
@@ -16,17 +16,17 @@ _WIDEST_GAP = 6.0  # In digit heights: a few empty boxes.
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Detection:
     line: Line
     presence: float  # The chance that it is writing.
     number: float  # The chance that it is a written number.
 
 
-def lines_in(maps: Array) -> list[Candidate]:
+def lines_in(maps: Array) -> list[Detection]:
     """Pieces that continue each other are one line."""
     count, pieces, stats, _ = cv2.connectedComponentsWithStats((maps[0] > FAINTEST).view(np.uint8))
     largest = sorted(range(1, count), key=lambda piece: -stats[piece, cv2.CC_STAT_AREA])[:_MAX_PIECES]
-    groups: list[tuple[Array, Candidate]] = []  # The cells of each line so far, and its last piece.
+    groups: list[tuple[Array, Detection]] = []  # The cells of each line so far, and its last piece.
     for piece in sorted(largest, key=lambda piece: stats[piece, cv2.CC_STAT_LEFT]):
         cells = np.argwhere(pieces == piece)
         found = _fitted(maps, cells)
@@ -40,7 +40,7 @@ def lines_in(maps: Array) -> list[Candidate]:
     return [last if len(groups) == len(largest) else _fitted(maps, cells) for cells, last in groups]
 
 
-def _fitted(maps: Array, cells: Array) -> Candidate:
+def _fitted(maps: Array, cells: Array) -> Detection:
     """The straight line through the middles that these cells point to."""
     chance, number, light, offset, log_height = maps[:, cells[:, 0], cells[:, 1]]
     weights = chance**2 / (chance**2).sum()
@@ -54,12 +54,12 @@ def _fitted(maps: Array, cells: Array) -> Candidate:
     left, right = float(inner.min()) - CELL / 2, float(inner.max()) + CELL / 2
     x, angle = (left + right) / 2, math.atan(slope)
     y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle)
-    return Candidate(
+    return Detection(
         Line(x, y, length, height, angle, bool(weights @ light > 0.5)), presence, presence * float(weights @ number)
     )
 
 
-def _continues(first: Candidate, second: Candidate) -> bool:
+def _continues(first: Detection, second: Detection) -> bool:
     one, other = first.line, second.line
     height = max(one.height, other.height)
     gap = other.x - other.length / 2 - (one.x + one.length / 2)

@@ -13,7 +13,7 @@ def has_mnist_size(size: tuple[int, int], height: int, width: int) -> bool:
 
 
 def as_mnist(pixels: Array) -> tuple[Array, Box] | None:
-    """The picture as light ink on pure black, with the ink's box; None if it needs normalising."""
+    """The picture as light ink on pure black, with the ink's box; None if it must be cropped."""
     grey = grey_of(pixels)
     side = len(grey)
     if cv2.countNonZero(grey) > grey.size // 2:

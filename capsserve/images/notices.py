@@ -1,6 +1,8 @@
 """Errors and warnings about one picture. Their codes are stable, and listed in docs/pictures.md."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .settings import MAX_ROW_DIGITS
@@ -25,6 +27,23 @@ class PictureError(Exception):
         return Notice(self.code, f"{source or 'the picture'} {self}")
 
 
+@contextmanager
+def unforeseen_errors() -> Iterator[None]:
+    """Whatever goes wrong in preparing one picture is that picture's error, and spares its neighbours."""
+    try:
+        yield
+    except PictureError:
+        raise
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise PictureError("preparation_failed", f"could not be prepared ({cause})") from error
+
+
+def hide_pillows_size_warning() -> None:
+    """Hide Pillow's warning of large pictures, which our own limit replaces. Only for processes that are ours alone."""
+    warnings.filterwarnings("ignore", "Image size", RuntimeWarning, r"PIL\.Image")
+
+
 SEVERAL_DIGITS = Notice(
     "several_digits",
     "the picture seems to hold separate digits side by side or in lines, so some may be missing or out of order: "
@@ -34,11 +53,12 @@ SEVERAL_LINES = Notice(
     "several_lines", "there is more than one line of writing, and only one was read: crop the picture or use a template"
 )
 CROSSED_OUT = Notice("crossed_out", "something is struck or crossed out, and was left out")
+NO_DIGIT_IN_WRITING = Notice("not_a_digit", "something is written, but it does not look like a digit")
 UPSIDE_DOWN = Notice("upside_down", "the writing is upside down, and was read turned round")
 
 
 def not_a_digit(digits_before: Sequence[int]) -> Notice:
-    """For marks that were left out, each after this many digits."""
+    """The warning for marks that were left out, each after this many digits."""
     places = ", ".join(f"after digit {count}" if count else "at the start" for count in dict.fromkeys(digits_before))
     return Notice("not_a_digit", f"a mark that is no digit, such as a point or a letter, was left out: {places}")
 

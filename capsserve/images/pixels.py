@@ -10,6 +10,7 @@ from .notices import PictureError
 Pixels = NDArray[np.uint8]  # [H, W] grey or [H, W, 3] RGB.
 
 _CHANNEL_COUNTS = (1, 3, 4)
+_LARGEST_STANDARDISED = 64  # Floats that pass 1 and stay under this are in standard deviations, not nearly black.
 
 
 def channels_last(array: NDArray[Any]) -> NDArray[Any]:
@@ -34,6 +35,8 @@ def to_eight_bits(array: NDArray[Any]) -> Pixels:
     slack = 0.25 if array.dtype.kind == "f" else 0.0
     ranges = (1, 255, 1023, 4095, 16383, 65535)
     white = next((top for top in ranges if -slack * highest <= lowest and highest <= top * (1 + slack)), None)
+    if white == 255 and array.dtype.kind == "f" and highest < _LARGEST_STANDARDISED:
+        white = None
     black, span = (0.0, white) if white else (lowest / 2, highest / 2 - lowest / 2 or 1.0)
     values = array.astype(np.float32) if white else array.astype(np.float64) / 2 - black  # Halved against overflow.
     values *= 255 / span

@@ -16,32 +16,15 @@ def rescale(pixels: Array, scale: float) -> Array:
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
 
 
-def side_of(shape: tuple[int, ...]) -> float:
-    """The size that steps scale with: the longer side, but for a strip of writing a multiple of its height."""
-    height, width = shape[:2]
-    return max(height, min(width, 2.5 * height), width / 40)
-
-
-def shrink_to(pixels: Array, side: int) -> Array:
-    scale = side / side_of(pixels.shape)
-    return rescale(pixels, scale) if scale < 1 else pixels
+def warp(pixels: Array, to_source: Array, size: tuple[int, int]) -> Array:
+    """Resample to `size` pixels, each taken from where the 2x3 matrix says."""
+    centred = to_source.copy()
+    centred[:, 2] += centred[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV counts from the centres of pixels.
+    return cv2.warpAffine(pixels, centred, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
 
 def grey_of(pixels: Array) -> Array:
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-
-
-def rim(plane: Array) -> Array:
-    return np.concatenate([plane[0], plane[-1], plane[1:-1, 0], plane[1:-1, -1]])
-
-
-def disc(radius: int) -> Array:
-    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))
-
-
-def largest_outline(mask: Array) -> Array:
-    outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return max(outlines, key=cv2.contourArea)
 
 
 def bounds(mask: Array) -> Box:
@@ -49,14 +32,17 @@ def bounds(mask: Array) -> Box:
     return x, y, width, height
 
 
-def runs(flags: Array) -> list[list[int]]:
-    """Where each stretch of true values starts and stops."""
-    edges: list[list[int]] = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
-    return edges
+def box_around(points: Array, size: tuple[int, int]) -> Box:
+    """The points' box in whole pixels, at least one, within a picture of this width and height."""
+    (xs, ys), (width, height) = points.T.tolist(), size
+    left, top = min(max(0, round(min(xs))), width - 1), min(max(0, round(min(ys))), height - 1)
+    return left, top, max(1, min(round(max(xs)), width) - left), max(1, min(round(max(ys)), height) - top)
 
 
-def stroke_width(ink: Array) -> float:
-    """Twice the area over the length of the outline, for ink from 0 to 1."""
-    padded = cv2.copyMakeBorder(ink.astype(np.float32), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
-    across, down = padded[:-1, 1:] - padded[:-1, :-1], padded[1:, :-1] - padded[:-1, :-1]
-    return 2 * float(padded.sum()) / max(float(np.sqrt(across * across + down * down).sum()), 1e-6)
+def place(box: Box, size: tuple[int, int], region: Box) -> Box:
+    """A box on pixels of this width and height, in the picture of which they show `region`."""
+    x, y, width, height = box
+    across, down = region[2] / size[0], region[3] / size[1]
+    left, top = int(x * across), int(y * down)
+    right, bottom = max(left + 1, round((x + width) * across)), max(top + 1, round((y + height) * down))
+    return region[0] + left, region[1] + top, right - left, bottom - top

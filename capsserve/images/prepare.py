@@ -7,15 +7,21 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from .crops import cut_digit
 from .decode import Decoded, Picture
-from .ink import locate_writing
 from .mnist_style import as_mnist, has_mnist_size
-from .notices import DOUBTFUL, SEVERAL_DIGITS, Notice, PictureError
-from .planes import Array, Box, grey_of
+from .notices import DOUBTFUL, SEVERAL_DIGITS, Notice, PictureError, unforeseen_errors
+from .planes import Array, Box, bounds, box_around, grey_of, place
 from .render import render
+from .search import Found, search
 from .settings import Limits, Preparation
+from .tiles import Finder
 
 InputSize = tuple[int, int, int]
+
+_INK_ZOOM = 3  # Clean ink is cut out this many times as finely as it is drawn.
+_FAINTEST_STROKE = 0.2
+_LONGEST_PAIR = 2.2  # In digit heights: anything longer is several digits.
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,10 @@ class Prepared:
     inputs: NDArray[np.float32]  # [N, C, H, W]. N is 1, or 0 after an error.
     box: Box = (0, 0, 0, 0)  # Of the writing, in the upright picture.
     blank: bool = False  # No writing was found.
+    presence: float = 1.0  # The chance that the picture holds any writing.
     warnings: tuple[Notice, ...] = ()
     max_confidence: float = 1.0  # Lower where the picture holds more than the model can read.
+    crowded: Found | None = None  # Writing with room for a second character, which a line reader can tell.
     error: Notice | None = None
 
 
@@ -33,6 +41,7 @@ def prepare(
     picture: Picture,
     input_size: InputSize,
     preparation: Preparation,
+    finder: Finder,
     *,
     raw: bool = False,
     limits: Limits = Limits(),  # noqa: B008 - frozen
@@ -42,12 +51,13 @@ def prepare(
     if source is None and isinstance(picture, str | os.PathLike):
         source = os.fsdecode(picture)
     try:
-        decoded = Decoded(picture, limits)
-        if raw or preparation.method == "resize":
-            pixels = _unscaled(decoded, input_size) if raw else _resized(decoded, input_size)
-            prepared = Prepared(None, _centred(pixels, input_size), (0, 0, *decoded.size))
-        else:
-            prepared = _normalised(decoded, input_size, preparation)
+        with unforeseen_errors():
+            decoded = Decoded(picture, limits)
+            if raw or preparation.method == "resize":
+                pixels = _unscaled(decoded, input_size) if raw else _resized(decoded, input_size)
+                prepared = Prepared(None, _centred(pixels, input_size), decoded.region, presence=float(pixels.any()))
+            else:
+                prepared = _padded(decoded, input_size) or _cropped(decoded, input_size, preparation, finder)
     except PictureError as error:
         return failed(source, error.about(source), input_size)
     if source is None and not decoded.warnings:
@@ -59,18 +69,29 @@ def failed(source: str | None, error: Notice, input_size: InputSize) -> Prepared
     return Prepared(source, np.empty((0, *input_size), np.float32), error=error)
 
 
-def _normalised(decoded: Decoded, input_size: InputSize, preparation: Preparation) -> Prepared:
-    _, height, width = input_size
-    if has_mnist_size(decoded.size, height, width) and (ready := as_mnist(decoded.view(max(decoded.size)))):
+def _padded(decoded: Decoded, input_size: InputSize) -> Prepared | None:
+    if has_mnist_size(decoded.size, *input_size[1:]) and (ready := as_mnist(decoded.view(max(decoded.size)))):
         return Prepared(None, _centred(ready[0], input_size), ready[1])
-    writing = locate_writing(decoded)
-    if writing is None:
-        return Prepared(None, np.zeros((1, *input_size), np.float32), (0, 0, *decoded.size), blank=True)
-    inputs = np.full((1, *input_size), render(writing.ink, height, width, preparation))
-    prepared = Prepared(None, inputs, writing.box)
-    return (
-        replace(prepared, warnings=(SEVERAL_DIGITS,), max_confidence=DOUBTFUL) if writing.several_digits else prepared
-    )
+    return None
+
+
+def _cropped(decoded: Decoded, input_size: InputSize, preparation: Preparation, finder: Finder) -> Prepared:
+    _, height, width = input_size
+    found, presence = search(decoded, finder)
+    if found is None:
+        return Prepared(None, np.zeros((1, *input_size), np.float32), decoded.region, True, presence)
+    box, crowded = found.ink_box()
+    if preparation.method == "crop":
+        image, _ = cut_digit(found.patch.pixels, box, (width, height), preparation.digit_size)
+    else:
+        ink = found.clean(*cut_digit(found.patch.pixels, box, (32, 32), 26, _INK_ZOOM))
+        x, y, columns, rows = bounds(ink >= _FAINTEST_STROKE * ink.max())
+        image = render(ink[y : y + rows, x : x + columns] / max(ink.max(), 1e-3), height, width, preparation)
+    where = place(box_around(found.patch.outward(box).corners, decoded.size), decoded.size, decoded.region)
+    prepared = Prepared(None, np.full((1, *input_size), image), where, presence=presence)
+    if found.rival > 0.5 or box.length > _LONGEST_PAIR * max(box.height, found.line.height):
+        return replace(prepared, warnings=(SEVERAL_DIGITS,), max_confidence=DOUBTFUL)
+    return replace(prepared, crowded=found) if crowded else prepared
 
 
 def _unscaled(decoded: Decoded, input_size: InputSize) -> Array:

@@ -1,10 +1,10 @@
-"""Draw writing as the model expects it: at one size, with full strokes, centred on its weight."""
+"""Draw clean ink as MNIST does: at one size, with full strokes, centred on its weight."""
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from .planes import Array, disc, rescale, stroke_width
+from .planes import Array, rescale
 from .settings import Preparation
 
 _OVERSAMPLING = 4  # Strokes are widened at this multiple of the final size, for smooth edges.
@@ -12,11 +12,9 @@ _OVERSAMPLING = 4  # Strokes are widened at this multiple of the final size, for
 
 def render(ink: Array, height: int, width: int, preparation: Preparation) -> NDArray[np.float32]:
     size = min(preparation.digit_size, height, width)
-    fine = _to_fine(ink, size * _OVERSAMPLING)
-    radius = round((preparation.stroke_width * _OVERSAMPLING - stroke_width(fine)) / 2)
-    if radius > 0:
-        fine = cv2.dilate(np.pad(fine, radius), disc(radius))
-    small = cv2.resize(fine, _scaled(fine, size), interpolation=cv2.INTER_AREA)
+    fine = rescale(ink, size * _OVERSAMPLING / max(ink.shape)).clip(0, 1)
+    fine = _widened(fine, preparation.stroke_width * _OVERSAMPLING)
+    small = rescale(fine, size / max(fine.shape))
     small = (small / max(0.9 * float(small.max()), 1e-3)).clip(0, 1)
 
     moments = cv2.moments(small)
@@ -28,15 +26,11 @@ def render(ink: Array, height: int, width: int, preparation: Preparation) -> NDA
     return canvas
 
 
-def _to_fine(ink: Array, side: float) -> Array:
-    scale = side / max(ink.shape)
-    # Averaging would fade a stroke that is thinner than the new pixels, so it is widened to two of them first.
-    radius = round((2 / scale - stroke_width(ink)) / 2)
-    if radius > 0:
-        ink = cv2.dilate(np.pad(ink, radius), disc(radius))
-    return rescale(ink, scale).clip(0, 1)
-
-
-def _scaled(plane: Array, side: float) -> tuple[int, int]:
-    scale = side / max(plane.shape)
-    return max(1, round(plane.shape[1] * scale)), max(1, round(plane.shape[0] * scale))
+def _widened(ink: Array, least: float) -> Array:
+    """A stroke's width is twice its area over the length of its outline."""
+    padded = np.pad(ink, 1)
+    outline = np.hypot(padded[:-1, 1:] - padded[:-1, :-1], padded[1:, :-1] - padded[:-1, :-1]).sum()
+    radius = round(least / 2 - float(ink.sum() / max(outline, 1e-6)))
+    if radius <= 0:
+        return ink
+    return cv2.dilate(np.pad(ink, radius), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2))

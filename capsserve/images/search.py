@@ -7,11 +7,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from .crops import Line
 from .decode import Decoded
-from .line_maps import Candidate, lines_in
-from .lines import Line
-from .planes import Array, Box, grey_of
-from .settings import DIGIT_HEIGHT, TILE
+from .line_maps import Detection, lines_in
+from .planes import Array, Box, bounds, grey_of, warp
+from .settings import DIGIT_HEIGHT, MOST_ENLARGED, TILE
 from .tiles import Finder, look_at
 
 _FIRST_DECODING = 768  # A longer side that serves every look, unless the writing is very small.
@@ -19,10 +19,12 @@ _LOWEST_STRIP = 32  # A strip is seen at least this high, in several tiles.
 _LONGEST_VIEW = 14 * TILE
 _FINER = 3  # Brings writing of 1.2% of the picture's side up to a size that the finder sees.
 _SMALL, _CLOSE_UP = 11, 20  # Digits lower than the first are looked at again at the height of the second.
-_MOST_ENLARGED = 2.5
 _SURE = 0.5
 _LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on an empty answer.
 _LOWEST_DIGIT = 5  # Nor is writing of fewer pixels than this.
+_FAINTEST_INK = 26  # Of 255, in the finder's mask.
+_WIDE = 0.8  # Writing of this width to its height may be more than one digit.
+CLEARLY_WRITING = 0.65  # The finder gives real writing at least this chance, even a lone thin 1.
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,31 @@ class Found:
     presence: float  # The chance that this is writing.
     rival: float  # The chance that there is another number.
 
+    def ink_box(self) -> tuple[Line, bool]:
+        """The upright box of the line's strokes, in the patch, and whether it has room for a second character."""
+        line = self.ink.inward(self.patch.outward(self.line))
+        near, far = (
+            np.s_[max(0, y) : max(0, y + height), max(0, x) : max(0, x + width)]
+            for x, y, width, height in (_around(line, 0.1), _around(line, 0.8))
+        )
+        written = np.zeros_like(self.ink.pixels)
+        written[far] = self.ink.pixels[far] > max(_FAINTEST_INK, self.ink.pixels[near].max(initial=0) // 3)
+        _, strokes = cv2.connectedComponents(written)
+        own = np.isin(strokes, np.unique(strokes[near])) & (written > 0)
+        x, y, width, height = bounds(own)
+        if max(width, height) < line.height / 2:
+            return replace(self.line, angle=0), True
+        box = Line(x + width / 2, y + height / 2, width, height, 0, line.light)
+        crowded = width > _WIDE * height or not own[:, x : x + width].any(axis=0).all()
+        return self.patch.inward(self.ink.outward(box)), crowded
+
+    def clean(self, cut: Array, to_patch: Array) -> Array:
+        """A levelled cut of the patch, without what the finder takes for paper or print."""
+        to_mask = np.linalg.inv(self.ink.to_picture) @ self.patch.to_picture @ np.vstack([to_patch, (0, 0, 1)])
+        mask = cv2.dilate(warp(self.ink.pixels, to_mask[:2], (cut.shape[1], len(cut))), np.ones((3, 3), np.uint8))
+        cleaned: Array = cut * ((mask - np.float32(_FAINTEST_INK)) / 64).clip(0, 1)
+        return cleaned
+
 
 class Search(NamedTuple):
     found: Found | None
@@ -60,33 +87,33 @@ class Search(NamedTuple):
 
 
 class _Look(NamedTuple):
-    candidates: list[Candidate]  # In the picture's pixels.
+    detections: list[Detection]  # In the picture's pixels.
     ink: Patch
     presence: float
 
 
 def search(decoded: Decoded, finder: Finder) -> Search:
-    """Of several numbers the top one is taken; where there is none, any other writing."""
+    """Find the line to read: the top number, or where there is none, any other writing."""
     views = _Views(decoded)
     whole, longer = (0, 0, *decoded.size), max(decoded.size)
-    scale = min(max(TILE / longer, _LOWEST_STRIP / min(decoded.size)), _LONGEST_VIEW / longer)
+    scale = min(max(min(TILE / longer, MOST_ENLARGED), _LOWEST_STRIP / min(decoded.size)), _LONGEST_VIEW / longer)
     look = _look(views.patch(whole, scale), finder)
     finer = min(_FINER * scale, 1, _LONGEST_VIEW / 2 / longer)
-    if finer > 1.4 * scale and all(each.number < _SURE for each in look.candidates):
+    if finer > 1.4 * scale and all(each.number < _SURE for each in look.detections):
         second = _look(views.patch(whole, finer), finder)
         if _best_chance(second) > _best_chance(look):
             look, scale = second, finer
-    if not look.candidates:
+    if not look.detections:
         return Search(None, look.presence)
 
-    chosen, rival = _choose(look.candidates)
+    chosen, rival = _choose(look.detections)
     line = chosen.line
-    closer = min(_CLOSE_UP / line.height, _MOST_ENLARGED, _LONGEST_VIEW / 2 / line.length)
+    closer = min(_CLOSE_UP / line.height, MOST_ENLARGED, _LONGEST_VIEW / 2 / line.length)
     if line.height * scale < _SMALL and closer > 1.3 * scale:
         close_up = _look(views.patch(_around(line, 2.6), closer), finder)
-        if not close_up.candidates:
+        if not close_up.detections:
             return Search(None, max(close_up.presence, chosen.presence / 2))
-        look, (chosen, near_rival) = close_up, _choose(close_up.candidates)
+        look, (chosen, near_rival) = close_up, _choose(close_up.detections)
         line, rival = chosen.line, max(rival, near_rival)
     if chosen.presence < _LIKELY or line.height < _LOWEST_DIGIT:
         return Search(None, chosen.presence)
@@ -107,7 +134,7 @@ class _Views:
         self._grey = grey_of(decoded.view(_FIRST_DECODING))
 
     def patch(self, box: Box, scale: float, exactly: bool = True) -> Patch:
-        """Unless `exactly`, the picture's own pixels are kept where there are not many more of them than asked for."""
+        """Cut out a box at `scale`. Unless `exactly`, the picture's own pixels are kept if not many more."""
         width, height = self._decoded.size
         side = min(1, scale if exactly else 0.6 * scale) * max(width, height)
         if max(self._grey.shape) < 0.9 * side:
@@ -126,24 +153,24 @@ class _Views:
 
 def _look(patch: Patch, finder: Finder) -> _Look:
     ink, maps = look_at(patch.pixels, finder)
-    candidates = [replace(each, line=patch.outward(each.line)) for each in lines_in(maps)]
-    return _Look(candidates, Patch((ink * 255).astype(np.uint8), patch.region), float(maps[0].max()))
+    detections = [replace(each, line=patch.outward(each.line)) for each in lines_in(maps)]
+    return _Look(detections, Patch((ink * 255).astype(np.uint8), patch.region), float(maps[0].max()))
 
 
 def _best_chance(look: _Look) -> float:
-    return max((each.presence + each.number for each in look.candidates), default=look.presence)
+    return max((each.presence + each.number for each in look.detections), default=look.presence)
 
 
-def _choose(candidates: list[Candidate]) -> tuple[Candidate, float]:
+def _choose(detections: list[Detection]) -> tuple[Detection, float]:
     """The line to read, and the chance that another is a number too."""
-    best = max(candidates, key=lambda each: each.presence + 2 * each.number)
-    numbers = [each for each in candidates if each.number > max(_SURE, 0.8 * best.number)]
+    best = max(detections, key=lambda each: each.presence + 2 * each.number)
+    numbers = [each for each in detections if each.number > max(_SURE, 0.8 * best.number)]
     chosen = min(numbers, key=lambda each: each.line.y, default=best)
-    return chosen, max((each.number for each in candidates if each is not chosen), default=0.0)
+    return chosen, max((each.number for each in detections if each is not chosen), default=0.0)
 
 
 def _around(line: Line, margin: float) -> Box:
-    """With `margin` digit heights on every side."""
+    """The line's box, with `margin` digit heights on every side."""
     reach = line.length / 2 + margin * line.height
     half_height = (0.5 + margin) * line.height + reach * abs(math.sin(line.angle))
     return (

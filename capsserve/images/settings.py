@@ -19,6 +19,7 @@ SHARPNESS = 20.0  # Turns the lengths of a column's capsules into logits.
 
 # How a picture is shown to the finder.
 TILE = 128
+MOST_ENLARGED = 2.5  # A smaller picture leaves part of its tile empty.
 CELL = 4  # The side of the pixels that one value of a line map stands for.
 # The chances that a cell is on the middle of a line, that this line is a number, and that its ink is lighter than its
 # paper; then the way down to the line's middle in digit heights, and the logarithm of that height in quarter tiles.
@@ -29,13 +30,14 @@ LINE_MAPS = ("line", "number", "light", "offset", "height")
 class Preparation:
     """How a model wants its pictures; stored in its manifest.
 
-    `ink` finds the writing and draws it as MNIST does. `resize` scales the whole picture, for other kinds of image.
+    `crop` cuts the writing out and levels it, ruling and all. `ink` takes the paper away and draws what is left as
+    MNIST does. `resize` scales the whole picture, for other kinds of image.
     `line` cuts out and levels a line of writing, for a line reader. `tiles` are what the finder sees.
     """
 
-    method: Literal["ink", "resize", "line", "tiles"] = "ink"
+    method: Literal["crop", "ink", "resize", "line", "tiles"] = "ink"
     digit_size: float = 20.0  # The longer side of the writing, in input pixels.
-    stroke_width: float = 2.0  # Thinner strokes are widened to this, in input pixels.
+    stroke_width: float = 2.0  # Under `ink`, thinner strokes are widened to this, in input pixels.
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class Sighting(NamedTuple):
 
 
 def finder_planes(grey: Array) -> Array:
-    """[2, H, W] around 0.5: the picture's brightness, and its detail."""
+    """The picture's brightness and its detail, [2, H, W] around 0.5."""
     brightness = grey * np.float32(1 / max(int(grey.max()), 64))
     around = cv2.blur(brightness, _NEIGHBOURHOOD, borderType=cv2.BORDER_REPLICATE)
     detail = brightness - around
@@ -30,7 +30,7 @@ def finder_planes(grey: Array) -> Array:
 
 
 def cut_tiles(grey: Array) -> Array:
-    """[N, 2, TILE, TILE], row by row. What lies beyond the picture is 0.5."""
+    """The finder's input, [N, 2, TILE, TILE], row by row. What lies beyond the picture is 0.5."""
     planes = finder_planes(grey)
     corners = _corners(grey.shape)
     tiles = np.full((len(corners), len(planes), TILE, TILE), 0.5, np.float32)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from capsserve.bundle.architecture import Convolution, Primary, Routing
 
 from .routing import build_router
+from .routing.dynamic import DynamicRouter, by_class, route_without_votes
 from .squash import length, squash
 
 
@@ -72,6 +73,9 @@ class ClassCapsules(nn.Module):
 
     def forward(self, capsules: Tensor) -> tuple[Tensor, Tensor]:
         """Capsules [N, I, child dimensions] to poses [N, classes, dimensions] and scores [N, classes]."""
+        if self.training and type(self.router) is DynamicRouter:  # Several times faster to differentiate.
+            with torch.autocast(capsules.device.type, enabled=False):
+                return route_without_votes(capsules, by_class(self.transforms), self.router.iterations)
         votes = at_least_float32(torch.einsum("ijdk,nik->nijd", self.transforms, capsules))
         poses, scores = self.router(votes.contiguous(), length(capsules))  # Routing rereads them many times.
         return poses, scores

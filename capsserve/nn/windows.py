@@ -33,7 +33,7 @@ class Windows(nn.Module):
         self.counted = nn.Buffer(torch.tensor(counted), persistent=False)
 
     def gather(self, capsules: Tensor) -> Tensor:
-        """[types, entries, cells, N] to [types, taps, entries, positions, N]."""
+        """Gather each window's children: [types, entries, cells, N] to [types, taps, entries, positions, N]."""
         return torch.unflatten(capsules.index_select(2, self.cells), 2, (self.taps, self.positions)).transpose(1, 2)
 
     def even_shares(self, types: int, parents: int) -> Tensor:
@@ -53,10 +53,10 @@ class Windows(nn.Module):
         return powers / self._by_child((self._of_rivals(powers.sum(dim=1)) * self.counted).sum(dim=2))
 
     def _of_rivals(self, values: Tensor) -> Tensor:
-        """[I, P, N] to [types, slots, rivals, N]."""
+        """Group by the parents that compete for a child: [I, P, N] to [types, slots, rivals, N]."""
         by_slot = torch.unflatten(values, 0, (-1, self.taps)).flatten(1, 2)
         return torch.unflatten(by_slot.index_select(1, self.rivals), 1, (-1, self._most))
 
     def _by_child(self, values: Tensor) -> Tensor:
-        """[types, slots, N] to [I, 1, P, N]."""
+        """Hand each child its slot's value: [types, slots, N] to [I, 1, P, N]."""
         return torch.unflatten(values, 1, (self.taps, 1, self.positions)).flatten(0, 1)

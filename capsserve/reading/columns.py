@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from capsserve.images.lines import Line, cut_line
+from capsserve.images.crops import Line, cut_line
 from capsserve.images.planes import Array
 from capsserve.images.settings import COLUMN_WIDTH, GEOMETRY_SIZE, LINE_HEIGHT, SHARPNESS, WINDOW_MARGIN
 from capsserve.tensors import Floats
@@ -44,7 +44,7 @@ class Columns:
         )
 
     def corners(self, column: int) -> Array:
-        """Of the character at this column, in the patch: [4, 2], the top two first."""
+        """The corners of the character at this column, in the patch: [4, 2], the top two first."""
         left, right, top, bottom = (self.poses[column, :4] * LINE_HEIGHT).tolist()
         x, y = (column + 0.5) * COLUMN_WIDTH, LINE_HEIGHT / 2
         box = [(x + across, y + down, 1) for down in (top, bottom) for across in (left, right)]
@@ -65,7 +65,7 @@ def read_columns(patch: Array, line: Line, width: int) -> Steps[Columns]:
 
 
 def cut_windows(cut: Array, width: int) -> Floats:
-    """[N, 1, LINE_HEIGHT, width], overlapping by two margins."""
+    """Cut a line into windows, [N, 1, LINE_HEIGHT, width], that overlap by two margins."""
     starts = range(0, max(1, cut.shape[1] - 2 * WINDOW_MARGIN), width - 2 * WINDOW_MARGIN)
     windows = np.zeros((len(starts), 1, LINE_HEIGHT, width), np.float32)
     for window, start in zip(windows, starts, strict=True):

@@ -25,7 +25,7 @@ class Context:
         return self.manifest.input_size[2] if self.manifest.reads_lines else WINDOW
 
     def uncertainty(self, images: Floats) -> float | None:
-        """That of the least certain image, if it was asked for."""
+        """The uncertainty of the least certain image, if it was asked for."""
         if not self.options.uncertainty:
             return None
         return round(float(spread(self.draws(images)).max()), 6) if len(images) else 0.0

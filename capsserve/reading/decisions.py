@@ -29,7 +29,7 @@ def decide(
     calibration: Calibration,
     blank: NDArray[np.bool_] | None = None,
 ) -> Decisions:
-    """`blank` marks pictures in which no ink was found. Under `auto` they hold no digit, whatever the model reads."""
+    """Choose each picture's digits. Under `auto`, those marked `blank` hold none, whatever the model reads."""
     ranked = ranked_scores(scores)
     if isinstance(digits, str):
         counts = _count_digits(ranked, digit_counts, calibration)

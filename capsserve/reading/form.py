@@ -1,6 +1,7 @@
 """Read the regions of a template, each as a field of its own."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +9,7 @@ import numpy as np
 from capsserve.bundle.manifest import Manifest
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import DOUBTFUL, Notice, PictureError
-from capsserve.images.page import cut_out, place
-from capsserve.images.planes import Array, Box
+from capsserve.images.planes import Array, Box, place
 from capsserve.images.prepare import Prepared, prepare
 from capsserve.images.tiles import Finder
 from capsserve.prediction import Prediction
@@ -22,6 +22,7 @@ from .steps import Steps, together
 from .template import Region, Template
 
 _FIELD_HEIGHT = 120  # A large page is decoded finely enough to give its lowest field this many pixels.
+_FINEST_PAGE = 2400  # But at no more than about this longer side.
 
 _Field = Prepared | PreparedLine | Notice  # A notice says why the field cannot be read.
 
@@ -38,21 +39,34 @@ def prepare_form(
 ) -> PreparedForm:
     def field(region: Region, pixels: Array, where: Box) -> _Field:
         if not pixels.size:
-            message = "the region lies outside the picture, which is {}x{} pixels".format(*decoded.size)
+            message = "the region lies outside the picture, which is {}x{} pixels".format(*decoded.region[2:])
             return Notice("region_outside", message)
         if is_line_mode(region.digits) or manifest.reads_lines:
             try:
                 return replace(prepare_line(Decoded(pixels, options.limits), finder, None), region=where)
             except PictureError as error:
                 return error.about(None)
-        digit = prepare(pixels, manifest.input_size, manifest.preparation, limits=options.limits)
-        return digit.error or replace(digit, box=place(digit.box, pixels.shape, where))
+        digit = prepare(pixels, manifest.input_size, manifest.preparation, finder, limits=options.limits)
+        return digit.error or replace(digit, box=place(digit.box, (pixels.shape[1], len(pixels)), where))
 
-    page = (template.page_size or decoded.size)[::-1]
-    boxes = [place(region.box, page, (0, 0, *decoded.size)) for region in template.regions]
-    cuts = cut_out(decoded, boxes, _FIELD_HEIGHT / min(box[3] for box in boxes))
+    page = template.page_size or decoded.region[2:]
+    cuts = _cut_fields(decoded, [place(region.box, page, decoded.region) for region in template.regions])
     fields = tuple((region, field(region, *cut)) for region, cut in zip(template.regions, cuts, strict=True))
     return PreparedForm(source, fields, tuple(decoded.warnings))
+
+
+def _cut_fields(decoded: Decoded, boxes: Sequence[Box]) -> Iterator[tuple[Array, Box]]:
+    """For each box, the pixels of its part that lies in the picture, and the region that they cover."""
+    _, _, page_width, page_height = decoded.region
+    scale = _FIELD_HEIGHT / min(box[3] for box in boxes)
+    page = decoded.view(max(1, min(_FINEST_PAGE, round(scale * max(decoded.size)))))
+    across, down = page.shape[1] / page_width, len(page) / page_height
+    for x, y, width, height in boxes:
+        left, top = max(0, int(x * across)), max(0, int(y * down))
+        pixels = page[top : math.ceil((y + height) * down), left : math.ceil((x + width) * across)]
+        left, top = int(left / across), int(top / down)
+        columns, rows = round(pixels.shape[1] / across), round(len(pixels) / down)
+        yield pixels, (left, top, min(columns, page_width - left), min(rows, page_height - top))
 
 
 def read_form(form: PreparedForm, context: Context) -> Steps[Prediction]:

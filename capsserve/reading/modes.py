@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from capsserve.bundle.manifest import Manifest
 from capsserve.images.decode import Decoded, Picture
-from capsserve.images.notices import Notice, PictureError
+from capsserve.images.notices import Notice, PictureError, unforeseen_errors
 from capsserve.images.prepare import Prepared, failed, prepare
 from capsserve.images.tiles import Finder
 from capsserve.prediction import Prediction
@@ -26,14 +26,15 @@ def preprocess(
 ) -> PreparedPicture:
     if not options.reads_lines(manifest):
         size, preparation = manifest.input_size, manifest.preparation
-        return prepare(picture, size, preparation, raw=options.raw, limits=options.limits, source=source)
+        return prepare(picture, size, preparation, finder, raw=options.raw, limits=options.limits, source=source)
     if source is None and isinstance(picture, str | os.PathLike):
         source = os.fsdecode(picture)
     try:
-        decoded = Decoded(picture, options.limits)
-        if options.template:
-            return prepare_form(decoded, options.template, manifest, options, finder, source)
-        return prepare_line(decoded, finder, source)
+        with unforeseen_errors():
+            decoded = Decoded(picture, options.limits)
+            if options.template:
+                return prepare_form(decoded, options.template, manifest, options, finder, source)
+            return prepare_line(decoded, finder, source)
     except PictureError as error:
         return failed(source, error.about(source), manifest.input_size)
 

@@ -16,9 +16,8 @@ from capsserve.images.notices import (
     not_a_digit,
     too_many_digits,
 )
-from capsserve.images.page import place
-from capsserve.images.planes import Box
-from capsserve.images.search import Found, search
+from capsserve.images.planes import Box, box_around, place
+from capsserve.images.search import CLEARLY_WRITING, Found, search
 from capsserve.images.settings import GEOMETRY_SIZE, MAX_ROW_DIGITS
 from capsserve.images.tiles import Finder
 from capsserve.prediction import Prediction, rounded
@@ -33,7 +32,6 @@ from .symbols import is_symbol, symbol_images
 from .transcript import Character, Transcript, transcribe
 
 _LONGEST_LINE = 2 * MAX_ROW_DIGITS  # In digit heights: wide boxes for that many digits.
-_CLEARLY_WRITING = 0.65  # The finder gives real writing at least this chance, even a lone thin 1.
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,11 @@ def prepare_line(decoded: Decoded, finder: Finder, source: str | None) -> Prepar
     found, presence = search(decoded, finder)
     if found and found.line.length > _LONGEST_LINE * found.line.height:
         raise too_many_digits()
-    return PreparedLine(source, found, presence, decoded.size, (0, 0, *decoded.size), tuple(decoded.warnings))
+    return PreparedLine(source, found, presence, decoded.size, decoded.region, tuple(decoded.warnings))
 
 
 def read_number(picture: PreparedLine, context: Context, length: int | None = None) -> Steps[Prediction]:
-    """With `length`, the number of digits that is expected."""
+    """Read one line. `length` is the number of digits that is expected, if any is."""
     found, manifest, options = picture.found, context.manifest, context.options
     empty = _Answer(confidence=1 - picture.presence)
     if found is None:
@@ -78,7 +76,7 @@ def read_number(picture: PreparedLine, context: Context, length: int | None = No
     else:
         transcript = yield from transcribe(found.patch.pixels, found.line, context.window, ALPHABET, length)
         answer = yield from _as_classified(found, transcript, signs, context)
-    if found.presence < _CLEARLY_WRITING and found.presence * answer.confidence < 1 - found.presence:
+    if found.presence < CLEARLY_WRITING and found.presence * answer.confidence < 1 - found.presence:
         return _prediction(picture, empty, None, [], context)  # That nothing is written is the likelier answer.
     if len(answer.characters) > MAX_ROW_DIGITS:
         return Prediction(picture.source, error=too_many_digits().about(picture.source))
@@ -86,7 +84,7 @@ def read_number(picture: PreparedLine, context: Context, length: int | None = No
     warnings = []
     # Writing that the finder saw and the reader did not is no sure blank.
     seen = bool(answer.text or answer.left_out)
-    confidence = answer.confidence * (min(1, found.presence / _CLEARLY_WRITING) if seen else 1 - found.presence)
+    confidence = answer.confidence * (min(1, found.presence / CLEARLY_WRITING) if seen else 1 - found.presence)
     if found.rival > 0.5:
         warnings.append(SEVERAL_LINES)
     if marks := [each.column for each in answer.left_out if each.label != alphabet.CROSSED_OUT]:
@@ -174,8 +172,5 @@ def _prediction(
 def _box(picture: PreparedLine, transcript: Transcript, character: Character) -> list[int]:
     assert picture.found is not None
     matrix = picture.found.patch.to_picture
-    xs, ys = (transcript.columns.corners(character.column) @ matrix[:2, :2].T + matrix[:2, 2]).T.tolist()
-    width, height = picture.size
-    left, top = min(max(0, round(min(xs))), width - 1), min(max(0, round(min(ys))), height - 1)
-    right, bottom = min(round(max(xs)), width), min(round(max(ys)), height)
-    return list(place((left, top, max(1, right - left), max(1, bottom - top)), (height, width), picture.region))
+    corners = transcript.columns.corners(character.column) @ matrix[:2, :2].T + matrix[:2, 2]
+    return list(place(box_around(corners, picture.size), picture.size, picture.region))

@@ -54,7 +54,7 @@ class ReadOptions:
         modes: list[Digits] = ["auto", *(count for count in manifest.digit_counts if count)]
         if manifest.reads_lines:
             modes = ["auto", 1, 2, "row", "number"] if self.template else ["auto", "row", "number"]
-        elif 1 in modes and manifest.preparation.method == "ink":
+        elif 1 in modes and manifest.preparation.method in ("crop", "ink"):
             modes += ["row", "number"]
         for digits in [region.digits for region in self.template.regions] if self.template else [self.digits]:
             if digits not in modes:

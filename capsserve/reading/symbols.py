@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from capsserve.bundle.manifest import Manifest
-from capsserve.images.lines import cut_line
+from capsserve.images.crops import cut_line
 from capsserve.images.planes import Array, bounds
 from capsserve.images.render import render
 from capsserve.images.search import Found
@@ -24,13 +24,10 @@ _SURE_SYMBOL = 0.7
 
 
 def symbol_images(found: Found, columns: Columns, characters: Sequence[Character], manifest: Manifest) -> Floats:
-    """Each character's ink without the form around it, drawn as the model expects."""
+    """Each character without its neighbours and the form around it, at the size that the model expects."""
     images = np.zeros((len(characters), *manifest.input_size), np.float32)
     cut, to_patch = cut_line(found.patch.pixels, columns.line, _ZOOM)
-    to_mask = (np.linalg.inv(found.ink.to_picture) @ found.patch.to_picture @ np.vstack([to_patch, (0, 0, 1)]))[:2]
-    to_mask[:, 2] += to_mask[:, :2].sum(axis=1) / 2 - 0.5
-    mask = cv2.warpAffine(found.ink.pixels, to_mask, cut.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-    ink = cut * (cv2.dilate(mask, np.ones((3, 3), np.uint8)) / np.float32(64) - 0.4).clip(0, 1)
+    ink = found.clean(cut, to_patch)
     to_cut = cv2.invertAffineTransform(to_patch)
     for image, character in zip(images, characters, strict=True):
         corners = cv2.transform(columns.corners(character.column)[None], to_cut)[0]

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from capsserve.images.lines import Line
+from capsserve.images.crops import Line
 from capsserve.images.planes import Array
 
 from .alphabet import ALPHABET, DIGITS
@@ -122,7 +122,7 @@ def _digits(text: Text) -> Text:
 
 
 def _digits_chance(texts: dict[Text, Spelling]) -> float:
-    """That of the likeliest digits, whatever signs stand among them."""
+    """The chance of the likeliest digits, whatever signs stand among them."""
     chances: dict[Text, float] = defaultdict(float)
     for text, spelling in texts.items():
         chances[_digits(text)] += spelling.chance

@@ -10,7 +10,7 @@ from PIL import Image, ImageFile
 from capsserve.bundle.manifest import Manifest
 from capsserve.images import prepare
 from capsserve.images.decode import Decoded
-from capsserve.images.notices import Notice, PictureError
+from capsserve.images.notices import Notice, PictureError, hide_pillows_size_warning
 from capsserve.images.settings import Limits
 from capsserve.model import prepare_picture
 from capsserve.reading.modes import PreparedPicture
@@ -27,6 +27,7 @@ def prepare_entries(
     root: str, manifest: Manifest, options: ReadOptions, entries: Sequence[Entry]
 ) -> list[PreparedPicture]:
     cv2.setNumThreads(0)  # There is a process for each core already.
+    hide_pillows_size_warning()
     return [
         failed(entry, picture.code, str(picture), manifest)
         if isinstance(picture, PictureError)

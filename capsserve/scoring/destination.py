@@ -50,7 +50,7 @@ class Destination:
         except OSError as error:
             raise CapsserveError(
                 f"cannot write {self.name}: {error.strerror or error}; "
-                "the scores are kept, so mend that and run again with --resume"
+                "the scores are kept, so fix that and run again with --resume"
             ) from error
 
     @contextmanager

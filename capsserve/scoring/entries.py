@@ -19,13 +19,13 @@ class Entry(NamedTuple):
     problem: str | None = None  # Why it cannot be opened, if listing already found that out.
 
 
-class Row(NamedTuple):
+class ResultRow(NamedTuple):
     path: str
     error_code: str | None
     prediction: bytes  # JSON.
 
     @classmethod
-    def of(cls, entry: Entry, prediction: Prediction) -> "Row":
+    def of(cls, entry: Entry, prediction: Prediction) -> "ResultRow":
         return cls(entry.path, prediction.error.code if prediction.error else None, orjson.dumps(prediction.to_dict()))
 
 

@@ -19,9 +19,9 @@ STANDARD_INPUT = "-"
 
 _IMAGE_EXTENSIONS = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".heic", ".heif", ".hif", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
-    *(".pbm", ".pgm", ".ppm", ".pnm"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".jp2", ".j2k", ".jpf", ".jpx"),
     # We cannot decode these, but they are pictures: each gets a row that says so.
-    *(".avif", ".jxl", ".jp2", ".psd", ".tga", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
+    *(".jxl", ".psd", ".tga", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
 )
 
 
@@ -43,7 +43,10 @@ class Listing:
             self.root = _existing_folder(folder)
 
     def entries(self, own_files: Collection[str]) -> Iterator[Entry]:
-        """`own_files` are the run's outputs, by real path. They may lie in the folder, and are never opened."""
+        """List the input.
+
+        `own_files` are the run's outputs, by real path. They may lie in the folder, and are never opened.
+        """
         self._own_files = own_files
         found = False
         for entry in self._in_list() if not self.root else self._in_s3() if s3.is_url(self.root) else self._in_folder():

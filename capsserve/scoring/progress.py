@@ -20,7 +20,7 @@ from capsserve.errors import CapsserveError
 
 from . import s3
 from .destination import Destination
-from .entries import Entry, Record, Row
+from .entries import Entry, Record, ResultRow
 
 FORMAT_VERSION = 1
 SUFFIX = ".progress"
@@ -62,7 +62,7 @@ class Progress:
         self._next_save = 0.0
 
     def earlier_settings(self) -> dict[str, Any] | None:
-        """None if no run has been started here."""
+        """The settings of the run that was started here, or None."""
         return json.loads(self._value("SELECT settings FROM run")) if self._value("PRAGMA user_version") else None
 
     def is_unfinished(self) -> bool:
@@ -99,7 +99,7 @@ class Progress:
             yield from (Entry(os.fsdecode(path), *rest) for path, *rest in page)
             last = page[-1][0]
 
-    def record(self, rows: Iterable[Row]) -> None:
+    def record(self, rows: Iterable[ResultRow]) -> None:
         self._begin()
         self._database.executemany(
             "INSERT OR REPLACE INTO rows SELECT path, size, modified, ?, ? FROM listed WHERE path = ?",
@@ -152,7 +152,10 @@ def progress_files(out: Destination) -> tuple[str, str]:
 
 @contextmanager
 def open_progress(out: Destination, *, overwrite: bool) -> Iterator[Progress]:
-    """For a result on S3 the database is a temporary file, and each save uploads a whole copy of it."""
+    """Open a run's database.
+
+    For a result on S3 the database is a temporary file, and each save uploads a whole copy of it.
+    """
     name, location = out.name + SUFFIX, out.location + SUFFIX
     with ExitStack() as stack:
         if out.remote:
@@ -218,5 +221,5 @@ def _explained(error: Exception, result: str, name: str) -> CapsserveError:
     if _is_damage(error):
         return CapsserveError(f"{name} is damaged ({error}): remove it and start again with --overwrite")
     denied = _primary_code(error) in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
-    mend = "check its permissions" if denied else "make room on its disk"
-    return CapsserveError(f"cannot write {name} ({error}): {mend}, then run again with --resume")
+    remedy = "check its permissions" if denied else "make room on its disk"
+    return CapsserveError(f"cannot write {name} ({error}): {remedy}, then run again with --resume")

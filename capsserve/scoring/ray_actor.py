@@ -17,9 +17,8 @@ from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 
 from . import s3
-from .compute import Compute
-from .entries import Entry, Row
-from .scorer import Scorer
+from .entries import Entry, ResultRow
+from .scorer import Compute, Scorer
 
 Columns = dict[str, Any]
 
@@ -38,7 +37,7 @@ class Assignment:
 
 
 class ScoringActor:
-    """A cause that the user can mend travels back as data: raised, it would arrive inside pages of Ray's tracebacks."""
+    """A cause that the user can fix travels back as data: raised, it would arrive inside pages of Ray's tracebacks."""
 
     def __init__(self, assignment: Assignment) -> None:
         self._failure = ""
@@ -63,13 +62,13 @@ def pack_entries(batch: list[Entry]) -> dict[str, str]:
     return {"entries": json.dumps(batch)}
 
 
-def unpack_rows(result: dict[str, str]) -> list[Row]:
+def unpack_rows(result: dict[str, str]) -> list[ResultRow]:
     if result["failure"]:
         raise CapsserveError(result["failure"])
-    return [Row(path, code, prediction.encode()) for path, code, prediction in json.loads(result["rows"])]
+    return [ResultRow(path, code, prediction.encode()) for path, code, prediction in json.loads(result["rows"])]
 
 
-def _pack_rows(rows: list[Row]) -> str:
+def _pack_rows(rows: list[ResultRow]) -> str:
     return json.dumps([(row.path, row.error_code, row.prediction.decode()) for row in rows])
 
 

@@ -40,7 +40,9 @@ def import_ray(address: str | None) -> None:
 
 @contextmanager
 def _without_api_server() -> Iterator[None]:
-    """That process asks the cloud metadata addresses who hosts it, even with the dashboard and usage reports off.
+    """Keep Ray from starting its API server.
+
+    That process asks the cloud metadata addresses who hosts it, even with the dashboard and usage reports off.
 
     Scoring does not need it, and it has no switch. The name is private, so pyproject.toml caps Ray's version.
     """

@@ -9,10 +9,9 @@ from capsserve.bundle import MANIFEST_FILE, open_bundle, sha256
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.reading.options import ReadOptions
 
-from .compute import Compute
-from .entries import Entry, Row
+from .entries import Entry, ResultRow
 from .ray_cluster import check_address, connected, import_ray
-from .scorer import MAX_DECODERS
+from .scorer import MAX_DECODERS, Compute
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class RayRunner:
             check_address(address)
         import_ray(address)
 
-    def score(self, batches: Iterable[list[Entry]], root: str, options: ReadOptions) -> Generator[list[Row]]:
+    def score(self, batches: Iterable[list[Entry]], root: str, options: ReadOptions) -> Generator[list[ResultRow]]:
         import ray
 
         from .ray_actor import Assignment, ScoringActor, pack_entries, unpack_rows
@@ -94,5 +93,5 @@ class RayRunner:
                 cause = str(error).strip().splitlines()[-1]
                 raise CapsserveError(
                     f"Ray stopped the run: {cause} (every node needs capsserve[ray]); "
-                    "what was scored is kept, so mend that and run again with --resume"
+                    "what was scored is kept, so fix that and run again with --resume"
                 ) from error

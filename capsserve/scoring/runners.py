@@ -9,16 +9,15 @@ from capsserve.errors import UsageError
 from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 
-from .compute import Compute
-from .entries import Entry, Row
-from .scorer import Scorer
+from .entries import Entry, ResultRow
+from .scorer import Compute, Scorer
 
 
 class Runner(Protocol):
     bundle: Bundle
     compute: Compute
 
-    def score(self, batches: Iterable[list[Entry]], root: str, options: ReadOptions) -> Generator[list[Row]]:
+    def score(self, batches: Iterable[list[Entry]], root: str, options: ReadOptions) -> Generator[list[ResultRow]]:
         """The rows of every batch, in any order."""
 
 
@@ -28,7 +27,7 @@ class LocalRunner:
         self.bundle = self._model.bundle
         self.compute = compute
 
-    def score(self, batches: Iterable[list[Entry]], root: str, options: ReadOptions) -> Generator[list[Row]]:
+    def score(self, batches: Iterable[list[Entry]], root: str, options: ReadOptions) -> Generator[list[ResultRow]]:
         with closing(Scorer(self._model, root, options, self.compute.decoders)) as scorer:
             yield from scorer.score(batches)
 

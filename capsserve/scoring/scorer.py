@@ -3,33 +3,49 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 
+from capsserve.cpus import usable_cores
 from capsserve.model import Model
 from capsserve.prediction import Prediction
+from capsserve.reading import batching
 from capsserve.reading.modes import PreparedPicture
 from capsserve.reading.options import ReadOptions, is_line_mode
 
 from .decoding import failed, prepare_entries
-from .entries import Entry, Row, in_groups
+from .entries import Entry, ResultRow, in_groups
 from .isolation import Crash, IsolatedPool
 
 # A batch goes through the model at once, and is decoded in chunks. No bound depends on the machine or on timing,
 # so every runner makes the same batches and gets the same roundings.
-_BATCH_FILES, _BATCH_BYTES = 256, 64 * 2**20
-_BATCH_PAGES = 32  # A row or a form is many inputs to the model.
+_BATCH_FILE_BYTES = 64 * 2**20
 _CHUNKS_IN_BATCH = 8
 _CHUNK_BYTES = 4 * 2**20
 _BATCHES_AHEAD = 2
 MAX_DECODERS = 16  # More would find no chunk waiting.
 
 
+@dataclass(frozen=True)
+class Compute:
+    """The choices that change how fast the rows come, but not what they say."""
+
+    backend: str = "auto"
+    device: str = "auto"
+    threads: int | None = None
+    workers: int | None = None
+
+    @property
+    def decoders(self) -> int:
+        return self.workers or min(self.threads or usable_cores(), MAX_DECODERS)
+
+
 def in_batches(entries: Iterable[Entry], options: ReadOptions) -> Iterator[list[Entry]]:
-    return in_groups(entries, _batch_files(options), _BATCH_BYTES)
+    return in_groups(entries, _batch_files(options), _BATCH_FILE_BYTES)
 
 
 def _batch_files(options: ReadOptions) -> int:
-    return _BATCH_PAGES if options.template or is_line_mode(options.digits) else _BATCH_FILES
+    return batching.files_in_batch(lines=bool(options.template) or is_line_mode(options.digits))
 
 
 class Scorer:
@@ -41,7 +57,7 @@ class Scorer:
         self._decoders = IsolatedPool(partial(prepare_entries, root, model.manifest, options), decoders)
         self._inference = ThreadPoolExecutor(1)
 
-    def score(self, batches: Iterable[list[Entry]]) -> Iterator[list[Row]]:
+    def score(self, batches: Iterable[list[Entry]]) -> Iterator[list[ResultRow]]:
         started: deque[tuple[list[Entry], Future[list[Prediction]]]] = deque()
         for batch in batches:
             chunks = in_groups(batch, _batch_files(self._options) // _CHUNKS_IN_BATCH, _CHUNK_BYTES)
@@ -64,7 +80,7 @@ class Scorer:
             else result
             for entry, result in zip(batch, results, strict=True)
         ]
-        return self._model.read(pictures, self._options)
+        return [each for part in batching.in_batches(pictures) for each in self._model.read(part, self._options)]
 
-    def _rows(self, batch: list[Entry], inferred: Future[list[Prediction]]) -> list[Row]:
-        return list(map(Row.of, batch, inferred.result()))
+    def _rows(self, batch: list[Entry], inferred: Future[list[Prediction]]) -> list[ResultRow]:
+        return list(map(ResultRow.of, batch, inferred.result()))

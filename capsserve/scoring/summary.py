@@ -80,7 +80,7 @@ class Summary:
             self.right += self.agrees(record, expected)
 
     def agrees(self, record: Record, expected: list[str]) -> bool:
-        """Only a row has an order: an overlapping pair comes best first."""
+        """Whether an answer matches its label. Only a row has an order: an overlapping pair comes best first."""
         labels: list[str] = record["labels"]
         if self.options.digits == "number":
             return "".join(expected) == str(record["text"])

@@ -4,7 +4,7 @@ kind: RayJob
 metadata:
   name: capsserve-score
 spec:
-  # Exit code 3 says that the table is complete and lists some unreadable files. A retry would not mend those.
+  # Exit code 3 says that the table is complete and lists some unreadable files. A retry would not fix those.
   entrypoint: >-
     capsserve score /data/pictures --out /data/scores.parquet --resume --runner ray --address auto || [ $? = 3 ]
   # This mode hands the entrypoint to Ray as written. The default passes it through a second shell.

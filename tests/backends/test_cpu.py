@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from capsserve.backends import open_backend
-from capsserve.backends.reference import read_reference
+from capsserve.backends.self_check import read_reference
 from capsserve.bundle import PRETRAINED, open_bundle, read_manifest, seal_bundle, shipped_names
 from capsserve.errors import BackendError, BundleError, UsageError
 from tests.export.support import assert_close, torch_reference, without_gpu

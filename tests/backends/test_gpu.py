@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from capsserve.backends import open_backend
-from capsserve.backends.reference import first_mismatch
+from capsserve.backends.self_check import first_mismatch
 from capsserve.backends.tensorrt.builder import RTX, TENSORRT, is_installed
 from capsserve.bundle import open_bundle, shipped_names
 from capsserve.export.samples import check_sample, to_floats

@@ -9,7 +9,7 @@ import torch
 from capsserve import backends
 from capsserve.backends.devices import Gpu
 from capsserve.backends.onnx.cuda import BoundBackend
-from capsserve.backends.reference import first_mismatch, read_reference
+from capsserve.backends.self_check import first_mismatch, read_reference
 from capsserve.backends.torch.rewrites import rewrite_for_gpu
 from capsserve.bundle import open_bundle, shipped_names
 from capsserve.errors import BackendError

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from capsserve.backends.reference import first_mismatch, read_reference
+from capsserve.backends.self_check import first_mismatch, read_reference
 from capsserve.bundle import open_bundle
 
 

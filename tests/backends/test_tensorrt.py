@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from capsserve.backends.devices import Gpu
-from capsserve.backends.reference import read_reference
+from capsserve.backends.self_check import read_reference
 from capsserve.bundle import open_bundle
 from capsserve.errors import BackendError
 from tests.export.support import assert_close, plain_session, without_gpu

@@ -6,7 +6,7 @@ import pytest
 import capsserve
 from capsserve.bundle import open_bundle, seal_bundle
 from capsserve.bundle.manifest import Measurement
-from capsserve.export.errors import ExportError
+from capsserve.errors import ExportError
 from capsserve.export.passes import routing
 from capsserve.export.targets import graphs as targets
 from tests.export.support import TINY, assert_close, export, random_bundle, without_gpu

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from capsserve.backends.onnx.sessions import run_encoder
-from capsserve.backends.reference import read_reference
+from capsserve.backends.self_check import read_reference
 from capsserve.bundle import PRETRAINED, open_bundle, read_manifest, shipped_names
 from capsserve.tensors import slice_outputs
 from tests.export.support import assert_close, plain_session, torch_reference

@@ -32,7 +32,7 @@ def photograph(darkness: Array, rng: np.random.Generator) -> bytes:
     return encode(page[..., None] * rng.uniform(215, 255, 3) + grain[..., None], int(rng.integers(70, 96)))
 
 
-EMPTY_KINDS = ("blank", "shaded", "ruled", "squared", "specks", "noise")
+EMPTY_KINDS = ("blank", "shaded", "ruled", "squared", "specks", "noise", "bleed-through")
 
 
 def empty_page(kind: str, rng: np.random.Generator) -> bytes:
@@ -46,6 +46,11 @@ def empty_page(kind: str, rng: np.random.Generator) -> bytes:
     if kind == "specks":
         for x, y in (rng.random((rng.integers(1, 60), 2)) * (width, height)).astype(int).tolist():
             cv2.circle(darkness, (x, y), int(rng.uniform(0, 0.007) * height + 0.5), (rng.uniform(0.3, 1),), cv2.FILLED)
+    if kind == "bleed-through":
+        size, font = height * rng.uniform(0.005, 0.016), int(rng.choice([cv2.FONT_HERSHEY_SCRIPT_SIMPLEX, 0]))
+        back, place = np.zeros((height, width), np.uint8), (round(width * rng.uniform(0.05, 0.4)), round(0.7 * height))
+        cv2.putText(back, str(rng.integers(10 ** rng.integers(1, 4))), place, font, size, (255,), round(2 * size) + 1)
+        darkness = cv2.GaussianBlur(back[:, ::-1] * np.float32(rng.uniform(0.04, 0.12) / 255), (0, 0), 0.8 * size)
     if kind in ("ruled", "squared"):
         step, level = rng.uniform(0.06, 0.3) * height, rng.uniform(0.1, 0.6)
         tilt, pen = rng.normal(0, 0.03), 1 + int(rng.random() * height / 300)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from capsserve.images.decode import Decoded
-from capsserve.images.ink import locate_writing
 from capsserve.images.planes import Array, bounds, rescale
-from capsserve.images.settings import Limits
+from capsserve.images.prepare import prepare
+from capsserve.images.settings import Preparation
+from capsserve.model import find_writing
 from tests.harness.camera import encode, photograph
 
 FRAMES = ("boxes", "cells", "comb", "line")  # Separate boxes, boxes that share walls, ticks on a line, a plain line.
@@ -28,9 +28,10 @@ def mnist_glyphs(images: Array, labels: Array) -> list[Glyph]:
 
 
 def handwriting_glyphs(folder: Path) -> list[Glyph]:
-    """The ink that the normaliser finds in the files under KIND/LABEL/."""
-    found = ((locate_writing(Decoded(path, Limits())), path.parent.name) for path in sorted(folder.glob("*/*/*")))
-    return [Glyph(writing.ink, label) for writing, label in found if writing]
+    """The clean ink of the files under KIND/LABEL/."""
+    paths, as_ink = sorted(folder.glob("*/*/*")), Preparation("ink", 64, stroke_width=0)
+    found = ((prepare(path, (1, 96, 96), as_ink, find_writing), path.parent.name) for path in paths)
+    return [Glyph(_trimmed(each.inputs[0, 0], 0.1), label) for each, label in found if not each.blank]
 
 
 def compose(glyphs: Sequence[Glyph], layout: str, rng: np.random.Generator) -> bytes:

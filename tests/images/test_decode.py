@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 from capsserve.images.decode import Decoded
 from capsserve.images.prepare import prepare
 from capsserve.images.settings import Limits, Preparation
+from capsserve.model import find_writing
 from tests.support import DATA, SAMPLES, encode
 
 SEVEN = Image.open(SAMPLES / "seven.png").crop((0, 10, 216, 206))
@@ -50,6 +51,10 @@ FILES = {
     "jpeg with a preview": encode(SEVEN, "MPO", save_all=True, append_images=[SEVEN.reduce(4)]),
     "webp": encode(SEVEN, "WEBP"),
     "webp with alpha": encode(transparent(0), "WEBP", lossless=True),
+    "avif": encode(SEVEN.convert("RGB"), "AVIF"),
+    "avif with alpha": encode(transparent(0), "AVIF"),
+    "jpeg 2000": encode(SEVEN, "JPEG2000"),
+    "jpeg 2000 codestream": encode(SEVEN.convert("RGB"), "JPEG2000", no_jp2=True),
     "bmp": encode(SEVEN.convert("RGB"), "BMP"),
     "gif": encode(SEVEN, "GIF"),
     "tiff fax": encode(GREY > 127, "TIFF", compression="group4"),
@@ -65,6 +70,8 @@ ARRAYS = {
     "bool": GREY > 127,
     "float 0..255": GREY.astype(float),
     "float -1..1": GREY / 127.5 - 1,
+    "standardised": ((255 - GREY) / 255 - 0.1307) / 0.3081,
+    "float 0..16": (255 - GREY) / 16,
     "int64": GREY.astype(np.int64),
     "channels first": np.stack([GREY] * 3),
     "rgba": transparent(0),
@@ -74,7 +81,7 @@ ARRAYS = {
 
 
 def prepared(picture, **options):
-    return prepare(picture, (1, 36, 36), Preparation(), **options)
+    return prepare(picture, (1, 36, 36), Preparation(), find_writing, **options)
 
 
 @pytest.mark.parametrize("form", [*FILES, *ARRAYS])
@@ -91,12 +98,54 @@ def test_first_of_several_pages_is_read_with_a_warning(load, image_format):
     assert [warning.code for warning in prediction.warnings] == ["multiple_pages"]
 
 
+@pytest.mark.parametrize(("dpi", "squeeze"), [((204, 98), (1, 98 / 204)), ((100, 200), (0.5, 1))])
+def test_a_fax_reads_as_with_square_pixels_and_its_boxes_are_in_its_own(load, dpi, squeeze):
+    page = Image.open(SAMPLES / "form.png").convert("L").resize((1240, 520))
+    size = np.rint(np.multiply(page.size, squeeze)).astype(int).tolist()
+    fax = encode(np.asarray(page.resize(size)) > 150, "TIFF", compression="group4", dpi=dpi)
+    square, squeezed = load().predict([page, fax], template=SAMPLES / "form.json")
+    for name, field in square.fields.items():
+        assert squeezed.fields[name].text == field.text
+        np.testing.assert_allclose(squeezed.fields[name].boxes, np.multiply(field.boxes, squeeze * 2), atol=8)
+
+
+def test_a_standardised_mnist_digit_is_the_digit_itself(load, mnist):
+    images = mnist[0][:50]
+    standardised = load().predict((images / np.float32(255) - 0.1307) / 0.3081)
+    assert [each.digits for each in standardised] == [each.digits for each in load().predict(images)]
+
+
+@pytest.mark.parametrize("size", [(1, 120_000_000), (65_536, 1)])
+def test_a_side_that_is_too_long_is_refused_from_the_header(size):
+    error = prepared(plain_png(*size, rows=1)).error
+    assert (error.code, "65,535" in error.message) == ("too_many_pixels", True)
+
+
+@pytest.mark.parametrize("digits", ["auto", "number"])
+def test_an_unforeseen_failure_is_one_pictures_error(load, digits):
+    class Unwilling:
+        def __array__(self, *_, **__):
+            raise KeyError("gone")
+
+    bad, good = load().predict([Unwilling(), SEVEN], digits)
+    assert (bad.error.code, "KeyError" in bad.error.message, good.digits) == ("preparation_failed", True, [7])
+
+
+def test_the_host_program_keeps_pillows_warning_of_large_pictures(tmp_path):
+    (tmp_path / "large.png").write_bytes(plain_png(10_000, 10_000, 1))
+    program = "import capsserve, PIL.Image; capsserve.load().predict('large.png'); PIL.Image.open('large.png')"
+    result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "DecompressionBombWarning" in result.stderr
+
+
 @pytest.mark.parametrize("image_format", ["EPS", "ICO", "TGA", "PCX"])
 def test_formats_off_the_list_are_refused(image_format):
     assert prepared(encode(SEVEN, image_format)).error.code == "not_an_image"
 
 
-@pytest.mark.parametrize("form", ["png", "jpeg", "jpeg progressive", "webp", "bmp", "gif", "tiff float", "pgm", "heic"])
+@pytest.mark.parametrize(
+    "form", ["png", "jpeg", "jpeg progressive", "webp", "avif", "jpeg 2000", "bmp", "gif", "tiff float", "pgm", "heic"]
+)
 def test_a_file_cut_short_is_an_error(form):
     assert prepared(FILES[form][: len(FILES[form]) * 2 // 3]).error.code == "damaged_image"
 
@@ -159,9 +208,11 @@ def test_limits_hold_under_a_memory_cap(tmp_path):
     program = """
 import psutil, resource
 from capsserve.images.prepare import prepare, Preparation
+from capsserve.model import find_writing
+prepare([[0]], (1, 36, 36), Preparation(), find_writing)
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 700 * 2**20,) * 2)
 for name in ("largest", "over", "far over", "heavy"):
-    error = prepare(name, (1, 36, 36), Preparation()).error
+    error = prepare(name, (1, 36, 36), Preparation(), find_writing).error
     print(error and f"{error.code} {'limit' in error.message}")
 """
     environment = os.environ | {"OPENCV_FOR_THREADS_NUM": "1"}  # Each thread reserves address space.

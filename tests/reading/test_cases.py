@@ -8,14 +8,15 @@ from tests.images.pages import codes
 from tests.support import DATA
 
 CASES = list(csv.DictReader((DATA / "cases/expected.csv").read_text().splitlines()))
-CAUSES = {"crossed": "crossed_out", "rotated": "upside_down"}
+CAUSES = {"crossed": "crossed_out", "rotated": "upside_down", "minus": "not_a_digit"}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"])
 def test_a_hard_picture_is_read_or_doubted(load, case):
     prediction = load("digits").predict(DATA / "cases" / case["file"], case["digits"])
     doubted = CAUSES.get(case["file"].partition("-")[0]) in codes(prediction) or prediction.confidence < 0.5
-    assert prediction.text == case["right"] or (case["a_warning_will_do"] == "yes" and doubted)
+    text = "".join(prediction.labels) if prediction.text is None else prediction.text
+    assert text == case["right"] or (case["a_warning_will_do"] == "yes" and doubted)
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if "crossed" in case["file"]], ids=lambda case: case["file"])

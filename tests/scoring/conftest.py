@@ -3,9 +3,9 @@ import functools
 import pytest
 
 from capsserve.reading.options import ReadOptions
-from capsserve.scoring.compute import Compute
 from capsserve.scoring.job import Job
 from capsserve.scoring.runners import LocalRunner
+from capsserve.scoring.scorer import Compute
 from tests.scoring.support import Faults
 
 

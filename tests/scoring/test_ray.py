@@ -3,9 +3,9 @@ import sys
 import pytest
 
 from capsserve.errors import CapsserveError, UsageError
-from capsserve.scoring.compute import Compute
 from capsserve.scoring.ray_runner import Pool, plan_pool
 from capsserve.scoring.runners import open_runner
+from capsserve.scoring.scorer import Compute
 from tests.scoring.support import started
 from tests.support import ROOT
 

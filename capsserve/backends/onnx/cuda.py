@@ -17,7 +17,7 @@ from capsserve.tensors import Floats, Outputs, slice_outputs
 from ..base import one_line
 from ..batches import join, pad, padded_sizes, split
 from ..devices import Gpu
-from ..reference import self_check
+from ..self_check import self_check
 from .sessions import Sessions, encoders, open_session, session_options
 
 CUDA = "CUDAExecutionProvider"
@@ -33,7 +33,7 @@ def cuda_session(graph: bytes, weights: bytes, gpu: Gpu, tuned: bool = True) -> 
     """Never a session that has fallen back to the CPU."""
     if CUDA not in onnxruntime.get_available_providers():
         raise BackendError("this ONNX Runtime has no CUDA provider: replace onnxruntime with onnxruntime-gpu")
-    mend = "install the CUDA libraries with pip install 'capsserve[cuda]'"
+    remedy = "install the CUDA libraries with pip install 'capsserve[cuda]'"
     options = {"device_id": str(gpu.index)} | (_TUNING if tuned else {})
     try:
         # It reports missing libraries on standard output, which is for results.
@@ -41,9 +41,9 @@ def cuda_session(graph: bytes, weights: bytes, gpu: Gpu, tuned: bool = True) -> 
             onnxruntime.preload_dlls()
             session = open_session(graph, weights, session_options(1), [(CUDA, options)])
     except Exception as error:
-        raise BackendError(f"the CUDA provider did not start ({one_line(error)}): {mend}") from error
+        raise BackendError(f"the CUDA provider did not start ({one_line(error)}): {remedy}") from error
     if CUDA not in session.get_providers():
-        raise BackendError(f"the CUDA provider did not load: {mend}")
+        raise BackendError(f"the CUDA provider did not load: {remedy}")
     return session
 
 

@@ -10,7 +10,10 @@ _KEPT = "DequantizeLinear"
 
 
 def fold_constants(model: ModelProto, weights: bytes = b"") -> ModelProto:
-    """`weights` is the content of the file that the model's external data points into."""
+    """Work out every node that needs no input.
+
+    `weights` is the content of the file that the model's external data points into.
+    """
     graph = model.graph
     constants = {tensor.name for tensor in graph.initializer}
     foldable, remaining = [], []

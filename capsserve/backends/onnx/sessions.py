@@ -47,7 +47,7 @@ def run_encoder(session: Any, batch: Floats) -> Outputs:
 
 
 def encoders(bundle: Bundle) -> list[Graph]:
-    """By rising `min_batch`, and never empty. A GPU runs the first."""
+    """The bundle's encoder graphs, by rising `min_batch`; never none. A GPU runs the first."""
     graphs = [graph for graph in bundle.manifest.graphs if graph.role == "encoder"]
     if not graphs:
         raise BackendError(f"bundle {bundle.folder} has no ONNX graph: run capsserve export on it")

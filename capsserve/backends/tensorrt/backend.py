@@ -15,7 +15,7 @@ from capsserve.tensors import Floats, Outputs
 from ..batches import join, split
 from ..devices import Gpu
 from ..onnx.sessions import Sessions, encoders
-from ..reference import self_check
+from ..self_check import self_check
 from .builder import RTX, TENSORRT, Library, is_installed
 from .cuda_driver import Stream
 from .store import EngineStore

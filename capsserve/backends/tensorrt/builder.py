@@ -35,7 +35,7 @@ def is_installed(name: str) -> bool:
 
 
 class Library:
-    """`tensorrt` or `tensorrt_rtx`. Most calls fail by returning None or False, and leave the reason in the log."""
+    """The module `tensorrt` or `tensorrt_rtx`. Most of its calls fail with None or False, and log the reason."""
 
     _loaded: dict[str, "Library"] = {}
 

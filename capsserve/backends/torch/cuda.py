@@ -13,7 +13,7 @@ from capsserve.tensors import Floats, Outputs
 
 from ..batches import join, padded_sizes, split
 from ..onnx.sessions import encoders
-from ..reference import self_check
+from ..self_check import self_check
 from .cpu import TorchBackend
 from .rewrites import rewrite_for_gpu
 

@@ -8,8 +8,7 @@ from torch.nn import functional
 
 from capsserve.nn.layers import ClassCapsules, StemLayer
 from capsserve.nn.networks import Network
-from capsserve.nn.routing.dynamic import DynamicRouter
-from capsserve.nn.squash import length, squash
+from capsserve.nn.routing.dynamic import DynamicRouter, by_class, route_without_votes
 
 _TENSOR_CORE_WIDTH = 8
 
@@ -62,22 +61,10 @@ class _Convolution(nn.Module):
 
 
 class _RoutingWithoutVotes(nn.Module):
-    """Weighs the capsules first and transforms them after, so that the votes never travel through memory."""
-
     def __init__(self, layer: ClassCapsules, dtype: torch.dtype) -> None:
         super().__init__()
         self.iterations = layer.router.iterations
-        # [classes, dimensions, children * child dimensions]
-        self.transforms = nn.Buffer(layer.transforms.detach().permute(1, 2, 0, 3).flatten(2).to(dtype).contiguous())
+        self.transforms = nn.Buffer(by_class(layer.transforms.detach()).to(dtype).contiguous())
 
     def forward(self, capsules: Tensor) -> tuple[Tensor, Tensor]:
-        classes, dtype = len(self.transforms), self.transforms.dtype
-        summed = capsules.flatten(1).to(dtype) @ self.transforms.mT
-        total = poses = squash(summed.float() / classes)
-        for _ in range(self.iterations - 1):
-            carried = (total.to(dtype) @ self.transforms).reshape(classes, *capsules.shape)
-            coupling = (carried * capsules).sum(-1, keepdim=True).softmax(0)
-            poses = squash(((coupling * capsules).flatten(2).to(dtype) @ self.transforms.mT).float())
-            total = total + poses
-        poses = poses.transpose(0, 1)
-        return poses, length(poses)
+        return route_without_votes(capsules, self.transforms, self.iterations)

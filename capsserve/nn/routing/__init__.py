@@ -15,7 +15,7 @@ def algorithms() -> list[str]:
 
 
 def build_router(routing: Routing, types: int, parents: int, dimensions: int, windows: Windows | None = None) -> Router:
-    """Without `windows` there is one child of each type, and every parent sees them all."""
+    """Build the named router. Without `windows` there is one child of each type, and every parent sees them all."""
     if routing.algorithm not in algorithms():
         raise UsageError(f"unknown routing algorithm {routing.algorithm!r}: choose from {', '.join(algorithms())}")
     router: type[Router] = importlib.import_module(f".{routing.algorithm}", __name__).ROUTER

@@ -94,7 +94,7 @@ class StarRouter(BatchLastRouter):
         return poses, poses.sigmoid().mean(dim=1)
 
     def gates(self, by_pair: Tensor) -> Tensor:
-        """[pairs, 1, P, N], each exactly 0 or 1. In training they are drawn, and pass on their sigmoid's gradient."""
+        """The gates, [pairs, 1, P, N], each 0 or 1. In training they are drawn, with their sigmoid's gradient."""
         log_odds: Tensor = self.gate(by_pair.mean(dim=2)) + self.gate_bias
         if not self.training:
             return (log_odds > 0).to(log_odds.dtype)

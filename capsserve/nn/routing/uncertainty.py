@@ -58,7 +58,7 @@ class UncertaintyRouter(LatentRouter):
         self.draws = torch.from_numpy(np.stack(draws)).to(self.raw_concentrations)
 
     def _connections(self) -> Tensor:
-        """[I, J, draws], summing to 1 over the parents."""
+        """The connection weights, [I, J, draws], which sum to 1 over the parents."""
         if self.draws is not None:
             return self.draws
         if self.training:

@@ -1,16 +1,24 @@
+"""One digit or one pair, on whatever page."""
+
+import io
+import subprocess
+import tarfile
+
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import capsserve
 from capsserve.evaluation.pairs import make_pairs
 from capsserve.images.planes import rescale
 from tests.harness.camera import EMPTY_KINDS, empty_page, enlarged, photograph
-from tests.images.pages import blank, codes, number, scanned, write
-from tests.support import encode
+from tests.images.pages import blank, codes, number, scanned, signed, write
+from tests.support import SAMPLES, encode, require_program
 
 DIGITS = "0123456789"
+RELEASE_1 = "e71ced0"
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +122,62 @@ def test_a_digit_demanded_of_an_empty_page_is_marked_as_a_guess(model):
     assert (len(prediction.digits), prediction.confidence, codes(prediction)) == (1, 0, ["no_ink"])
 
 
-@pytest.mark.parametrize(("text", "pitch"), [("77", 50), ("11", 40), ("10", 45), ("41", 160), ("2077", 50)])
+def drawn(*strokes, pen=14):
+    """With a mouse, on a canvas of 280 pixels."""
+    return scanned(cv2.polylines(blank(280, 280), [np.reshape(stroke, (-1, 2)) for stroke in strokes], False, 1, pen))
+
+
+@pytest.mark.parametrize("pen", [5, 16])
+@pytest.mark.parametrize(
+    ("digit", "strokes"),
+    [
+        (0, [(90, 50, 190, 50, 190, 230, 90, 230, 90, 50)]),
+        (2, [(90, 50, 190, 50, 190, 140, 90, 140, 90, 230, 190, 230)]),
+        (4, [(90, 50, 90, 140, 190, 140), (190, 50, 190, 230)]),
+        (5, [(190, 50, 90, 50, 90, 140, 190, 140, 190, 230, 90, 230)]),
+        (8, [(90, 50, 190, 50, 190, 230, 90, 230, 90, 50), (90, 140, 190, 140)]),
+    ],
+)
+def test_square_digits_are_read(model, digit, strokes, pen):
+    assert model.predict(drawn(*strokes, pen=pen)).digits == [digit]
+
+
+@pytest.mark.parametrize("overhang", [0, 25])
+def test_a_slashed_zero_is_zero(model, overhang):
+    ring = cv2.ellipse2Poly((140, 140), (55, 90), 0, 0, 360, 10)
+    prediction = model.predict(drawn(ring, (175, 70 - overhang, 105, 210 + overhang), pen=10))
+    assert (prediction.digits, prediction.warnings) == ([0], [])
+
+
+@pytest.mark.parametrize(
+    "strokes",
+    [
+        [(50, 230, 70, 60, 140, 180, 210, 60, 230, 230)],
+        [(80, 50, 80, 230), (200, 50, 80, 150, 200, 230)],
+        [(70, 60, 210, 220), (210, 60, 70, 220)],
+    ],
+    ids=list("MKX"),
+)
+def test_writing_that_is_no_digit_is_not_surely_nothing(model, strokes):
+    prediction = model.predict(drawn(*strokes))
+    assert (prediction.digits, codes(prediction)) == ([], ["not_a_digit"])
+    assert prediction.confidence <= 0.3
+
+
+def test_a_blank_page_is_surely_nothing(model):
+    assert model.predict(scanned(blank(280, 280))).confidence > 0.95
+
+
+@pytest.mark.parametrize("text", ["-4", "+7", "-1"])
+def test_a_sign_beside_a_digit_is_not_passed_over(model, text):
+    prediction = model.predict(scanned(signed(text)))
+    assert codes(prediction) == ["not_a_digit"]
+    assert prediction.confidence <= 0.3
+
+
+@pytest.mark.parametrize(
+    ("text", "pitch"), [("25", 36), ("00", 38), ("77", 50), ("11", 40), ("10", 45), ("41", 160), ("2077", 50)]
+)
 def test_digits_side_by_side_are_never_a_confident_answer(model, text, pitch):
     prediction = model.predict(scanned(number(text, pitch)))
     assert codes(prediction) == ["several_digits"]
@@ -163,3 +226,17 @@ def test_real_handwriting_is_read(model, large_data):
     hits = np.array([p.labels == [file.parent.name] for p, file in zip(model.predict(files), files, strict=True)])
     assert hits.mean() >= 0.98
     assert hits[["phone-photos" in file.parts for file in files]].mean() >= 0.985
+
+
+@pytest.mark.slow
+def test_the_digits_bundle_of_release_1_still_reads_real_handwriting(large_data, tmp_path):
+    command = [require_program("git"), "archive", f"{RELEASE_1}:capsserve/pretrained/digits"]
+    archive = subprocess.run(command, cwd=SAMPLES.parent, capture_output=True, check=False)
+    if archive.returncode:
+        pytest.skip("this checkout lacks the history of release 1")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as bundle:
+        bundle.extractall(tmp_path, filter="data")
+    files = sorted((large_data / "data/handwriting").glob("*/*/*"))
+    old = capsserve.load(tmp_path)
+    assert np.mean([p.labels == [file.parent.name] for p, file in zip(old.predict(files), files, strict=True)]) >= 0.98
+    assert old.predict(SAMPLES / "number.png", "row").text == "2077"

@@ -1,1 +1,0 @@
-"""What is printed on the paper before anyone writes on it: ruling, boxes, combs and underlines."""
