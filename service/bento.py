@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from capsserve.errors import CapsserveError
 
-from .inference.loading import load_models
+from .inference.registry import load_models
 from .process.ports import reserve_grpc_port
 from .process.runtime import Runtime
 from .settings import load_settings

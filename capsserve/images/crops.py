@@ -30,7 +30,8 @@ class Line:
     @property
     def corners(self) -> Array:
         """Top left and bottom right, were it level."""
-        return np.array([[-0.5], [0.5]]) * (self.length, self.height) + (self.x, self.y)
+        across, down = self.length / 2, self.height / 2
+        return np.array([(self.x - across, self.y - down), (self.x + across, self.y + down)])
 
 
 def cut_line(grey: Array, line: Line, zoom: int = 1) -> tuple[Array, Array]:

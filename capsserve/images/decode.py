@@ -34,6 +34,8 @@ _STRIP_PIXELS = 2**21
 class Decoded:
     """A picture that can be seen at several sizes. A JPEG is decoded only as finely as each view needs."""
 
+    size: tuple[int, int]  # Width and height, upright and in square pixels.
+
     def __init__(self, picture: Picture, limits: Limits) -> None:
         self._limits = limits
         self._content: bytes | None = None

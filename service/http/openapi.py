@@ -165,7 +165,7 @@ def _prediction_model() -> type[BaseModel]:
             kind, _ = get_args(kind)  # It is absent where Python has None.
         if axes := each.metadata.get("axes"):
             kind = functools.reduce(lambda inner, _: GenericAlias(list, inner), range(axes), cast(Any, float))
-        default = {} if each.metadata.get("always") else {"default_factory": dict}
+        default: dict[str, Any] = {} if each.metadata.get("always") else {"default_factory": dict}
         fields[each.name] = kind, Field(description=each.metadata["description"], **default)
     return create_model("Prediction", **fields)
 

@@ -20,7 +20,7 @@ MODEL_VERSION = "1"
 
 class Registry:
     def __init__(self, settings: Settings, offload: Offload) -> None:
-        self._served = {model.manifest.name: ServedModel(model, settings, offload) for model in _load(settings)}
+        self._served = {model.manifest.name: ServedModel(model, settings, offload) for model in load_models(settings)}
         self.names = list(self._served)
         self.default = self._served[self.names[0]]
 
@@ -33,7 +33,7 @@ class Registry:
         return self._served[name]
 
 
-def _load(settings: Settings) -> list[Model]:
+def load_models(settings: Settings) -> list[Model]:
     hide_pillows_size_warning()
     models: dict[str, Model] = {}
     for wanted in dict.fromkeys(settings.model):

@@ -42,7 +42,7 @@ def empty_page(kind: str, rng: np.random.Generator) -> bytes:
         return encode(np.full((height, width), rng.choice([0, 255, int(rng.integers(256))])))
     if kind == "noise":
         return encode(rng.normal(rng.uniform(60, 230), rng.uniform(4, 70), (height, width)))
-    darkness = np.zeros((height, width), np.float32)
+    darkness: Array = np.zeros((height, width), np.float32)
     if kind == "specks":
         for x, y in (rng.random((rng.integers(1, 60), 2)) * (width, height)).astype(int).tolist():
             cv2.circle(darkness, (x, y), int(rng.uniform(0, 0.007) * height + 0.5), (rng.uniform(0.3, 1),), cv2.FILLED)

@@ -15,7 +15,7 @@ def unseen_writers(data: Path, name: str) -> tuple[list[Array], Array]:
     """The test writers' digits. Pen strokes are drawn as on a canvas, with pens of many widths."""
     with np.load(data / f"hands/{name}.npz") as file:
         arrays = dict(file)
-    chosen, rng = np.flatnonzero(np.isin(arrays["writers"], TEST_WRITERS)), np.random.default_rng(0)
+    chosen, rng = np.flatnonzero(np.isin(arrays["writers"], TEST_WRITERS)).tolist(), np.random.default_rng(0)
     pictures = [arrays["images"][index] if "images" in arrays else _drawn(arrays, index, rng) for index in chosen]
     return pictures, arrays["labels"][chosen].astype(int)
 

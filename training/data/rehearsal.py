@@ -40,10 +40,8 @@ def with_rehearsal(
     known = [label for label in base.labels if label in drawable]
     if not known:
         return data, held
-    training, validation = (
-        _generate(known, count, part, (width, height), preparation)
-        for count, part in zip((_TRAINING_DIGITS, _VALIDATION_DIGITS), ("train", "validation"), strict=True)
-    )
+    training = _generate(known, _TRAINING_DIGITS, "train", (width, height), preparation)
+    validation = _generate(known, _VALIDATION_DIGITS, "validation", (width, height), preparation)
     own = np.repeat(np.arange(len(held)), np.where(held, 1, -(-_TRAINING_DIGITS // (~held).sum())))
     generated = np.stack([image for image, _ in training + validation])[:, None].repeat(channels, axis=1)
     labels, names = index_names(

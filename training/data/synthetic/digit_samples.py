@@ -49,7 +49,7 @@ def digit_sample(sources: Sources, size: tuple[int, int], preparation: Preparati
     box = _misplaced(np.concatenate(scene.lines[0].outlines), scene.field.light, random)
     image, to_picture = cut_digit(scene.pixels, box, size, preparation.digit_size)
     to_image = cv2.invertAffineTransform(to_picture) @ np.vstack([placement(writing, framing), (0, 0, 1)])
-    layers, labels, whole = np.zeros((2, *image.shape), np.float32), [], Canvas(size, to_image)
+    layers, labels, whole = np.zeros((2, *image.shape), np.float32), list[int](), Canvas(size, to_image)
     pen = max(writing.pen, 0.07)
     for glyph, label in zip(writing.glyphs, writing.labels, strict=True):
         if label in DIGITS and int(label) not in labels and len(labels) < 2:

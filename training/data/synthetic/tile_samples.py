@@ -17,10 +17,9 @@ from .digit_samples import write_symbol
 from .scenes import Framing, Scene, WrittenLine, choose_writing, compose
 from .sources import Sources
 
-# A batch holds pictures of one of these shapes, as rows and columns, so that little of it is padding.
-_SHAPES = ((128, 128), (128, 128), (96, 128), (128, 96), (64, 128), (48, 128), (48, 128))
 _THUMBNAIL = 80, 80  # Holds a picture of a few dozen pixels, as far as that is enlarged.
-_SHAPES += ((128, 128), _THUMBNAIL)
+# A batch holds pictures of one of these shapes, as rows and columns, so that little of it is padding.
+_SHAPES = ((128, 128), (128, 128), (96, 128), (128, 96), (64, 128), (48, 128), (48, 128), (128, 128), _THUMBNAIL)
 _SCANS = {"usps": 3, "optdigits": 2, "bhmsds": 2, "mnist": 2, "swiss": 0.5, "letters": 0.7}
 _LONE = 0.42  # The share of pictures, other than strips, that show one large symbol.
 _EMPTY = 0.22
