@@ -15,7 +15,7 @@ from capsserve.nn.networks import build_network
 from capsserve.nn.weights import load_network, stored_tensors
 
 from .config.files import differences, load_recipe
-from .data.loading import TrainingData, open_data
+from .data.loading import OF_FILES, TrainingData, open_data
 from .data.rehearsal import lacking_classes
 from .output.checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
 from .output.finish import finish
@@ -94,6 +94,10 @@ def _resume(request: Request, record: Record, saved: dict[str, Tensor], cluster:
     torch.set_num_threads(request.threads or min(record.threads, usable_cores()))
     path = request.data or (Path(record.data) if record.data else None)
     data = open_data(record.recipe, record.base, path, cluster.device)
+    if record.data_checksum and (data.checksum or "").startswith(OF_FILES) and OF_FILES not in record.data_checksum:
+        # Release 1 summed the pictures as it prepared them, which cannot be repeated.
+        change = f"from step {record.step} on, a later release prepared the pictures, and could not check them"
+        record = record.model_copy(update={"data_checksum": data.checksum, "changes": (*record.changes, change)})
     if record.data_checksum not in (None, data.checksum):
         raise UsageError(f"cannot resume {request.out}: its data has changed; give the same --data, or a new --out")
     learner = Learner(build_network(data.manifest.architecture), record.recipe, data.sampler, cluster)

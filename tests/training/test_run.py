@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 import pytest
 import torch
+from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import save_file
 
 from capsserve.errors import BackendError, CapsserveError, UsageError
-from capsserve.training.output.checkpoints import CHECKPOINT_FILE
+from capsserve.training.output.checkpoints import CHECKPOINT_FILE, write_checkpoint
 from capsserve.training.output.folder import claim_folder
 from capsserve.training.trainer.cluster import join_cluster
 from tests.support import MNIST_SAMPLE
@@ -110,6 +111,27 @@ def test_resuming_follows_moved_data_and_refuses_changed_data(stopped, tmp_path)
         path.replace(moved / path.name.replace("t10k", "train"))
     with pytest.raises(UsageError, match="data has changed"):
         train(stopped, data=moved, resume=True)
+
+
+@pytest.mark.parametrize("release_1", [False, True])
+def test_a_run_on_pictures_is_tied_to_their_files_and_not_to_their_preparation(release_1, tmp_path, mnist, before_step):
+    data, out = tmp_path / "data", tmp_path / "out"
+    for index, (image, label) in enumerate(zip(*(part[:40] for part in mnist), strict=True)):
+        (data / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(255 - image).resize((70, 70)).save(last := data / str(label) / f"{index}.png")
+    before_step(6, lambda _: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(CapsserveError, match="stopped after step 6"):
+        train(out, data=data)
+    if release_1:
+        record, tensors = checkpoint(out)
+        write_checkpoint(out / CHECKPOINT_FILE, record.model_copy(update={"data_checksum": "0" * 64}), tensors)
+    train(out, data=data, resume=True)
+    record = checkpoint(out)[0]
+    assert (record.done, len(record.changes)) == (True, release_1)
+    Image.open(last).rotate(5).save(last)
+    (out / "model.json").unlink()
+    with pytest.raises(UsageError, match="data has changed"):
+        train(out, data=data, resume=True)
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused_and_left_alone(stopped):

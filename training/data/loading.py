@@ -34,6 +34,7 @@ from .synthetic.tile_samples import TileSampler
 
 # Not the recipe's seed: runs that differ in their seed are validated on the same images.
 _SPLIT_SEED = 0
+OF_FILES = "files:"  # Starts the checksum of a folder of pictures.
 
 Counts = tuple[Literal[0, 1, 2], ...]
 
@@ -114,12 +115,15 @@ def _open_images(
     sampler = ImageSampler(images[~held].to(device), labels[~held].to(device), (height, width), settings)
     unwarped = ImageSampler(images[held], labels[held], (height, width), settings.model_copy(update={"warp": False}))
     validation = unwarped.around(torch.arange(int(held.sum())), torch.Generator().manual_seed(_SPLIT_SEED))
-    checksum = hashlib.sha256(np.ascontiguousarray(data.images).data)
-    checksum.update(data.labels.tobytes() + repr(data.names).encode())
     skipped = data.skipped + (test.skipped if test else ())
-    return TrainingData(
-        data.title, manifest, sampler, validation, _tests(test, manifest), checksum.hexdigest(), skipped
-    )
+    return TrainingData(data.title, manifest, sampler, validation, _tests(test, manifest), _checksum(data), skipped)
+
+
+def _checksum(data: Labelled) -> str:
+    files = data.files_checksum
+    checksum = hashlib.sha256(files.encode() if files else np.ascontiguousarray(data.images).data)
+    checksum.update(data.labels.tobytes() + repr(data.names).encode())
+    return (OF_FILES if files else "") + checksum.hexdigest()
 
 
 def _is_laid_out_as_mnist(data: Labelled) -> bool:

@@ -28,6 +28,11 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
     if pitch and random.random() < 0.2:  # A neat 1 is what a wall must be told from.
         share, hand.bar_ones = random.choice([0.5, 1]), hand.uses_pen and random.random() < 0.7
         text = ["1" if each in DIGITS and random.random() < share else each for each in text]
+    if not (pitch or hand.printed) and length > 2 and random.random() < 0.03:  # Ones that lean on each other.
+        count = random.randint(2, min(4, length))
+        start = random.randint(0, max(0, len(text) - count))
+        text[start : start + count] = "1" * count
+        gap, hand.waver = random.uniform(-0.13, 0.02), random.uniform(0.05, 0.3)
     corrected = random.randint(2, 3) if not hand.printed and length > 3 and random.random() < 0.035 else 0
     if corrected:
         text = [*random.choices(DIGITS, k=corrected), " ", *text[corrected:]]
@@ -69,6 +74,8 @@ def write_text(hand: Hand, text: list[str], room: float, gap: float, pitch: floa
     fading = random.uniform(0.92, 1.02) if not hand.printed and random.random() < 0.3 else 1
     joining = hand.uses_pen and not pitch and gap < 0.3 and random.random() < 0.35
     slant = hand.slant * (random.choice([0, 0.5, 0.7]) if pitch else 1)
+    # Boxes give no line to stand on, so each digit lands at a height of its own.
+    straying = random.uniform(0.1, 0.4 if pitch else 0.16) * (random.random() < (0.5 if pitch else 0.06))
     right = drift = space = 0.0
     for place, character in enumerate(text):
         if character == " ":
@@ -81,8 +88,11 @@ def write_text(hand: Hand, text: list[str], room: float, gap: float, pitch: floa
         if character in DIGITS:
             down = math.exp(random.gauss(0, 0.075 * hand.unrest)) * max(0.7, fading**place)
             down *= zeros if character == "0" and place else 1
+            if len(text) > 1 and (width := glyph.box[2] - glyph.box[0]) > 0.95 and random.random() < 0.5:
+                across, down = across / width**0.3, down * 0.9 / width  # A wide digit is often a low one.
             across *= down**0.7 * math.exp(random.gauss(0, 0.08 * hand.unrest))
             top += (1 - down) * (zeros_rise if character == "0" else 0.7)
+            top += random.uniform(-straying, straying) * bool(hand.unrest)
             if hand.unrest and character in "34579" and random.random() < (0.7 if character in "79" else 0.2):
                 down += descent
             elif hand.unrest and character in "68" and random.random() < 0.4:

@@ -14,6 +14,8 @@ from .writing import Writing
 Extent = tuple[float, float, float, float]  # Left, top, right and bottom, in digit heights.
 Segment = tuple[float, float, float, float]
 
+_NARROWEST_BOX = 0.78  # Width to height, of one that stands alone. A narrower rectangle is a square 0.
+
 
 def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -> None:
     pen = min(0.13, math.exp(random.gauss(-3.2, 0.45)))
@@ -32,6 +34,8 @@ def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -
         start, stop = (before, after) if random.random() < 0.4 else (page[0], page[2])
         canvas.rule(_maybe_dashed((start, below, stop, below), random), pen)
     elif kind == "box":
+        widening = max(0, _NARROWEST_BOX * (below - above) - (after - before)) / 2
+        before, after = before - widening, after + widening
         canvas.draw([_box((before, above, after, below), random.choice([0, 0, 0.25]))], pen)
     elif kind == "table":
         rows = [y for y in (above - _clearance(random) * (random.random() < 0.4), below) if random.random() < 0.75]
@@ -88,6 +92,7 @@ def sprinkle(canvas: Canvas, page: Extent, random: Random) -> None:
 def _cells(canvas: Canvas, pitch: float, extent: Extent, pen: float, random: Random) -> None:
     _, above, right, below = extent
     first, last = -random.choice([0, 0, 0, 1, 3]), math.ceil(right / pitch - 0.15) + random.choice([0, 0, 1, 3])
+    last += last - first < 2 and pitch < _NARROWEST_BOX * (below - above)
     walls = [place * pitch for place in range(first, max(last, 1) + 1)]
     kind = random.choice(["comb", "comb", "shared", "shared", "shared", "separate", "separate"])
     if kind == "separate":

@@ -90,7 +90,7 @@ def page_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene
             else min(room, random.uniform(0.5, 3))
         )
     empty = random.random() < _EMPTY
-    writing = choose_writing(sources, room, random, boxed=0.4 if empty else 0.25)
+    writing = choose_writing(sources, room, random, boxed=0.55 if empty else 0.33)
     left, top, right, bottom = writing.extent
     length = (right - left) / (bottom - top)
     angle = random.gauss(0, 0.025) if strip or random.random() < 0.7 else random.uniform(-0.3, 0.3)
@@ -101,7 +101,7 @@ def page_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene
         side / 2 + free * min(0.5, max(-0.5, random.gauss(0, 0.25))) for side, free in zip(size, spare, strict=True)
     )
     if empty and random.random() < 0.4:  # A close-up of a corner, as after a false alarm.
-        scale = random.uniform(25, 80)
+        scale = math.exp(random.uniform(math.log(12), math.log(80)))
         x = width / 2 + random.choice([-1, 1]) * scale * (length / 2 + random.uniform(0, 0.8))
         y = height / 2 - scale * random.uniform(0.3, 0.9)
     framing = Framing(size, (x, y), scale, angle + math.pi * (random.random() < 0.02))
