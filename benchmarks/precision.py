@@ -44,7 +44,9 @@ def error(found: Integers, trial: Trial) -> float:
 
 def compare(bundle: Bundle, mnist: Path, threads: int) -> Iterator[list[str]]:
     trials = possible_trials(read_labelled_idx(mnist, "test", "mnist"), bundle.manifest)
-    exact = [answers(open_backend(bundle, "onnxruntime", "cpu", threads).infer, bundle, trial) for trial in trials]
+    exact = [
+        answers(open_backend(bundle, "onnxruntime", "cpu", threads, "fp32").infer, bundle, trial) for trial in trials
+    ]
     for settings in _EXPORTS:
         with tempfile.TemporaryDirectory() as scratch:
             exported = export_bundle(bundle, Path(scratch), settings)

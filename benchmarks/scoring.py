@@ -114,7 +114,16 @@ def ray(scratch: Path, arguments: argparse.Namespace) -> None:
 
 
 def rate(scratch: Path, arguments: argparse.Namespace) -> None:
-    print(_score(arguments.folder, arguments.model, scratch))
+    """Your own pictures, in turns with another release if one is named. Each keeps its best of three runs."""
+    pythons, flags = [sys.executable, *filter(None, [arguments.other])], ("--digits", arguments.digits)
+    rounds = [
+        [_score(arguments.folder.resolve(), arguments.model, scratch, *flags, python=python) for python in pythons]
+        for _ in range(3)
+    ]
+    ours, *others = (min(runs, key=lambda run: run.seconds) for runs in zip(*rounds, strict=True))
+    print(ours)
+    for other in others:
+        print(f"the other release: {other}\n{other.seconds / ours.seconds:.2f} times as fast")
 
 
 def _write_pngs(scratch: Path, start: int, stop: int) -> Path:
@@ -137,10 +146,11 @@ def _tiny_model(scratch: Path) -> str:
     return str(export_bundle(seal_bundle(folder, manifest), scratch / "model").folder)
 
 
-def _score(folder: Path, model: str, scratch: Path, *flags: str) -> Run:
-    command = [sys.executable, "-m", "capsserve", "score", str(folder), "--model", model, "--json", *flags]
+def _score(folder: Path, model: str, scratch: Path, *flags: str, python: str = sys.executable) -> Run:
+    command = [python, "-m", "capsserve", "score", str(folder), "--model", model, "--json", *flags]
     before, started, peak = os.times(), time.perf_counter(), 0
-    with subprocess.Popen([*command, "--out", scratch / "r.csv", "--overwrite"], stdout=subprocess.PIPE) as process:
+    command += ["--out", str(scratch / "r.csv"), "--overwrite"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=scratch) as process:
         while process.returncode is None:
             peak = max(peak, _resident_bytes(process.pid))
             with suppress(subprocess.TimeoutExpired):
@@ -167,6 +177,8 @@ def main() -> None:
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--model", default="digits", help="for overhead, ray and rate")
     parser.add_argument("--folder", type=Path, help="the pictures for rate")
+    parser.add_argument("--digits", default="auto", help="for rate")
+    parser.add_argument("--other", metavar="PYTHON", help="for rate: an interpreter that has another release")
     arguments = parser.parse_args()
     if arguments.measure == "rate" and not arguments.folder:
         parser.error("rate needs --folder")

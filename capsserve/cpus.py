@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+_DESCRIPTION = Path("/proc/cpuinfo")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -21,8 +22,15 @@ def usable_cores() -> int:
 
 
 def processor_name() -> str:
-    described = re.search(r"^model name\s*: (.+)", _read(Path("/proc/cpuinfo")), re.MULTILINE)
+    described = re.search(r"^model name\s*: (.+)", _read(_DESCRIPTION), re.MULTILINE)
     return described[1] if described else platform.processor() or platform.machine()
+
+
+def has_int8_dot_product() -> bool:
+    """Whether the processor sums products of bytes in one instruction: VNNI on x86, or Arm's dot product."""
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+        return True
+    return bool(re.search(r"\b(avx512_vnni|avx_vnni|asimddp)\b", _read(_DESCRIPTION)))
 
 
 def _quotas() -> Iterator[float]:

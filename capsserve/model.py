@@ -27,31 +27,38 @@ FINDER, LINE_READER = "finder", "numbers"
 
 
 def prepare_picture(
-    picture: Picture, manifest: Manifest, options: ReadOptions, source: str | None = None
+    picture: Picture, manifest: Manifest, options: ReadOptions, source: str | None = None, precision: str = "auto"
 ) -> PreparedPicture:
     """Needs no loaded model, so decoding threads and processes can call it. A bad picture gets an `error`."""
-    return preprocess(picture, manifest, options, find_writing, source)
+    return preprocess(picture, manifest, options, functools.partial(find_writing, precision=precision), source)
 
 
-def find_writing(tiles: Floats) -> tuple[Floats, Floats]:
+def find_writing(tiles: Floats, precision: str = "auto") -> tuple[Floats, Floats]:
     """The finder runs on the thread that decodes: it is tiny, and each of its looks decides what is decoded next."""
-    outputs = _finder().run(tiles)
+    outputs = _finder(precision).run(tiles)
     return outputs["scores"], outputs["poses"]
 
 
 @functools.cache
-def _finder() -> "Model":
-    return Model(FINDER, "onnxruntime", "cpu", threads=1)
+def _finder(precision: str) -> "Model":
+    return Model(FINDER, "onnxruntime", "cpu", 1, precision)
 
 
 class Model:
     def __init__(
-        self, model: str | os.PathLike[str], backend: str = "auto", device: str = "auto", threads: int | None = None
+        self,
+        model: str | os.PathLike[str],
+        backend: str = "auto",
+        device: str = "auto",
+        threads: int | None = None,
+        precision: str = "auto",
     ) -> None:
         self.bundle = open_bundle(model)
         self.manifest = self.bundle.manifest
-        self.backend = open_backend(self.bundle, backend, device, threads)
-        self._placement = backend, device, threads
+        self.backend = open_backend(self.bundle, backend, device, threads, precision)
+        self.precision = precision  # As it was asked for. It holds for the finder and the line reader too.
+        lacking = precision == "int8" and self.backend.device != "cpu"  # The line reader has no int8 graph for a GPU.
+        self._placement = backend, device, threads, "auto" if lacking else precision
         self._line_reader: Model | None = None
         self._loading = threading.Lock()
 
@@ -74,6 +81,9 @@ class Model:
             return self.backend.infer(batch)
         scores, poses = (np.empty((0, *shape), np.float32) for shape in self.manifest.output_shapes.values())
         return {"scores": scores, "poses": poses}
+
+    def prepare(self, picture: Picture, options: ReadOptions, source: str | None = None) -> PreparedPicture:
+        return prepare_picture(picture, self.manifest, options, source, self.precision)
 
     def read(self, pictures: Sequence[PreparedPicture], options: ReadOptions) -> list[Prediction]:
         return complete(self.steps(pictures, options), self._run_request)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from .errors import UsageError
 from .images.decode import Picture
-from .model import Model, prepare_picture
+from .model import Model
 from .prediction import Prediction
 from .reading.batching import in_batches
 from .reading.options import Digits, ReadOptions, parse_digits
@@ -31,6 +31,7 @@ class Recognizer:
         self.input_size = model.manifest.input_size
         self.backend = model.backend.name
         self.device = model.backend.device
+        self.precision = model.backend.precision
 
     def __repr__(self) -> str:
         return f"Recognizer({self.name!r}, backend={self.backend!r}, device={self.device!r})"
@@ -86,16 +87,21 @@ class Recognizer:
         return self._model.infer(batch)
 
     def _read(self, pictures: Iterable[Picture], options: ReadOptions) -> list[Prediction]:
-        prepared = (prepare_picture(picture, self._model.manifest, options) for picture in pictures)
+        prepared = (self._model.prepare(picture, options) for picture in pictures)
         return [prediction for batch in in_batches(prepared) for prediction in self._model.read(batch, options)]
 
 
 def load(
-    model: str | os.PathLike[str] = "digits", backend: str = "auto", device: str = "auto", threads: int | None = None
+    model: str | os.PathLike[str] = "digits",
+    backend: str = "auto",
+    device: str = "auto",
+    threads: int | None = None,
+    precision: str = "auto",
 ) -> Recognizer:
     """Load a shipped model by name, or a bundle by path.
 
     `backend` is auto, onnxruntime, tensorrt or torch; `device` is auto, cpu, cuda or cuda:N.
     `threads` bounds the CPU threads of one inference; by default it is the number of usable cores.
+    `precision` is auto, fp32 or int8; auto takes a model's int8 graph on a processor where that is faster.
     """
-    return Recognizer(Model(model, backend, device, threads))
+    return Recognizer(Model(model, backend, device, threads, precision))

@@ -88,10 +88,9 @@ def _trace(source: Bundle, reference: Reference, settings: ExportSettings, repor
     report(f"tracing {source.manifest.name}")
     encoder = reference.trace_encoder()
     if (settings.target, settings.precision) == ("cpu", "fp32"):
-        # Batch graphs pad to 16 images, and lines and tiles come a few at a time.
-        graphs = cpu_encoders(encoder) if source.manifest.reads_symbols else [plain_graph(encoder, "encoder")]
+        graphs = cpu_encoders(encoder, source.manifest)
     else:
-        graphs = [standalone_encoder(encoder, source.weights_path.read_bytes(), settings, calibration)]
+        graphs = [standalone_encoder(encoder, source, settings, calibration)]
     if source.manifest.architecture.decoder:
         graphs.append(plain_graph(reference.trace_decoder(), "decoder"))
     if source.manifest.architecture.draws:

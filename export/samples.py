@@ -1,6 +1,7 @@
 """Real images to calibrate an export on and to check it with."""
 
 from contextlib import suppress
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -49,13 +50,14 @@ def check_sample(manifest: Manifest, size: int) -> tuple[Pixels, list[int]]:
 
 def model_inputs(path: Path, manifest: Manifest) -> Floats:
     """What the model is shown of a picture: no images if it is unreadable or holds nothing to show."""
+    finder = partial(find_writing, precision="fp32")  # An export must not depend on the processor that made it.
     if manifest.reads_symbols:
-        return prepare(path, manifest.input_size, manifest.preparation, find_writing).inputs
+        return prepare(path, manifest.input_size, manifest.preparation, finder).inputs
     with suppress(PictureError):
         decoded = Decoded(path, Limits())
         if not manifest.reads_lines:
             return cut_tiles(glance(decoded))
-        if found := search(decoded, find_writing).found:
+        if found := search(decoded, finder).found:
             return cut_windows(cut_line(found.patch.pixels, found.line)[0], manifest.input_size[2])
     return np.empty((0, *manifest.input_size), np.float32)
 

@@ -19,6 +19,7 @@ def serve(
     backend: Annotated[str | None, typer.Option(help="auto, onnxruntime, tensorrt or torch.")] = None,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")] = None,
     threads: flags.ThreadsFlag = None,
+    precision: Annotated[str | None, typer.Option(help="auto, fp32 or int8.")] = None,
 ) -> None:
     """Serve models over HTTP and gRPC.
 
@@ -37,5 +38,6 @@ def serve(
         backend=backend,
         device=device,
         threads=threads,
+        precision=precision,
     )
     supervise(load_settings())

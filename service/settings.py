@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     workers: int = Field(default=1, ge=1)
     backend: str = "auto"
     device: str = "auto"
+    precision: str = "auto"
     threads: int | None = Field(default=None, ge=1)  # For all workers together.
 
     max_batch: int = Field(default=64, ge=1)  # Images.

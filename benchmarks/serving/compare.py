@@ -29,7 +29,7 @@ _CONCURRENCIES = (1, 32)  # In this order: after load, BentoML's batcher holds l
 _ROUNDS = 3  # The servers take turns, so that a change in the machine's speed falls on all alike.
 _WARM_UP = 0.4  # Seconds.
 _OURS = "capsserve"
-_GRPC = "gRPC"
+_CLIENTS = {"gRPC": clients.grpc_client, "gRPC stream": clients.grpc_stream_client}
 
 
 @dataclass
@@ -63,7 +63,8 @@ def main() -> None:
     model = Model(arguments.model, device="cpu", threads=1)
     picture = clients.encode(digit_sheet()[0])
     batch = prepare(picture, model.manifest.input_size, model.manifest.preparation, find_writing).inputs
-    expected = model.run(batch)["scores"][0]
+    exact = Model(arguments.model, device="cpu", threads=1, precision="fp32")
+    ours, theirs = (each.run(batch)["scores"][0] for each in (model, exact))
     pinned = ["taskset", "--cpu-list", ",".join(map(str, usable[: arguments.cores]))]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         graph = Path(folder) / "stock.onnx"
@@ -71,13 +72,15 @@ def main() -> None:
         os.sched_setaffinity(0, usable[arguments.cores :] or usable)
         candidates = _candidates(model, picture, batch, graph, pinned, arguments.triton_python)
         servers = [(each, running.enter_context(each.run)) for each in candidates]
-        print(f"{model.manifest.name}; cores for each server: {arguments.cores}\n")
+        print(f"{model.manifest.name} in {model.backend.precision}; cores for each server: {arguments.cores}\n")
         print("| Callers | Server | Protocol | Requests/s | p50 ms | p99 ms | MB | Against the best peer |")
         print("|--:|---|---|--:|--:|--:|--:|--:|")
         for concurrency in _CONCURRENCIES:
             cases = [Case(each.name, server, *way) for each, server in servers for way in each.requests.items()]
             for case in cases * _ROUNDS:
-                uvloop.run(_measure(case, concurrency, expected, arguments.seconds / _ROUNDS))
+                uvloop.run(
+                    _measure(case, concurrency, ours if case.name == _OURS else theirs, arguments.seconds / _ROUNDS)
+                )
             _print_rows(cases, concurrency)
 
 
@@ -86,7 +89,7 @@ def _candidates(
 ) -> Iterator[Candidate]:
     name = model.manifest.name
     v2 = {
-        _GRPC: clients.v2_grpc(name, batch),
+        **dict.fromkeys(_CLIENTS, clients.v2_grpc(name, batch)),
         "HTTP, v2 binary": clients.v2_binary(name, batch),
         "HTTP, v2 JSON": clients.v2_json(name, batch),
     }
@@ -109,7 +112,7 @@ def _candidates(
 
 
 async def _measure(case: Case, concurrency: int, expected: Floats, seconds: float) -> None:
-    async with (clients.grpc_client if case.protocol == _GRPC else clients.http_client)(case.server) as send:
+    async with _CLIENTS.get(case.protocol, clients.http_client)(case.server) as send:
         np.testing.assert_allclose(clients.scores_in(await send(case.request)), expected, atol=1e-4)
         if not case.rates:
             await clients.closed_loop(send, case.request, concurrency, _WARM_UP)

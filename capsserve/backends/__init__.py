@@ -4,26 +4,38 @@ import logging
 import re
 
 from capsserve.bundle import Bundle
-from capsserve.cpus import usable_cores
+from capsserve.cpus import has_int8_dot_product, usable_cores
 from capsserve.errors import BackendError, CapsserveError, UsageError, needs_extra
 
 from .base import Backend, one_line
 from .devices import Gpu, find_gpu
 
 BACKENDS = ("onnxruntime", "tensorrt", "torch")
+PRECISIONS = ("fp32", "int8")
 
 _MAX_THREADS = 1024
+_CPU_INT8 = "cpu", "int8"
 _log = logging.getLogger(__name__)
 
 
-def open_backend(bundle: Bundle, backend: str, device: str, threads: int | None) -> Backend:
+def open_backend(bundle: Bundle, backend: str, device: str, threads: int | None, precision: str = "auto") -> Backend:
     """Open a bundle on a back end.
 
     `auto` takes the first that works, fastest first. What was asked for by name is used, or it is an error.
     """
-    check_arguments(backend, device, threads)
-    if device == "cpu":
-        return _open_on_cpu(bundle, backend, threads)
+    check_arguments(backend, device, threads, precision)
+    opened = _open_on_device(bundle, backend, device, threads, precision)
+    if precision not in ("auto", opened.precision):
+        raise UsageError(
+            f"{bundle.manifest.name} runs in {opened.precision} with {opened.name} on {opened.device}, not in "
+            f"{precision}: leave precision out, or load the result of capsserve export --precision {precision}"
+        )
+    return opened
+
+
+def _open_on_device(bundle: Bundle, backend: str, device: str, threads: int | None, precision: str) -> Backend:
+    if device == "cpu" or (device == "auto" and precision == "int8" and _has_int8_for_cpu(bundle)):
+        return _open_on_cpu(bundle, backend, threads, precision)
     gpu = None
     try:
         gpu = find_gpu(device)
@@ -36,10 +48,12 @@ def open_backend(bundle: Bundle, backend: str, device: str, threads: int | None)
             ) from error
         # A GPU that stays idle is worth a word; that there is none is not.
         _log.log(logging.WARNING if gpu else logging.INFO, "%s runs on the CPU: %s", bundle.manifest.name, error)
-    return _open_on_cpu(bundle, backend, threads)
+    return _open_on_cpu(bundle, backend, threads, precision)
 
 
-def check_arguments(backend: str, device: str, threads: int | None) -> None:
+def check_arguments(backend: str, device: str, threads: int | None, precision: str = "auto") -> None:
+    if precision not in ("auto", *PRECISIONS):
+        raise UsageError(f"precision is {precision!r}: choose from auto, {', '.join(PRECISIONS)}")
     if backend not in ("auto", *BACKENDS):
         raise UsageError(f"backend is {backend!r}: choose from auto, {', '.join(BACKENDS)}")
     if not (isinstance(device, str) and re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", device)):
@@ -50,18 +64,23 @@ def check_arguments(backend: str, device: str, threads: int | None) -> None:
         raise UsageError("the tensorrt back end runs only on a GPU: use device cuda, or another back end")
 
 
-def _open_on_cpu(bundle: Bundle, backend: str, threads: int | None) -> Backend:
+def _has_int8_for_cpu(bundle: Bundle) -> bool:
+    return any((graph.target, graph.precision) == _CPU_INT8 for graph in bundle.manifest.graphs)
+
+
+def _open_on_cpu(bundle: Bundle, backend: str, threads: int | None, precision: str) -> Backend:
     if backend == "torch" or (backend == "auto" and not bundle.manifest.graphs):
         with needs_extra("train", "the torch back end" if backend == "torch" else "a bundle without ONNX graphs"):
             from .torch.cpu import TorchBackend
         return TorchBackend(bundle, threads)
     from .onnx.cpu import OnnxCpuBackend
 
-    return OnnxCpuBackend(bundle, threads or usable_cores())
+    int8 = precision == "int8" or (precision == "auto" and has_int8_dot_product())
+    return OnnxCpuBackend(bundle, threads or usable_cores(), int8)
 
 
 def _open_on_gpu(bundle: Bundle, backend: str, gpu: Gpu) -> Backend:
-    if any(graph.target == "cpu" and graph.precision == "int8" for graph in bundle.manifest.graphs):
+    if {(graph.target, graph.precision) for graph in bundle.manifest.graphs if graph.role == "encoder"} == {_CPU_INT8}:
         raise BackendError("its integer convolutions are made for a CPU, so export it with --target tensorrt")
     # PyTorch comes last because it compiles for a minute or so in every new process.
     order = ["tensorrt", "onnxruntime", "torch"]

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from capsserve.bundle.graphs import Precision
 from capsserve.tensors import Floats, Outputs
 
 
@@ -10,6 +11,7 @@ class Backend(Protocol):
 
     name: str
     device: str  # Where it really runs: "cpu" or "cuda:N".
+    precision: Precision  # Of the graph that it runs.
     granularity: int  # It runs groups of this many images, and a smaller group no faster.
 
     def infer(self, batch: Floats) -> Outputs:

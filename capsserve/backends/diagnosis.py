@@ -9,7 +9,7 @@ from typing import Literal
 
 from capsserve import __version__
 from capsserve.bundle import Bundle, open_bundle, shipped_names
-from capsserve.cpus import processor_name, usable_cores
+from capsserve.cpus import has_int8_dot_product, processor_name, usable_cores
 from capsserve.errors import BackendError, BundleError, MissingExtraError
 
 from . import BACKENDS, open_backend
@@ -40,7 +40,8 @@ class Finding:
 
 def diagnose(model: str) -> Iterator[Finding]:
     yield Finding("capsserve", "ok", f"{__version__} on Python {platform.python_version()}, {platform.platform()}")
-    yield Finding("cpu", "ok", f"{processor_name()}, usable cores: {usable_cores()}")
+    int8 = "yes" if has_int8_dot_product() else "no"
+    yield Finding("cpu", "ok", f"{processor_name()}, usable cores: {usable_cores()}, int8 dot product: {int8}")
     yield _runtime_packages()
     for extra, package in _EXTRAS.items():
         if version := _version(package):
@@ -74,8 +75,9 @@ def _back_ends(bundle: Bundle) -> Iterator[Finding]:
 
 def _run(bundle: Bundle, backend: str, device: str) -> str:
     opened = open_backend(bundle, backend, device, None)
-    self_check(opened, bundle, next((graph.precision for graph in bundle.manifest.graphs), "fp32"), [1])
-    return f"runs {bundle.manifest.name} with {opened.name} on {opened.device}, and matches its stored outputs"
+    self_check(opened, bundle, [1])
+    how = f"with {opened.name} on {opened.device} in {opened.precision}"
+    return f"runs {bundle.manifest.name} {how}, and matches its stored outputs"
 
 
 def _attempt(subject: str, check: Callable[[], str], failure: Status = "broken") -> Finding:

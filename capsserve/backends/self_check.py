@@ -76,7 +76,7 @@ def read_reference(bundle: Bundle) -> tuple[Floats, Outputs]:
         raise BundleError(f"{bundle.folder / REFERENCE_FILE} is damaged ({error}): export the bundle again") from error
 
 
-def self_check(backend: Backend, bundle: Bundle, precision: Precision, sizes: Iterable[int]) -> None:
-    """This is the warm-up as well."""
-    if problem := first_mismatch(backend.infer, *read_reference(bundle), precision, sizes):
+def self_check(backend: Backend, bundle: Bundle, sizes: Iterable[int]) -> None:
+    """Compare a back end with the bundle's stored outputs, which also warms it up."""
+    if problem := first_mismatch(backend.infer, *read_reference(bundle), backend.precision, sizes):
         raise BackendError(f"{backend.name} on {backend.device} failed its self-check: {problem}")

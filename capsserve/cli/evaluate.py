@@ -35,6 +35,7 @@ def evaluate(
     backend: flags.BackendFlag = "auto",
     device: flags.DeviceFlag = "auto",
     threads: flags.ThreadsFlag = None,
+    precision: flags.PrecisionFlag = "auto",
     as_json: flags.JsonFlag = False,
     digits: Annotated[
         str | None, typer.Option("--digits", help="How the pictures of a CSV file are read. Default: number.")
@@ -55,11 +56,12 @@ def evaluate(
     if data and is_label_file(data):
         if test:
             raise UsageError("--test makes test sets of single digits: leave it out with a CSV file")
-        _evaluate_numbers(capsserve.load(model, backend, device, threads), data, digits, images, mistakes, as_json)
+        reader = capsserve.load(model, backend, device, threads, precision)
+        _evaluate_numbers(reader, data, digits, images, mistakes, as_json)
         return
     if digits:
         raise UsageError("--digits is for the pictures of a CSV file: give --data LABELS.csv, or use --test")
-    loaded = Model(model, backend, device, threads)
+    loaded = Model(model, backend, device, threads, precision)
     manifest = loaded.manifest
     if not manifest.reads_symbols:
         raise UsageError(

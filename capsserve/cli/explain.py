@@ -17,23 +17,24 @@ def explain(
     raw: flags.RawFlag = False,
     backend: flags.BackendFlag = "auto",
     device: flags.DeviceFlag = "auto",
+    precision: flags.PrecisionFlag = "auto",
 ) -> None:
     """Draw what the model saw in a picture, its scores, each digit alone and what the pose dimensions do."""
     from capsserve.drawing.explanation import draw_explanation
     from capsserve.drawing.page import check_png_path, save_png
     from capsserve.errors import CapsserveError, UsageError
-    from capsserve.model import Model, prepare_picture
+    from capsserve.model import Model
     from capsserve.reading.options import ReadOptions, parse_digits
 
     check_png_path(out)
     if out.exists() and image.exists() and out.samefile(image):
         raise UsageError(f"--out {out} is the picture itself: choose another name")
     options = ReadOptions(parse_digits(digits), raw, poses=True, crop=True)
-    loaded = Model(model, backend, device)
+    loaded = Model(model, backend, device, precision=precision)
     if options.reads_lines(loaded.manifest):
         raise UsageError("explain draws one digit or an overlapping pair, not a row: crop the picture to one")
     options.check(loaded.manifest)
-    [prediction] = loaded.read([prepare_picture(image, loaded.manifest, options)], options)
+    [prediction] = loaded.read([loaded.prepare(image, options)], options)
     if prediction.error:
         raise CapsserveError(prediction.error.message)
     save_png(draw_explanation(loaded, prediction), out)

@@ -16,6 +16,9 @@ ModelFlag = Annotated[str, typer.Option("--model", "-m", help=_MODEL_HELP)]
 BackendFlag = Annotated[str, typer.Option("--backend", help="auto, onnxruntime, tensorrt or torch.")]
 DeviceFlag = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
 ThreadsFlag = Annotated[int | None, typer.Option("--threads", min=1, help="CPU threads. Default: the usable cores.")]
+PrecisionFlag = Annotated[
+    str, typer.Option("--precision", help="auto, fp32 or int8. auto takes int8 on a processor where it is faster.")
+]
 DigitsFlag = Annotated[
     str, typer.Option("--digits", help="What a picture holds: auto, 1, 2, number, or row for its digits alone.")
 ]

@@ -31,6 +31,7 @@ def predict(
     backend: flags.BackendFlag = "auto",
     device: flags.DeviceFlag = "auto",
     threads: flags.ThreadsFlag = None,
+    precision: flags.PrecisionFlag = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")] = False,
 ) -> None:
     """Read the digits in pictures."""
@@ -40,7 +41,7 @@ def predict(
 
     mode, regions = parse_digits(digits), read_template(template).model_dump() if template else None
     extras = {"poses": poses, "reconstructions": reconstructions, "crop": crop, "uncertainty": uncertainty}
-    loaded = capsserve.load(model, backend, device, threads)
+    loaded = capsserve.load(model, backend, device, threads, precision)
     as_json = as_json or any(extras.values())
     failed = False
     for start in range(0, len(images), _PRINT_EVERY):

@@ -35,6 +35,7 @@ def score(
     backend: flags.BackendFlag = "auto",
     device: flags.DeviceFlag = "auto",
     threads: flags.ThreadsFlag = None,
+    precision: flags.PrecisionFlag = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Read every image in a folder into a table, one row each."""
@@ -48,7 +49,8 @@ def score(
         regions = read_template(template) if template else None
         options = ReadOptions(parse_digits(digits), raw, min_confidence, template=regions)
         job = Job(folder, out, report, resume=resume, overwrite=overwrite)
-        summary = job.run(open_runner(runner, address, model, Compute(backend, device, threads, workers)), options)
+        compute = Compute(backend, device, threads, workers, precision)
+        summary = job.run(open_runner(runner, address, model, compute), options)
     except KeyboardInterrupt:
         print("interrupted: what was scored is kept; run again with --resume to finish", file=sys.stderr)
         raise typer.Exit(_EXIT_INTERRUPTED) from None

@@ -28,12 +28,12 @@ def fit_calibration(
     """
     truth = np.pad(truth, ((0, 0), (0, MAX_DIGITS - truth.shape[1])), constant_values=NO_DIGIT)
     true_counts = (truth != NO_DIGIT).sum(axis=1)
-    ranked = ranked_scores(scores)
+    ranked = np.array([ranked_scores(row) for row in scores.tolist()], np.float32)
     _, first = _threshold(ranked[true_counts == 0, 1], ranked[true_counts > 0, 1], _FALSE_DIGIT_WEIGHT)
-    singles, pairs = ranked[true_counts == 1], ranked[true_counts == 2]
+    singles, pairs = (ranked[true_counts == count].tolist() for count in (1, 2))
     weight = _SINGLES_PER_PAIR * len(pairs) / max(1, len(singles))
     _, second, support = min(
-        (*_threshold(second_evidence(singles, each), second_evidence(pairs, each), weight), each) for each in _SUPPORTS
+        (*_threshold(_evidence(singles, each), _evidence(pairs, each), weight), each) for each in _SUPPORTS
     )
     thresholds = Calibration(
         first_threshold=first,
@@ -46,7 +46,8 @@ def fit_calibration(
         answers = decide(scores[rows], digits, digit_counts, thresholds).digits
         right = (np.sort(answers, axis=1) == np.sort(truth[rows], axis=1)).all(axis=1)
         counts = (answers != NO_DIGIT).sum(axis=1)
-        features = cut_features(ranked[rows], counts, saturating)
+        cuts = zip(ranked[rows].tolist(), counts.tolist(), strict=True)
+        features = np.array([(1, *cut_features(row, count, saturating)) for row, count in cuts])
         return {int(count): _fit_odds(features[counts == count], right[counts == count]) for count in np.unique(counts)}
 
     # A caller who gives the count is usually right about it, but may still send an empty picture.
@@ -58,6 +59,10 @@ def fit_calibration(
             "fitted_on": fitted_on,
         }
     )
+
+
+def _evidence(ranked: list[list[float]], support: float) -> Floats:
+    return np.array([second_evidence(row, support) for row in ranked], np.float32)
 
 
 def _threshold(absent: Floats, present: Floats, absent_weight: float) -> tuple[float, float]:

@@ -43,6 +43,7 @@ class Labelled:
     names: tuple[str, ...]
     sources: tuple[str, ...] = ()  # Each picture's file, relative to the data folder.
     skipped: tuple[str, ...] = ()  # Why each unreadable picture was left out.
+    files_checksum: str | None = None  # Of the pictures' files. Their prepared pixels change with the finder.
 
 
 def as_floats(images: NDArray[Any]) -> Floats:

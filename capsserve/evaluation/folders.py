@@ -1,11 +1,13 @@
 """Read a folder of class subfolders, prepared by the same code that serving uses."""
 
+import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
+from capsserve.bundle import sha256
 from capsserve.cpus import usable_cores
 from capsserve.images.prepare import prepare
 from capsserve.images.settings import Preparation
@@ -42,7 +44,8 @@ def read_class_folders(
     labels, names = index_names([_text(path.parts[0]) for path in read])
     sources = tuple(_text(path.as_posix()) for path in read)
     images = np.concatenate(list(read.values()))
-    return Labelled(title, images, labels, names, sources, skipped)
+    checksum = hashlib.sha256("".join(sha256(folder / path) for path in read).encode()).hexdigest()
+    return Labelled(title, images, labels, names, sources, skipped, checksum)
 
 
 def _visible(folder: Path) -> list[Path]:

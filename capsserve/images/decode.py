@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import cv2
@@ -12,6 +13,7 @@ from PIL import Image
 from .files import check_pixels, decoder_errors, open_image, read_file
 from .notices import Notice, PictureError
 from .pixels import Pixels, channels_last, drop_alpha, to_eight_bits
+from .planes import grey_of
 from .settings import Limits
 
 Picture = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
@@ -28,7 +30,7 @@ _TURNS = {
     8: (True, True, False),
 }
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
-_STRIP_PIXELS = 2**21
+_STRIP_PIXELS = 2**18  # Few enough to stay in the cache, and for the allocator to use again.
 
 
 class Decoded:
@@ -56,17 +58,21 @@ class Decoded:
         across, down = self._stretch
         self.size = round(self.size[0] * across), round(self.size[1] * down)
 
-    def view(self, side: int) -> Pixels:
-        """Upright, in square pixels, and shrunk by the largest whole factor that leaves a side of at least `side`."""
+    def view(self, side: int, grey: bool = False) -> Pixels:
+        """Upright, in square pixels, and shrunk by the largest whole factor that leaves a side of at least `side`.
+
+        With `grey`, the colours are dropped as early as they can be, which spares most of the work.
+        """
         factor = max(1, max(self.size) // side)
         if self._array is not None and factor == 1:
             pixels = self._array
         else:
             with decoder_errors(self._limits):
-                image = Image.fromarray(self._array) if self._array is not None else self._drafted(factor)
-                pixels = _shrink(image, max(1, max(image.size) // side))
+                image = Image.fromarray(self._array) if self._array is not None else self._drafted(factor, grey)
+                pixels = _shrink(image, max(1, max(image.size) // side), grey and _is_opaque(image))
         if pixels.ndim == 3 and pixels.shape[2] == 4:
             pixels = drop_alpha(pixels)
+        pixels = grey_of(pixels) if grey else pixels
         if self._stretch != (1, 1):
             pixels = np.asarray(cv2.resize(pixels, None, None, *self._stretch), np.uint8)
         if self._orientation in _TURNS:
@@ -101,11 +107,11 @@ class Decoded:
         self._orientation, self._stretch = _orientation(image), _to_square_pixels(image)
         self.size = image.size[::-1] if self._orientation >= 5 else image.size
 
-    def _drafted(self, factor: int) -> Image.Image:
-        if self._content is None or factor == 1 or self._image.format not in ("JPEG", "MPO"):
+    def _drafted(self, factor: int, grey: bool) -> Image.Image:
+        if self._content is None or not (factor > 1 or grey) or self._image.format not in ("JPEG", "MPO"):
             return self._image
         image = open_image(self._content, self._limits)
-        image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
+        image.draft("L" if grey else None, (max(1, image.width // factor), max(1, image.height // factor)))
         return image
 
 
@@ -128,21 +134,35 @@ def _to_square_pixels(image: Image.Image) -> tuple[float, float]:
     return (max(1, 1 / ratio), max(1, ratio)) if 1.2 < ratio < 4.5 or 1 / 4.5 < ratio < 1 / 1.2 else (1, 1)
 
 
-def _shrink(image: Image.Image, factor: int) -> Pixels:
+def _is_opaque(image: Image.Image) -> bool:
+    """Canvases and screenshots have an alpha channel that they do not use."""
+    if image.mode != "RGBA":
+        return not image.has_transparency_data
+    return all(strip.getchannel("A").getextrema() == (255, 255) for strip in _strips(image, 1))
+
+
+def _strips(image: Image.Image, multiple: int) -> Iterator[Image.Image]:
+    rows = multiple * math.ceil(_STRIP_PIXELS / (image.width * multiple))
+    for top in range(0, image.height, rows):
+        yield image.crop((0, top, image.width, min(top + rows, image.height))) if rows < image.height else image
+
+
+def _shrink(image: Image.Image, factor: int, grey: bool) -> Pixels:
     """Convert and average a strip at a time, so that no second copy of a large picture is made."""
     if factor == 1:
-        return _finish(_convert(image), image)
-    rows = factor * math.ceil(_STRIP_PIXELS / (image.width * factor))
-    boxes = [(0, top, image.width, min(top + rows, image.height)) for top in range(0, image.height, rows)]
-    return _finish(np.concatenate([np.asarray(_convert(image.crop(box)).reduce(factor)) for box in boxes]), image)
+        return _finish(_convert(image, grey), image)
+    shrunk = [np.asarray(_convert(strip, grey).reduce(factor)) for strip in _strips(image, factor)]
+    return _finish(np.concatenate(shrunk), image)
 
 
-def _convert(image: Image.Image) -> Image.Image:
+def _convert(image: Image.Image, grey: bool) -> Image.Image:
     if image.mode in _DEEP_MODES:
         return Image.fromarray(np.asarray(image).astype(np.float32))
     if image.mode == "La":
         image = image.convert("LA")
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+    if grey and image.mode in ("RGB", "RGBA", "P"):
+        mode = "L"
     return image if image.mode == mode else image.convert(mode)
 
 

@@ -42,7 +42,8 @@ def lines_in(maps: Array) -> list[Detection]:
 
 def _fitted(maps: Array, cells: Array) -> Detection:
     """The straight line through the middles that these cells point to."""
-    chance, number, light, offset, log_height = maps[:, cells[:, 0], cells[:, 1]]
+    values = maps[:, cells[:, 0], cells[:, 1]]
+    chance, (number, light, offset, log_height) = values[0], values[1:] / values[0]
     weights = chance**2 / (chance**2).sum()
     height = math.exp(min(2.0, max(-4.0, weights @ log_height))) * TILE / 4
     xs, ys = (cells[:, 1] + 0.5) * CELL, (cells[:, 0] + 0.5) * CELL + offset * height

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -48,7 +49,7 @@ def drop_alpha(rgba: Pixels) -> Pixels:
     alpha = rgba[:, :, 3]
     # Some programs write an alpha channel and leave it at zero.
     if alpha.min() == alpha.max():
-        return np.ascontiguousarray(rgba[:, :, :3])
+        return np.asarray(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB))
     visible = alpha > alpha.max() // 2
     colours = rgba[visible][:, :3]
     usual = np.median(colours[:: len(colours) // 4096 + 1], axis=0)

@@ -70,7 +70,9 @@ def failed(source: str | None, error: Notice, input_size: InputSize) -> Prepared
 
 
 def _padded(decoded: Decoded, input_size: InputSize) -> Prepared | None:
-    if has_mnist_size(decoded.size, *input_size[1:]) and (ready := as_mnist(decoded.view(max(decoded.size)))):
+    if has_mnist_size(decoded.size, *input_size[1:]) and (
+        ready := as_mnist(decoded.view(max(decoded.size), grey=True))
+    ):
         return Prepared(None, _centred(ready[0], input_size), ready[1])
     return None
 

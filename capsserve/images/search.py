@@ -10,11 +10,11 @@ import numpy as np
 from .crops import Line
 from .decode import Decoded
 from .line_maps import Detection, lines_in
-from .planes import Array, Box, bounds, grey_of, warp
+from .planes import Array, Box, bounds, warp
 from .settings import DIGIT_HEIGHT, MOST_ENLARGED, TILE
 from .tiles import Finder, look_at
 
-_FIRST_DECODING = 768  # A longer side that serves every look, unless the writing is very small.
+_FIRST_DECODING = 448  # A longer side that serves every look, unless the writing is under 4% of it.
 _LOWEST_STRIP = 32  # A strip is seen at least this high, in several tiles.
 _LONGEST_VIEW = 14 * TILE
 _FINER = 3  # Brings writing of 1.2% of the picture's side up to a size that the finder sees.
@@ -41,10 +41,13 @@ class Patch:
 
     def outward(self, line: Line) -> Line:
         """A line of this patch, in the picture."""
-        return _mapped(line, self.to_picture)
+        x, y, width, height = self.region
+        return _mapped(line, width / self.pixels.shape[1], height / len(self.pixels), x, y)
 
     def inward(self, line: Line) -> Line:
-        return _mapped(line, np.linalg.inv(self.to_picture))
+        x, y, width, height = self.region
+        across, down = self.pixels.shape[1] / width, len(self.pixels) / height
+        return _mapped(line, across, down, -x * across, -y * down)
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,10 @@ class Found:
         )
         written = np.zeros_like(self.ink.pixels)
         written[far] = self.ink.pixels[far] > max(_FAINTEST_INK, self.ink.pixels[near].max(initial=0) // 3)
-        _, strokes = cv2.connectedComponents(written)
-        own = np.isin(strokes, np.unique(strokes[near])) & (written > 0)
+        count, numbered = cv2.connectedComponents(written)
+        strokes, touched = np.asarray(numbered, np.int32), np.zeros(count, bool)
+        touched[strokes[near]], touched[0] = True, False
+        own = touched.take(strokes)
         x, y, width, height = bounds(own)
         if max(width, height) < line.height / 2:
             return replace(self.line, angle=0), True
@@ -131,14 +136,14 @@ class _Views:
 
     def __init__(self, decoded: Decoded) -> None:
         self._decoded = decoded
-        self._grey = grey_of(decoded.view(_FIRST_DECODING))
+        self._grey: Array = decoded.view(_FIRST_DECODING, grey=True)
 
     def patch(self, box: Box, scale: float, exactly: bool = True) -> Patch:
         """Cut out a box at `scale`. Unless `exactly`, the picture's own pixels are kept if not many more."""
         width, height = self._decoded.size
         side = min(1, scale if exactly else 0.6 * scale) * max(width, height)
         if max(self._grey.shape) < 0.9 * side:
-            self._grey = grey_of(self._decoded.view(math.ceil(side)))
+            self._grey = self._decoded.view(math.ceil(side), grey=True)
         rows, columns = self._grey.shape
         across, down = columns / width, rows / height
         left, top = min(max(0, int(box[0] * across)), columns - 1), min(max(0, int(box[1] * down)), rows - 1)
@@ -181,8 +186,7 @@ def _around(line: Line, margin: float) -> Box:
     )
 
 
-def _mapped(line: Line, matrix: Array) -> Line:
-    (across, _, left), (_, down, top), _ = matrix.tolist()
+def _mapped(line: Line, across: float, down: float, left: float, top: float) -> Line:
     angle = math.atan2(math.sin(line.angle) * down, math.cos(line.angle) * across)
     return Line(
         line.x * across + left, line.y * down + top, line.length * across, line.height * down, angle, line.light

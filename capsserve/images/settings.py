@@ -23,6 +23,7 @@ MOST_ENLARGED = 2.5  # A smaller picture leaves part of its tile empty.
 CELL = 4  # The side of the pixels that one value of a line map stands for.
 # The chances that a cell is on the middle of a line, that this line is a number, and that its ink is lighter than its
 # paper; then the way down to the line's middle in digit heights, and the logarithm of that height in quarter tiles.
+# The finder puts out the last four times the first.
 LINE_MAPS = ("line", "number", "light", "offset", "height")
 
 

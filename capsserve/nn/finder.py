@@ -35,7 +35,9 @@ class Finder(Network):
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         ink, maps = self.logits(image)
-        return torch.sigmoid(ink), torch.cat([torch.sigmoid(maps[:, :CHANCE_MAPS]), maps[:, CHANCE_MAPS:]], dim=1)
+        line, chances = torch.sigmoid(maps[:, :1]), torch.sigmoid(maps[:, 1:CHANCE_MAPS])
+        # The other maps are trained only on lines. Weighed by the first, they are 0 where they mean nothing.
+        return torch.sigmoid(ink), torch.cat([line, line * chances, line * maps[:, CHANCE_MAPS:]], dim=1)
 
     def logits(self, image: Tensor) -> tuple[Tensor, Tensor]:
         half = self.to_half(image - 0.5)

@@ -1,11 +1,14 @@
-"""From class scores to how many digits there are, which, and how sure that is."""
+"""From class scores to how many digits there are, which, and how sure that is.
 
+This is plain Python, an image at a time: most calls hold one image, for which NumPy would take ten times as long.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from capsserve.bundle.calibration import Calibration, Odds
 from capsserve.tensors import Floats, Integers
@@ -15,6 +18,8 @@ Digits = Literal["auto", 1, 2, "row", "number"]
 MAX_DIGITS = 2
 NO_DIGIT = -1
 
+_UNFITTED = Odds()
+
 
 @dataclass(frozen=True)
 class Decisions:
@@ -23,65 +28,58 @@ class Decisions:
 
 
 def decide(
-    scores: Floats,
-    digits: Digits,
-    digit_counts: Sequence[int],
-    calibration: Calibration,
-    blank: NDArray[np.bool_] | None = None,
+    scores: Floats, digits: Digits, digit_counts: Sequence[int], calibration: Calibration, blank: Sequence[bool] = ()
 ) -> Decisions:
     """Choose each picture's digits. Under `auto`, those marked `blank` hold none, whatever the model reads."""
-    ranked = ranked_scores(scores)
-    if isinstance(digits, str):
-        counts = _count_digits(ranked, digit_counts, calibration)
-        if blank is not None:
-            counts[blank], ranked[blank, 1:] = 0, 0
-    else:
-        counts = np.full(len(scores), digits)
+    chosen, confidence = [], []
+    for index, row in enumerate(scores.tolist()):
+        ranked = ranked_scores(row)
+        if not isinstance(digits, str):
+            count: int = digits
+        elif blank and blank[index]:
+            count, ranked = 0, ranked_scores([])
+        else:
+            count = min(max(_count_digits(ranked, calibration), min(digit_counts)), max(digit_counts))
+        best = sorted(range(len(row)), key=row.__getitem__, reverse=True)[:count]
+        chosen.append(best + [NO_DIGIT] * (MAX_DIGITS - len(best)))
 
-    best = np.argsort(-scores, axis=1, kind="stable")[:, :MAX_DIGITS]
-    chosen = np.full((len(scores), MAX_DIGITS), NO_DIGIT, np.int32)
-    chosen[:, : best.shape[1]] = best
-    chosen[np.arange(MAX_DIGITS) >= counts[:, None]] = NO_DIGIT
-
-    features = cut_features(ranked, counts, calibration.saturating)
-    log_odds = _weigh(features, counts, calibration.given)
-    if isinstance(digits, str):
-        # Having to find the count as well never makes an answer surer, though its fitted line may say so far out.
-        log_odds = np.minimum(_weigh(features, counts, calibration.auto), np.where(counts, log_odds, np.inf))
-    return Decisions(chosen, (0.5 + 0.5 * np.tanh(log_odds / 2)).astype(np.float32))
-
-
-def ranked_scores(scores: Floats) -> Floats:
-    """Scores in falling order between a 1 and zeros, so that a cut after k digits lies between columns k and k + 1."""
-    ranked = np.zeros((len(scores), scores.shape[1] + 1 + MAX_DIGITS), np.float32)
-    ranked[:, 0] = 1
-    ranked[:, 1:-MAX_DIGITS] = np.sort(scores, axis=1)[:, ::-1]
-    return ranked
+        features = cut_features(ranked, count, calibration.saturating)
+        log_odds = _weigh(features, count, calibration.given)
+        if isinstance(digits, str):
+            # Having to find the count as well never makes an answer surer, though its fitted line may say so far out.
+            log_odds = min(_weigh(features, count, calibration.auto), log_odds if count else math.inf)
+        confidence.append(0.5 + 0.5 * math.tanh(log_odds / 2))
+    return Decisions(np.array(chosen, np.int32).reshape(-1, MAX_DIGITS), np.array(confidence, np.float32))
 
 
-def second_evidence(ranked: Floats, support: float) -> Floats:
+def ranked_scores(scores: Sequence[float]) -> list[float]:
+    """A 1 and then the best scores, so that a cut after k digits lies between places k and k + 1."""
+    return [1.0, *sorted(scores, reverse=True), 0.0, 0.0, 0.0][: MAX_DIGITS + 2]
+
+
+def second_evidence(ranked: Sequence[float], support: float) -> float:
     """One ambiguous digit lowers the best score as it raises the runner-up. Two digits raise the third as well."""
-    return (ranked[:, 2] + support * (ranked[:, 1] + ranked[:, 3] - 1)).astype(np.float32)
+    return ranked[2] + support * (ranked[1] + ranked[3] - 1)
 
 
-def _count_digits(ranked: Floats, digit_counts: Sequence[int], calibration: Calibration) -> NDArray[np.int64]:
-    paired = second_evidence(ranked, calibration.second_support) >= calibration.second_threshold
-    counts = np.where(ranked[:, 1] >= calibration.first_threshold, 1 + paired, 0)
-    return np.minimum(np.maximum(counts, min(digit_counts)), max(digit_counts))
+def cut_features(ranked: Sequence[float], count: int, saturating: bool) -> tuple[float, float]:
+    """What `Odds` weighs: the weakest score kept and the strongest dropped."""
+    kept, dropped = ranked[count : count + 2]
+    return (_stretched(kept), _stretched(dropped)) if saturating else (kept, dropped)
 
 
-def _weigh(features: Floats, counts: NDArray[np.int64], odds: Mapping[int, Odds]) -> Floats:
-    lines = [odds.get(count) or Odds() for count in range(MAX_DIGITS + 1)]
-    weights = np.array([(line.bias, line.weakest_kept, line.strongest_dropped) for line in lines], np.float32)
-    log_odds: Floats = (weights[counts] * features).sum(axis=1)
-    return log_odds
+def _stretched(score: float) -> float:
+    """Its log-odds, scaled to be the score itself near 0.5."""
+    score = min(max(score, 1e-6), 1 - 1e-6)
+    return 0.5 + math.log(score / (1 - score)) / 4
 
 
-def cut_features(ranked: Floats, counts: NDArray[np.int64], saturating: bool) -> Floats:
-    """What `Odds` weighs, for each image: 1, the weakest score kept and the strongest dropped."""
-    rows = np.arange(len(ranked))
-    features = np.stack([ranked[:, 0], ranked[rows, counts], ranked[rows, counts + 1]], axis=1)
-    if saturating:
-        scores = features[:, 1:].clip(1e-6, 1 - 1e-6)
-        features[:, 1:] = 0.5 + np.log(scores / (1 - scores)) / 4  # Near 0.5 this is the score itself.
-    return features
+def _count_digits(ranked: Sequence[float], calibration: Calibration) -> int:
+    if ranked[1] < calibration.first_threshold:
+        return 0
+    return 1 + (second_evidence(ranked, calibration.second_support) >= calibration.second_threshold)
+
+
+def _weigh(features: tuple[float, float], count: int, odds: Mapping[int, Odds]) -> float:
+    line = odds.get(count, _UNFITTED)
+    return line.bias + line.weakest_kept * features[0] + line.strongest_dropped * features[1]

@@ -24,7 +24,7 @@ _SURE_COUNT = 0.5  # A line reader that is less sure of the number of characters
 def read_digits(pictures: Sequence[Prepared], context: Context) -> Steps[list[Prediction]]:
     manifest, options = context.manifest, context.options
     outputs = yield Request("symbols", np.concatenate([picture.inputs for picture in pictures]))
-    blank = np.array([picture.blank for picture in pictures], bool)
+    blank = [picture.blank for picture in pictures]
     decisions = decide(outputs["scores"], options.digits, manifest.digit_counts, manifest.calibration, blank)
     answers = [[digit for digit in chosen if digit != NO_DIGIT] for chosen in decisions.digits.tolist()]
 

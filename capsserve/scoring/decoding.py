@@ -24,14 +24,14 @@ _THUMBNAIL_SIDE = 224
 
 
 def prepare_entries(
-    root: str, manifest: Manifest, options: ReadOptions, entries: Sequence[Entry]
+    root: str, manifest: Manifest, options: ReadOptions, precision: str, entries: Sequence[Entry]
 ) -> list[PreparedPicture]:
     cv2.setNumThreads(0)  # There is a process for each core already.
     hide_pillows_size_warning()
     return [
         failed(entry, picture.code, str(picture), manifest)
         if isinstance(picture, PictureError)
-        else prepare_picture(picture, manifest, options, entry.source)
+        else prepare_picture(picture, manifest, options, entry.source, precision)
         for entry, picture in zip(entries, _fetch(root, entries, options.limits), strict=True)
     ]
 

@@ -13,7 +13,6 @@ from capsserve import __version__
 from capsserve.atomic import staged_folder
 from capsserve.bundle import MANIFEST_FILE, sha256
 from capsserve.errors import CapsserveError
-from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 
 from . import s3
@@ -44,7 +43,7 @@ class ScoringActor:
         try:
             _check_node(assignment)
             compute = assignment.compute
-            model = Model(_bundle_on_this_node(assignment), compute.backend, compute.device, compute.threads)
+            model = compute.load(_bundle_on_this_node(assignment))
             self._scorer = Scorer(model, assignment.root, assignment.options, compute.decoders)
         except (CapsserveError, OSError) as error:
             self._failure = f"on Ray node {socket.gethostname()}: {error}"

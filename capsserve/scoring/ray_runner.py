@@ -1,10 +1,10 @@
 """Score on Ray Data. The driver lists the images and keeps the progress file; a pool of actors does the rest."""
 
 from collections.abc import Generator, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from capsserve import __version__
-from capsserve.backends import BACKENDS
+from capsserve.backends import check_arguments
 from capsserve.bundle import MANIFEST_FILE, open_bundle, sha256
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.reading.options import ReadOptions
@@ -28,13 +28,13 @@ def plan_pool(nodes: list[Mapping[str, float]], compute: Compute, batches: int) 
     if with_gpus:
         cpus = min(MAX_DECODERS, *(int(node.get("CPU", 0) // node["GPU"]) for node in with_gpus))
         room = sum(int(node["GPU"]) for node in with_gpus)
-        inside = Compute(compute.backend, compute.device, compute.threads or max(cpus, 1), max(cpus, 1))
+        inside = replace(compute, threads=compute.threads or max(cpus, 1), workers=max(cpus, 1))
     elif compute.device == "cuda" or compute.backend == "tensorrt":
         raise CapsserveError("the Ray cluster has no GPU: leave out --device and --backend to use its CPUs")
     else:
         cpus = compute.threads or 1
         room = sum(int(node.get("CPU", 0) // cpus) for node in nodes)
-        inside = Compute(compute.backend, "cpu", cpus, min(cpus, MAX_DECODERS))
+        inside = replace(compute, device="cpu", threads=cpus, workers=min(cpus, MAX_DECODERS))
     if not (room or compute.workers):
         raise CapsserveError(
             f"no node of the Ray cluster offers {cpus} CPU: add one, lower --threads, "
@@ -47,8 +47,7 @@ class RayRunner:
     def __init__(self, model: str, compute: Compute, address: str | None) -> None:
         if compute.device not in ("auto", "cpu", "cuda"):
             raise UsageError(f"device is {compute.device!r}: Ray assigns the GPUs, so use auto, cpu or cuda")
-        if compute.backend not in ("auto", *BACKENDS):
-            raise UsageError(f"backend is {compute.backend!r}: choose from auto, {', '.join(BACKENDS)}")
+        check_arguments(compute.backend, "auto", compute.threads, compute.precision)
         self.bundle = open_bundle(model)
         self.compute = compute
         self._address = address

@@ -6,7 +6,6 @@ from typing import Protocol
 
 from capsserve.bundle import Bundle
 from capsserve.errors import UsageError
-from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 
 from .entries import Entry, ResultRow
@@ -23,7 +22,7 @@ class Runner(Protocol):
 
 class LocalRunner:
     def __init__(self, model: str, compute: Compute) -> None:
-        self._model = Model(model, compute.backend, compute.device, compute.threads)
+        self._model = compute.load(model)
         self.bundle = self._model.bundle
         self.compute = compute
 

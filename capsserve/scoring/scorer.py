@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from capsserve.cpus import usable_cores
 from capsserve.model import Model
@@ -28,12 +29,16 @@ MAX_DECODERS = 16  # More would find no chunk waiting.
 
 @dataclass(frozen=True)
 class Compute:
-    """The choices that change how fast the rows come, but not what they say."""
+    """The choices that change how fast the rows come, and what they say only by rounding."""
 
     backend: str = "auto"
     device: str = "auto"
     threads: int | None = None
     workers: int | None = None
+    precision: str = "auto"
+
+    def load(self, model: str | Path) -> Model:
+        return Model(model, self.backend, self.device, self.threads, self.precision)
 
     @property
     def decoders(self) -> int:
@@ -54,7 +59,9 @@ class Scorer:
     def __init__(self, model: Model, root: str, options: ReadOptions, decoders: int) -> None:
         self._model = model
         self._options = options
-        self._decoders = IsolatedPool(partial(prepare_entries, root, model.manifest, options), decoders)
+        self._decoders = IsolatedPool(
+            partial(prepare_entries, root, model.manifest, options, model.precision), decoders
+        )
         self._inference = ThreadPoolExecutor(1)
 
     def score(self, batches: Iterable[list[Entry]]) -> Iterator[list[ResultRow]]:

@@ -3,34 +3,37 @@
 import re
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
-from capsserve.backends import open_backend
-from capsserve.backends.devices import find_gpu
+from capsserve.backends import PRECISIONS, open_backend
 from capsserve.backends.self_check import differences, read_reference
 from capsserve.bundle import open_bundle
 from capsserve.bundle.graphs import Precision
 from capsserve.tensors import Floats, Outputs
 
+from ..samples import calibration_sample
+from .peers import Infer, open_onnxruntime, open_openvino
+
 STOCK = "stock export"
+OPENVINO = "OpenVINO"
 EAGER = "torch eager"
 
-Infer = Callable[[Floats], Outputs]
+Arithmetic = Precision | Literal["bf16"]
 
 
 @dataclass(frozen=True)
 class Candidate:
-    name: str  # A back end's, STOCK or EAGER.
+    name: str  # A back end's, STOCK, OPENVINO or EAGER.
     bundle: Path
     device: str
-    precision: Precision
+    precision: Arithmetic
     threads: int
-    stock_graph: Path | None = None
+    stock_graph: Path | None = None  # What a peer runs.
 
     def compare(self, size: int) -> Floats:
         """The differences from PyTorch at this batch size. It is the warm-up as well."""
@@ -75,28 +78,16 @@ def _reference(bundle: Path) -> tuple[Floats, Outputs]:
 
 @cache
 def _open(candidate: Candidate) -> Infer:
-    if candidate.name == STOCK:
-        return _open_stock(candidate)
+    bundle, precision = open_bundle(candidate.bundle), candidate.precision
     if candidate.name == EAGER:
         return _open_eager(candidate)
-    return open_backend(open_bundle(candidate.bundle), candidate.name, candidate.device, candidate.threads).infer
-
-
-def _open_stock(candidate: Candidate) -> Infer:
-    """Open the stock export with ONNX Runtime's defaults."""
-    import onnxruntime
-
-    from capsserve.backends.onnx.cuda import cuda_session
-    from capsserve.backends.onnx.sessions import open_session, run_encoder
-
-    assert candidate.stock_graph is not None
-    graph = candidate.stock_graph.read_bytes()
-    if candidate.device != "cpu":
-        return partial(run_encoder, cuda_session(graph, b"", find_gpu(candidate.device), tuned=False))
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = candidate.threads
-    options.log_severity_level = 3  # Errors only.
-    return partial(run_encoder, open_session(graph, b"", options))
+    if candidate.stock_graph is None:
+        wanted = precision if precision in PRECISIONS else "auto"
+        return open_backend(bundle, candidate.name, candidate.device, candidate.threads, wanted).infer
+    calibration = calibration_sample(bundle.manifest, None) if precision == "int8" else None
+    if candidate.name == STOCK:
+        return open_onnxruntime(candidate.stock_graph, candidate.device, candidate.threads, calibration)
+    return open_openvino(candidate.stock_graph, precision == "bf16", candidate.threads, calibration)
 
 
 def _open_eager(candidate: Candidate) -> Infer:

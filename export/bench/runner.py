@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from capsserve.cpus import processor_name, usable_cores
 from capsserve.errors import BackendError, needs_extra
 
 from ..settings import ExportSettings
-from .candidates import EAGER, STOCK, Candidate, peak_memory
+from .candidates import EAGER, OPENVINO, STOCK, Arithmetic, Candidate, peak_memory
 
 _TURNS = 5
 
@@ -34,7 +36,7 @@ class Timing:
     model: str
     backend: str
     device: str
-    precision: Precision
+    precision: Arithmetic
     batch: int
     images_per_second: float  # At the median run.
     speedup: float | None  # Over the stock export.
@@ -82,25 +84,42 @@ class Bench:
             return [row for size in self._sizes for row in self._race(bundle.manifest.name, workers, size)]
 
     def _candidates(self, bundle: Bundle, scratch: Path) -> list[Candidate]:
-        on_cpu = self._device == "cpu"
-        graph = encoders(bundle)[0]
-        precision = self._precision or ("fp16" if graph.target == "cpu" and not on_cpu else graph.precision)
-        # The baselines have no int8, and a CPU gains nothing from float16.
-        plain: Precision = "fp32" if on_cpu or precision == "fp32" else "fp16"
+        precisions = self._precisions(bundle)
+        # PyTorch has no int8 here, and a CPU gains nothing from float16.
+        plain: Precision = "fp32" if self._device == "cpu" or precisions == ["fp32"] else "fp16"
         found = []
         with self._skipping(f"{STOCK} and {EAGER}", ours=False):
             with needs_extra("train", "the comparison"):
                 from .stock import export_stock
             self._report(f"{bundle.manifest.name}: writing the {STOCK}")
-            export_stock(bundle, scratch / "stock.onnx", half=plain == "fp16")
-            for name in (STOCK, EAGER):
-                found.append(Candidate(name, bundle.folder, self._device, plain, self._threads, scratch / "stock.onnx"))
-        for name in self._back_ends():
+            export_stock(bundle, stock := scratch / "stock.onnx", half=plain == "fp16")
+            for name, arithmetic in self._peers(plain, "int8" in precisions):
+                found.append(Candidate(name, bundle.folder, self._device, arithmetic, self._threads, stock))
+        for name, precision in product(self._back_ends(), precisions):
             with self._skipping(name, ours=True):
                 folder = self._exported(bundle, name, precision, scratch)
                 runs = plain if name == "torch" else precision
                 found.append(Candidate(name, folder, self._device, runs, self._threads))
         return found
+
+    def _precisions(self, bundle: Bundle) -> list[Precision]:
+        graph = encoders(bundle)[0]
+        if self._precision:
+            return [self._precision]
+        if self._device != "cpu":
+            return ["fp16" if graph.target == "cpu" else graph.precision]
+        return list(dict.fromkeys([graph.precision, encoders(bundle, int8=True)[0].precision]))
+
+    def _peers(self, plain: Precision, int8: bool) -> list[tuple[str, Arithmetic]]:
+        """Beside our int8 the peers are quantised too, which tells its gain from that of our graphs."""
+        peers: list[tuple[str, Arithmetic]] = [(STOCK, plain), (EAGER, plain)]
+        if self._device == "cpu" and int8:
+            peers.append((STOCK, "int8"))
+        if self._device == "cpu" and is_installed("openvino"):
+            peers += [(OPENVINO, "fp32"), (OPENVINO, "bf16")]
+            if int8 and is_installed("nncf"):
+                peers.append((OPENVINO, "int8"))
+        return peers
 
     def _back_ends(self) -> list[str]:
         """The back ends to time. On a CPU the torch back end is PyTorch eager, which has its row already."""
@@ -114,7 +133,7 @@ class Bench:
         target: Target = "cpu" if self._device == "cpu" else "cuda"
         if backend == "tensorrt":
             target = "tensorrt" if is_installed(TENSORRT) else "rtx"
-        graph = encoders(bundle)[0]
+        graph = encoders(bundle, int8=precision == "int8")[0]
         if graph.precision == precision and (graph.target == "cpu") == (target == "cpu"):
             return bundle.folder
         if not (scratch / target).exists():
@@ -127,7 +146,9 @@ class Bench:
         self._report(f"{model}: batch {size}")
         gaps = {}
         for candidate, worker in workers.items():
-            with self._skipping(f"{candidate.name} at batch {size}", ours=candidate.name in BACKENDS):
+            with self._skipping(
+                f"{candidate.name} in {candidate.precision} at batch {size}", ours=candidate.name in BACKENDS
+            ):
                 gaps[candidate] = worker.submit(candidate.compare, size).result()
         runs: dict[Candidate, list[float]] = {candidate: [] for candidate in gaps}
         for _ in range(_TURNS):
@@ -135,7 +156,8 @@ class Bench:
                 durations += workers[candidate].submit(candidate.time, size, self._seconds / _TURNS).result()
         stock = next((float(np.median(runs[each])) for each in runs if each.name == STOCK), None)
         for candidate, durations in runs.items():
-            if candidate.name in BACKENDS and (problem := mismatch(gaps[candidate], candidate.precision)):
+            ours = candidate.name in BACKENDS
+            if ours and (problem := mismatch(gaps[candidate], cast(Precision, candidate.precision))):
                 self.failures.append(f"{model} on {candidate.name} at batch {size}: {problem}")
             p50, p99 = np.percentile(durations, [50, 99]).tolist()
             largest = float(gaps[candidate].max())

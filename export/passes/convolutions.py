@@ -38,6 +38,7 @@ class Convolution:
     out_channels: int
     rows: Axis
     columns: Axis
+    dilated: bool
 
     @property
     def is_thin(self) -> bool:
@@ -66,9 +67,9 @@ class Plan:
         return self.work * images + self.weights * _WEIGHT_COST
 
 
-def find_convolutions(edit: Editor) -> list[Convolution]:
+def find_convolutions(edit: Editor, dilated_too: bool = False) -> list[Convolution]:
     found = (_describe(node) for node in edit.graph if node.op_type == "Conv")
-    return [convolution for convolution in found if convolution]
+    return [convolution for convolution in found if convolution and (dilated_too or not convolution.dilated)]
 
 
 def plan_convolutions(convolutions: list[Convolution]) -> list[Plan]:
@@ -96,7 +97,7 @@ def _cheapest_plan(convolution: Convolution) -> Plan:
 
 
 def _describe(node: ir.Node) -> Convolution | None:
-    """The node's convolution, if it is plain: two-dimensional, dense, and with constant weights."""
+    """The node's convolution, if it is plain: two-dimensional, ungrouped, and with constant weights."""
     features, kernel, *bias = operands(node)
     options = {name: attribute.value for name, attribute in node.attributes.items()}
     before, after = shape(features)[1:], shape(node.outputs[0])[1:]
@@ -105,7 +106,6 @@ def _describe(node: ir.Node) -> Convolution | None:
         or len(after) != 3
         or 0 in (*before, *after)
         or options.get("group", 1) != 1
-        or set(options.get("dilations", [1])) != {1}
         or options.get("auto_pad", "NOTSET") != "NOTSET"
         or not all(map(is_constant, [kernel, *bias]))
     ):
@@ -115,7 +115,10 @@ def _describe(node: ir.Node) -> Convolution | None:
     windows = options["kernel_shape"], options.get("strides", [1, 1]), options.get("pads", [0, 0])
     rows, columns = map(Axis, before[1:], after[1:], *windows)
     output = (readers[0] if relu else node).outputs[0]
-    return Convolution(features, output, kernel, bias[0] if bias else None, relu, before[0], after[0], rows, columns)
+    dilated = set(options.get("dilations", [1])) != {1}
+    return Convolution(
+        features, output, kernel, next(iter(bias), None), relu, before[0], after[0], rows, columns, dilated
+    )
 
 
 def _patch_plan(convolution: Convolution) -> Plan:

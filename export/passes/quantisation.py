@@ -18,13 +18,14 @@ from capsserve.errors import ExportError
 from capsserve.tensors import Floats
 
 from .convolutions import Convolution, find_convolutions
-from .editing import Editor, serialise
+from .editing import Editor, is_constant, operands, serialise
 
 _CHUNK = 16
 _SMALLEST_RANGE = 1e-6  # A dead filter has no range at all.
 _LEAST_SHARE = 0.05
 _LARGEST_BIAS = 2**30  # Leaves half of int32 to the products.
 _DIFFUSED = 0.9
+_FEWEST_OUTPUTS = 8
 
 
 @dataclass(frozen=True)
@@ -42,26 +43,30 @@ TENSORRT_SCHEME = Scheme(unsigned=False, largest_weight=127, integer_results=Fal
 def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
     """Quantise a model whose constants are folded. Each activation's range is the one that it takes on `images`."""
     edit = Editor(model)
-    convolutions = find_convolutions(edit)
-    wide = [layer for layer in convolutions if not layer.is_thin]
+    convolutions = find_convolutions(edit, dilated_too=True)
+    wide = [layer for layer in convolutions if _is_wide(layer)]
     if not wide:
         raise ExportError("this network has no convolution wide enough to gain from int8: use fp32 or fp16")
-    activations = [layer.input for layer in wide] + [layer.output for layer in wide if scheme.integer_results]
-    ranges = _measure_ranges(model, list(dict.fromkeys(activations)), images)
+    activations = dict.fromkeys(layer.input for layer in wide)
+    joints = _joints(list(activations)) if scheme.integer_results else []
+    if scheme.integer_results:
+        activations |= dict.fromkeys(layer.output for layer in wide)
+        activations |= dict.fromkeys(value for node in joints for value in _joined(node))
+    ranges = _measure_ranges(model, list(activations), images)
     arrays = {value: value.const_value.numpy() for value in edit.graph.initializers.values() if value.const_value}
-    owed = _equalise(convolutions, arrays, ranges)
+    owed = _equalise(convolutions, arrays, ranges, joints)
     steps = {value: _step(float(extent.min()), float(extent.max()), scheme) for value, extent in ranges.items()}
 
     replaced = {}
     for layer in convolutions:
         kernel = arrays[layer.kernel]
         scales = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), _SMALLEST_RANGE) / scheme.largest_weight
-        if layer.is_thin:
+        if not _is_wide(layer):
             replaced[layer.kernel] = edit.constant(kernel)
         else:
             integers = _round_kernel(kernel / scales[:, None, None, None], scheme.largest_weight)
             replaced[layer.kernel] = _dequantised(edit, integers, scales)
-        if layer.bias and (layer.is_thin or not scheme.integer_results):
+        if layer.bias and not (_is_wide(layer) and scheme.integer_results):
             replaced[layer.bias] = edit.constant(arrays[layer.bias])
         elif layer.bias:
             scales = scales * steps[layer.input][0]
@@ -75,6 +80,28 @@ def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
             rounded = edit("DequantizeLinear", edit("QuantizeLinear", edit.repeat(node, *node.inputs), *step), *step)
             edit.replace(result, edit("Mul", rounded, owed[result][:, None, None]) if result in owed else rounded)
     return edit.finish()
+
+
+def _is_wide(layer: Convolution) -> bool:
+    """A layer with few outputs is a head: it costs little, and its rounding would go straight into the answer."""
+    return not layer.is_thin and layer.out_channels >= _FEWEST_OUTPUTS
+
+
+def _joints(inputs: list[ir.Value]) -> list[ir.Node]:
+    """The sums and enlargements that lead up to these inputs of convolutions. They work on integers too."""
+    joints: dict[ir.Node, None] = {}
+    while inputs:
+        node = inputs.pop().producer()
+        if node and node.op_type == "Relu":
+            node = operands(node)[0].producer()
+        if node and node.op_type in ("Add", "Resize") and node not in joints:
+            joints[node] = None
+            inputs += _joined(node)
+    return list(joints)
+
+
+def _joined(joint: ir.Node) -> list[ir.Value]:
+    return [value for value in operands(joint) if not is_constant(value)]
 
 
 def _measure_ranges(model: ModelProto, activations: list[ir.Value], images: Floats) -> dict[ir.Value, Floats]:
@@ -94,17 +121,23 @@ def _measure_ranges(model: ModelProto, activations: list[ir.Value], images: Floa
 
 
 def _equalise(
-    convolutions: list[Convolution], arrays: dict[ir.Value, Floats], ranges: dict[ir.Value, Floats]
+    convolutions: list[Convolution],
+    arrays: dict[ir.Value, Floats],
+    ranges: dict[ir.Value, Floats],
+    joints: list[ir.Node],
 ) -> dict[ir.Value, Floats]:
     """All channels share one step, so rescale each, in `arrays` and `ranges`, to use more of the levels.
 
     Where a convolution comes next, it undoes the factors, which are then chosen to even out its weights as much as
-    the activations. The other factors are returned, for the graph to multiply by.
+    the activations. The other factors are returned, for the graph to multiply by. What a joint or several
+    convolutions read is left as it is.
     """
     owed = {}
     followers = {layer.input: layer for layer in convolutions if len(layer.input.consumers()) == 1}
+    shared = {layer.input for layer in convolutions} - followers.keys()
+    shared |= {value for joint in joints for value in _joined(joint)}
     for layer in convolutions:
-        if layer.output not in ranges:
+        if layer.output not in ranges or layer.output in shared:
             continue
         factors = _floored(np.abs(ranges[layer.output]).max(axis=0))
         if follower := followers.get(layer.output):

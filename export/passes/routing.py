@@ -15,6 +15,7 @@ import onnx_ir as ir
 from onnx import ModelProto
 
 from .editing import Editor, Operand, operands, shape
+from .middle_axes import softmax_over_rows
 
 ROUTING_DOMAIN = "capsserve"
 ROUTING_NODE = "SquashAndRoute"
@@ -61,7 +62,7 @@ def with_votes(edit: Editor, layer: Layer) -> ir.Value:
     total = poses = _squash(edit, edit("MatMul", votes, np.full((children, 1), 1 / classes)), 1, layer)
     for _ in range(layer.iterations - 1):
         logits = edit("MatMul", edit.reshape(total, -1, 1, dimensions), votes)
-        coupling = _softmax(edit, edit.reshape(logits, -1, classes, children), classes)
+        coupling = softmax_over_rows(edit, edit.reshape(logits, -1, classes, children), classes)
         poses = _squash(edit, edit("MatMul", votes, edit.reshape(coupling, -1, children, 1)), 1, layer)
         total = edit("Add", total, poses)
     return edit.reshape(poses, -1, classes, dimensions)
@@ -117,7 +118,7 @@ class _Block:
         carried = edit.reshape(edit("MatMul", self._backward, self._narrow(total)), classes, self._child_dimensions, -1)
         ones = self._narrow(np.ones((1, self._child_dimensions)))  # A product with these is faster than ReduceSum.
         logits = edit.reshape(self._multiply(ones, edit("Mul", carried, self._capsules)), classes, -1)
-        coupling = self._narrow(edit.reshape(_softmax(edit, logits, classes), classes, 1, -1))
+        coupling = self._narrow(edit.reshape(softmax_over_rows(edit, logits, classes), classes, 1, -1))
         weighted = edit.reshape(edit("Mul", coupling, self._capsules), classes, self._entries, -1)
         return self._multiply(self._forward, weighted)
 
@@ -133,9 +134,3 @@ def _squash(edit: Editor, vectors: ir.Value, axis: int, layer: Layer) -> ir.Valu
     squared = edit("ReduceSum", edit("Mul", vectors, vectors), [axis])
     length = edit("Sqrt", edit("Add", squared, layer.epsilon))
     return edit("Mul", vectors, edit("Div", length, edit("Add", squared, 1.0)))
-
-
-def _softmax(edit: Editor, logits: ir.Value, classes: int) -> ir.Value:
-    """Over the last axis but one. The Softmax operator would transpose twice to get there."""
-    powers = edit("Exp", edit("Sub", logits, edit("ReduceMax", logits, [-2])))
-    return edit("Mul", powers, edit("Reciprocal", edit("MatMul", np.ones((1, classes)), powers)))

@@ -6,7 +6,9 @@ from functools import partial
 from onnx import ModelProto
 
 from capsserve.backends.onnx.folding import fold_constants
+from capsserve.bundle import Bundle
 from capsserve.bundle.graphs import Graph, Role
+from capsserve.bundle.manifest import Manifest
 from capsserve.tensors import Floats
 
 from ..passes.batch_last import rewrite_convolutions
@@ -14,6 +16,7 @@ from ..passes.batch_norm import fold_batch_norm
 from ..passes.convolutions import CHUNK, break_even_batch, find_convolutions, plan_convolutions
 from ..passes.editing import Editor
 from ..passes.half import to_half
+from ..passes.middle_axes import speed_up_middle_axes
 from ..passes.patches import thin_convolutions_as_products
 from ..passes.quantisation import CPU_SCHEME, TENSORRT_SCHEME, quantise
 from ..passes.routing import ROUTING_NODE, expand_routing, with_votes, without_votes
@@ -45,9 +48,11 @@ def plain_graph(trace: Trace, role: Role) -> ExportedGraph:
     return ExportedGraph(graph, fold_batch_norm(trace.model))
 
 
-def cpu_encoders(trace: Trace) -> list[ExportedGraph]:
+def cpu_encoders(trace: Trace, manifest: Manifest) -> list[ExportedGraph]:
     """Float32 graphs that point into the weights file: one for a few images and, if a rewrite fits, one for many."""
     plain = plain_graph(trace, "encoder")
+    if not manifest.reads_symbols:  # Batch graphs pad to 16 images, and lines and tiles come a few at a time.
+        return [ExportedGraph(plain.graph, speed_up_middle_axes(plain.model))]
     few = ExportedGraph(plain.graph, expand_routing(plain.model, with_votes))
     edit = Editor(plain.model)
     plans = plan_convolutions(find_convolutions(edit))
@@ -62,11 +67,13 @@ def cpu_encoders(trace: Trace) -> list[ExportedGraph]:
     return [few, ExportedGraph(plain.graph.model_copy(update=batching), many)]
 
 
-def standalone_encoder(trace: Trace, weights: bytes, settings: ExportSettings, calibration: Floats) -> ExportedGraph:
+def standalone_encoder(trace: Trace, source: Bundle, settings: ExportSettings, calibration: Floats) -> ExportedGraph:
     """One graph that holds its own weights. Toom-Cook is left out: it is exact only in float32."""
     target, precision = settings.target, settings.precision
     plain = plain_graph(trace, "encoder")
-    model = plain.model
+    weights, model = source.weights_path.read_bytes(), plain.model
+    if target == "cpu" and source.manifest.reads_lines:
+        model = speed_up_middle_axes(model)
     if precision == "int8":
         scheme = CPU_SCHEME if target == "cpu" else TENSORRT_SCHEME
         model = quantise(fold_constants(model, weights), calibration, scheme)

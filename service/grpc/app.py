@@ -15,7 +15,8 @@ from ..inference.offload import Offload
 from ..inference.registry import Registry
 from ..protocol import v2
 from ..settings import Settings
-from .messages import POOL, message_class, parse_inference, parse_message, serialize_answer
+from .inference import Context, Streams, answer
+from .messages import POOL, message_class, parse_message
 
 SERVICE = "inference.GRPCInferenceService"
 
@@ -23,10 +24,8 @@ _PROBES = ("ServerLive", "ServerReady")
 # A message's size is known only once it has been read, so only so many are read at a time. One that takes longer
 # than this, in seconds, gives up its place and reads on, so that stalled callers cannot shut others out.
 _READING_PLACE = 1.0
-_MESSAGE_GROWTH = 8  # A parsed message and the arrays made of it, against its size on the wire.
 
-_Context = grpc.aio.ServicerContext[bytes, bytes]
-_Method = Callable[[Call, _Context], Awaitable[bytes]]
+_Method = Callable[[Call, Context], Awaitable[bytes | None]]
 
 
 class GrpcApp:
@@ -82,10 +81,15 @@ class GrpcApp:
         methods: dict[str, _Method] = {name: functools.partial(self._query, query) for name, query in queries.items()}
         methods["ModelInfer"] = self._infer
         # On the wire a unary call is a stream of one message. As a stream, it is not read before the key is checked.
-        return {name: grpc.stream_unary_rpc_method_handler(self._handler(name, each)) for name, each in methods.items()}
+        handlers: dict[str, Any] = {
+            name: grpc.stream_unary_rpc_method_handler(self._handler(name, each)) for name, each in methods.items()
+        }
+        streams = Streams(admission, models, self._offload)
+        stream = self._handler(Streams.ROUTE, lambda call, context: streams.serve(_headers(context), context))
+        return handlers | {Streams.ROUTE: grpc.stream_stream_rpc_method_handler(stream)}
 
     def _handler(self, name: str, method: _Method) -> Any:
-        async def handle(_: object, context: _Context) -> bytes:
+        async def handle(_: object, context: Context) -> bytes | None:
             headers = _headers(context)
             call = Call(self._admission, "grpc", headers)
             call.route = name
@@ -105,24 +109,20 @@ class GrpcApp:
                 context.set_trailing_metadata((("x-request-id", call.id),))
             context.set_code(grpc.StatusCode[refusal.grpc_status])
             context.set_details(str(refusal))
-            return b""
+            return None if name == Streams.ROUTE else b""
 
         return handle
 
-    async def _query(self, query: Callable[[Any], Any], call: Call, context: _Context) -> bytes:
+    async def _query(self, query: Callable[[Any], Any], call: Call, context: Context) -> bytes:
         asked = parse_message(message_class(f"{call.route}Request"), await self._read(context))
         serialized: bytes = message_class(f"{call.route}Response")(**query(asked)).SerializeToString()
         return serialized
 
-    async def _infer(self, call: Call, context: _Context) -> bytes:
+    async def _infer(self, call: Call, context: Context) -> bytes:
         call.accept()
-        request, typed = await self._read_inference(call, context)
-        tensors = await v2.infer(call, request, self._offload)
-        return await self._offload.convert(
-            lambda: serialize_answer(request, tensors, typed), len(request.content) * request.model.image_bytes
-        )
+        return await answer(call, await self._read_in_turn(context), self._models, self._offload)
 
-    async def _read_inference(self, call: Call, context: _Context) -> tuple[v2.Inference, bool]:
+    async def _read_in_turn(self, context: Context) -> bytes:
         await self._reading.acquire()
         has_place = True
 
@@ -134,16 +134,12 @@ class GrpcApp:
 
         timer = asyncio.get_running_loop().call_later(_READING_PLACE, leave)
         try:
-            serialized = await self._read(context)
+            return await self._read(context)
         finally:
             timer.cancel()
             leave()
-        call.hold(len(serialized))
-        return await self._offload.convert(
-            lambda: parse_inference(self._models, call, serialized), _MESSAGE_GROWTH * len(serialized)
-        )
 
-    async def _read(self, context: _Context) -> bytes:
+    async def _read(self, context: Context) -> bytes:
         timeout = self._settings.read_timeout
         try:
             async with asyncio.timeout(timeout):
@@ -178,5 +174,5 @@ class _Reflection(reflection.aio.ReflectionServicer):
             yield response
 
 
-def _headers(context: _Context) -> dict[str, str]:
+def _headers(context: Context) -> dict[str, str]:
     return {name: value for name, value in context.invocation_metadata() or () if isinstance(value, str)}

@@ -4,6 +4,7 @@ They live in a private descriptor pool: generated stubs could not be imported be
 define the same names.
 """
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from grpc_reflection.v1alpha import reflection_pb2
 from capsserve.errors import UsageError
 from capsserve.tensors import Floats
 
+from ..errors import Refusal
 from ..inference.admission import Call
 from ..inference.decoding import Upload
 from ..inference.registry import MODEL_VERSION, Registry
@@ -44,6 +46,9 @@ def message_class(name: str) -> Any:
 
 _InferRequest = message_class("ModelInferRequest")
 _InferResponse = message_class("ModelInferResponse")
+_StreamResponse = message_class("ModelStreamInferResponse")
+
+MESSAGE_GROWTH = 8  # A parsed message and the arrays made of it, against its size on the wire.
 
 
 def parse_message(kind: Any, serialized: bytes) -> Any:
@@ -67,20 +72,30 @@ def parse_inference(models: Registry, call: Call, serialized: bytes) -> tuple[v2
     return v2.Inference(request.id, model, content, parameters, v2.chosen_outputs(request.outputs)), not raws
 
 
-def serialize_answer(request: v2.Inference, tensors: dict[str, Tensor], typed: bool) -> bytes:
+def serialize_answer(request: v2.Inference, tensors: dict[str, Tensor], typed: bool, streamed: bool) -> bytes:
     """A typed request gets both forms back: Triton's clients always read the raw one, and MLServer's the typed."""
     outputs = [v2.describe_output(name, tensor) for name, tensor in tensors.items()]
     if typed:
         for output, tensor in zip(outputs, tensors.values(), strict=True):
             values = tensor if isinstance(tensor, list) else tensor.ravel().tolist()
             output["contents"] = {_TYPED_FIELDS[output["datatype"]]: values}
-    serialized: bytes = _InferResponse(
+    response = _InferResponse(
         model_name=request.model.name,
         model_version=MODEL_VERSION,
         id=request.id,
         outputs=outputs,
         raw_output_contents=[v2.to_raw(tensor) for tensor in tensors.values()],
-    ).SerializeToString()
+    )
+    serialized: bytes = (_StreamResponse(infer_response=response) if streamed else response).SerializeToString()
+    return serialized
+
+
+def serialize_stream_error(request: bytes, refusal: Refusal) -> bytes:
+    """In a stream an error is an answer, which carries the request's id if that can be read."""
+    response = _StreamResponse(error_message=f"{refusal.grpc_status}: {refusal}")
+    with suppress(DecodeError):
+        response.infer_response.id = _InferRequest.FromString(request).id
+    serialized: bytes = response.SerializeToString()
     return serialized
 
 

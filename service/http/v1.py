@@ -30,6 +30,7 @@ class Model(BaseModel):
     uncertainty: bool
     backend: str
     device: str
+    precision: str
 
 
 async def predict(request: Request, models: Registry) -> Response:
@@ -94,4 +95,5 @@ def _describe(model: ServedModel) -> Model:
         uncertainty=model.offers(ReadOptions(uncertainty=True)),
         backend=model.backend.name,
         device=model.backend.device,
+        precision=model.backend.precision,
     )

@@ -40,6 +40,10 @@ class Admission:
         if not any(hmac.compare_digest(offer.encode(errors="replace"), key) for offer in offers):
             raise Refusal("unauthenticated", "the API key is missing or wrong: send 'Authorization: Bearer KEY'")
 
+    def check_accepting(self) -> None:
+        if not self.accepting:
+            raise Refusal("shutting_down", "the server is shutting down: try again")
+
     def check_image_count(self, images: int) -> None:
         if images > self._settings.max_images:
             limit = self._settings.max_images
@@ -81,8 +85,7 @@ class Call:
 
     def accept(self) -> None:
         """Take on an inference request, which a shutdown will wait for."""
-        if not self.admission.accepting:
-            raise Refusal("shutting_down", "the server is shutting down: try again")
+        self.admission.check_accepting()
         self._accepted = True
         self.admission.open_calls += 1
 

@@ -57,6 +57,7 @@ class Batcher:
         self._metrics = metrics
         self._jobs: list[_Job] = []
         self._busy_lanes = 0
+        self._waking = False
         self._changed = threading.Condition(threading.Lock())
         for _ in range(lanes.count):
             threading.Thread(target=self._keep_running, name="batcher", daemon=True).start()
@@ -65,11 +66,20 @@ class Batcher:
         """Cancelling this call drops the rows that have not run yet."""
         if not len(rows):
             return self._run(rows)
-        job = _Job(rows, asyncio.get_running_loop().create_future(), time.perf_counter())
+        loop = asyncio.get_running_loop()
+        job = _Job(rows, loop.create_future(), time.perf_counter())
         with self._changed:
             self._jobs.append(job)
-            self._wake_if_due()
+        # Requests that arrive in one turn of the loop share one wake-up, and so one batch.
+        if not self._waking:
+            self._waking = True
+            loop.call_soon(self._wake)
         return await job.answer
+
+    def _wake(self) -> None:
+        self._waking = False
+        with self._changed:
+            self._wake_if_due()
 
     def _keep_running(self) -> None:
         while True:

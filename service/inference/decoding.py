@@ -5,11 +5,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from capsserve.bundle.manifest import Manifest
 from capsserve.images.files import open_image
 from capsserve.images.notices import Notice, PictureError
 from capsserve.images.prepare import failed
-from capsserve.model import prepare_picture
+from capsserve.model import Model
 from capsserve.reading.batching import is_full, memory_of
 from capsserve.reading.modes import PreparedPicture
 from capsserve.reading.options import ReadOptions
@@ -36,17 +35,15 @@ class Upload:
 
 
 async def prepare_group(
-    uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions, offload: Offload
+    uploads: Sequence[Upload], model: Model, options: ReadOptions, offload: Offload
 ) -> list[PreparedPicture]:
     """Prepare the first pictures, as many as are read together."""
     prepared: list[PreparedPicture] = []
     while len(prepared) < len(uploads) and not is_full(len(prepared), sum(map(memory_of, prepared))):
-        light, memory = await offload.run(
-            functools.partial(_prepare_light, uploads[len(prepared) :], manifest, options)
-        )
+        light, memory = await offload.run(functools.partial(_prepare_light, uploads[len(prepared) :], model, options))
         prepared += light
         if memory:
-            heavy = functools.partial(_prepare, uploads[len(prepared)], manifest, options)
+            heavy = functools.partial(_prepare, uploads[len(prepared)], model, options)
             prepared.append(await offload.run(heavy, memory))
     return prepared
 
@@ -64,9 +61,7 @@ def _decoding_memory(content: bytes, options: ReadOptions) -> int:
     return image.width * image.height * per_pixel + regions * _REGION_BYTES
 
 
-def _prepare_light(
-    uploads: Sequence[Upload], manifest: Manifest, options: ReadOptions
-) -> tuple[list[PreparedPicture], int]:
+def _prepare_light(uploads: Sequence[Upload], model: Model, options: ReadOptions) -> tuple[list[PreparedPicture], int]:
     """Prepare the first pictures for one turn. On meeting a large one, stop and return the memory that it needs."""
     deadline = time.perf_counter() + _TURN
     prepared: list[PreparedPicture] = []
@@ -74,14 +69,14 @@ def _prepare_light(
         memory = _decoding_memory(upload.content, options)
         if memory > LIGHT_BYTES:
             return prepared, memory
-        prepared.append(_prepare(upload, manifest, options))
+        prepared.append(_prepare(upload, model, options))
         if time.perf_counter() > deadline:
             break
     return prepared, 0
 
 
-def _prepare(upload: Upload, manifest: Manifest, options: ReadOptions) -> PreparedPicture:
+def _prepare(upload: Upload, model: Model, options: ReadOptions) -> PreparedPicture:
     if upload.problem is None:
-        return prepare_picture(upload.content, manifest, options, upload.name)
+        return model.prepare(upload.content, options, upload.name)
     error = Notice("not_an_image", f"{upload.name or 'the picture'} {upload.problem}")
-    return failed(upload.name, error, manifest.input_size)
+    return failed(upload.name, error, model.manifest.input_size)

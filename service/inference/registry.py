@@ -7,7 +7,7 @@ from PIL import Image
 
 from capsserve.errors import UsageError
 from capsserve.images.notices import hide_pillows_size_warning
-from capsserve.model import Model, prepare_picture
+from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 
 from ..errors import Refusal
@@ -37,7 +37,7 @@ def load_models(settings: Settings) -> list[Model]:
     hide_pillows_size_warning()
     models: dict[str, Model] = {}
     for wanted in dict.fromkeys(settings.model):
-        model = Model(wanted, settings.backend, settings.device, settings.worker_threads)
+        model = Model(wanted, settings.backend, settings.device, settings.worker_threads, settings.precision)
         other = models.setdefault(model.manifest.name, model)
         if other is not model:
             raise UsageError(
@@ -60,7 +60,7 @@ def _warm_up(model: Model, max_batch: int) -> None:
     photo = io.BytesIO()
     Image.radial_gradient("L").save(photo, "JPEG")
     options = ReadOptions(uncertainty=bool(manifest.architecture.draws))
-    model.read([prepare_picture(photo.getvalue(), manifest, options)], options)
+    model.read([model.prepare(photo.getvalue(), options)], options)
     if (options := ReadOptions("row")).suit(manifest):
         model.line_reader.run(np.zeros((2, *model.line_reader.manifest.input_size), np.float32))
-        model.read([prepare_picture(photo.getvalue(), manifest, options)], options)
+        model.read([model.prepare(photo.getvalue(), options)], options)

@@ -81,7 +81,7 @@ class ServedModel:
         with self._place_in_queue(len(uploads)):
             while len(predictions) < len(uploads):
                 started = time.perf_counter()
-                group = await prepare_group(uploads[len(predictions) :], self.manifest, options, self._offload)
+                group = await prepare_group(uploads[len(predictions) :], self._model, options, self._offload)
                 decode_seconds += time.perf_counter() - started
                 predictions += await self._read_group(group, options, own_places=len(uploads))
                 memory += answer_memory(predictions[-len(group) :])

@@ -22,7 +22,7 @@ def assert_answers(backend, bundle, size):
 @pytest.mark.parametrize("threads", [1, 2, 6])
 def test_no_batch_size_or_batch_mate_changes_a_result(threads):
     bundle = open_bundle("digits")
-    backend = open_backend(bundle, "onnxruntime", "cpu", threads)
+    backend = open_backend(bundle, "onnxruntime", "cpu", threads, "fp32")
     for size in (1, 2, 9, 10, 17, 33, 67):
         assert_answers(backend, bundle, size)
 
@@ -31,7 +31,7 @@ def test_no_batch_size_or_batch_mate_changes_a_result(threads):
 @pytest.mark.parametrize("model", shipped_names())
 def test_callers_can_share_a_back_end(model):
     bundle = open_bundle(model)
-    backend = open_backend(bundle, "auto", "cpu", 2)
+    backend = open_backend(bundle, "auto", "cpu", 2, "fp32")
     with ThreadPoolExecutor(4) as callers:
         list(callers.map(lambda size: assert_answers(backend, bundle, size), [40, 1, 21, 3, 1, 16]))
 
@@ -94,4 +94,4 @@ def test_a_graph_that_is_no_onnx_is_named(tmp_path):
     folder = shutil.copytree(PRETRAINED / "digits", tmp_path / "digits")
     (folder / "encoder.onnx").write_text("not a graph")
     with pytest.raises(BundleError, match=r"cannot open .*encoder\.onnx"):
-        open_backend(seal_bundle(folder, read_manifest(folder)), "auto", "cpu", 1)
+        open_backend(seal_bundle(folder, read_manifest(folder)), "auto", "cpu", 1, "fp32")

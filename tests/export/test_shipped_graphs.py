@@ -1,11 +1,13 @@
 """Every graph that ships, opened by ONNX Runtime alone, against PyTorch."""
 
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
 
 from capsserve.backends.onnx.sessions import run_encoder
-from capsserve.backends.self_check import read_reference
+from capsserve.backends.self_check import first_mismatch, read_reference
 from capsserve.bundle import PRETRAINED, open_bundle, read_manifest, shipped_names
 from capsserve.tensors import slice_outputs
 from tests.export.support import assert_close, plain_session, torch_reference
@@ -15,8 +17,10 @@ GRAPHS = {
 }
 
 
-def with_role(role):
-    return pytest.mark.parametrize("path", [path for path, graph in GRAPHS.items() if graph.role == role])
+def with_role(role, precision="fp32"):
+    return pytest.mark.parametrize(
+        "path", [path for path, graph in GRAPHS.items() if (graph.role, graph.precision) == (role, precision)]
+    )
 
 
 def model_of(path):
@@ -32,7 +36,7 @@ def test_a_graph_is_small_standard_and_takes_any_batch(path):
     for value in (*model.graph.input, *model.graph.output):
         assert value.type.tensor_type.shape.dim[0].dim_param == "batch"
     content = (PRETRAINED / path).read_bytes()
-    assert len(content) < 2**18
+    assert len(content) < 2**18 or GRAPHS[path].precision == "int8"  # Only those hold weights.
     assert b"site-packages" not in content
 
 
@@ -48,6 +52,12 @@ def test_an_encoder_matches_pytorch(path):
     session = plain_session(PRETRAINED / path)
     for start, stop in [(0, 1), (1, 3), (3, 16)]:
         assert_close(run_encoder(session, images[start:stop]), slice_outputs(expected, start, stop))
+
+
+@with_role("encoder", "int8")
+def test_an_int8_encoder_is_within_its_bound_of_pytorch(path):
+    infer = partial(run_encoder, plain_session(PRETRAINED / path))
+    assert first_mismatch(infer, *read_reference(open_bundle(model_of(path))), "int8", [1, 3]) is None
 
 
 @with_role("decoder")

@@ -128,6 +128,25 @@ async def grpc_client(server: Server) -> AsyncIterator[Send]:
         yield send
 
 
+@asynccontextmanager
+async def grpc_stream_client(server: Server) -> AsyncIterator[Send]:
+    """All callers share one stream, whose answers come in the order of its requests."""
+    async with grpc.aio.insecure_channel(server.grpc_address, [("grpc.enable_http_proxy", 0)]) as channel:
+        parse = message_class("ModelStreamInferResponse").FromString
+        method: Any = channel.stream_stream("/inference.GRPCInferenceService/ModelStreamInfer", None, parse)
+        stream, writing, reading = method(), asyncio.Lock(), asyncio.Lock()
+
+        async def send(request: bytes) -> Reply:
+            async with writing:
+                await stream.write(request)
+            async with reading:  # A lock is handed on in the order in which it was asked for.
+                answer = await stream.read()
+            return Reply(answer.error_message or "OK", answer.infer_response.SerializeToString())
+
+        yield send
+        stream.cancel()
+
+
 async def closed_loop(send: Send, request: bytes, concurrency: int, seconds: float) -> tuple[float, list[float]]:
     """Requests a second, and each one's latency, when every caller sends again as soon as it has its answer."""
     latencies: list[float] = []

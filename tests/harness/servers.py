@@ -100,10 +100,12 @@ def run_server(
             _stop(server)
 
 
-def run_capsserve(*flags: object, prefix: Sequence[object] = (), **settings: object) -> AbstractContextManager[Server]:
+def run_capsserve(
+    *flags: object, prefix: Sequence[object] = (), python: str = sys.executable, **settings: object
+) -> AbstractContextManager[Server]:
     """`settings` are named as the variables are, without CAPSSERVE_. `prefix` is a command such as taskset."""
     ports = free_ports()
-    command = [*prefix, sys.executable, "-m", "capsserve", "serve", "--port", ports[0], "--grpc-port", ports[1], *flags]
+    command = [*prefix, python, "-P", "-m", "capsserve", "serve", "--port", ports[0], "--grpc-port", ports[1], *flags]
     variables = {f"CAPSSERVE_{name.upper()}": value for name, value in ({"shutdown_delay": 0} | settings).items()}
     return run_server(command, ports, variables, lambda server: '"message":"ready"' in server.log.read_text())
 

@@ -86,3 +86,15 @@ def test_input_too_small_for_the_kernels_is_refused():
         CapsuleArchitecture(
             input_size=(1, 12, 12), stem=[{"channels": 4, "kernel": 9}], primary={"types": 2, "kernel": 9}
         )
+
+
+def test_routing_in_training_has_the_values_and_gradients_of_the_reference():
+    layer = load_network(open_bundle("digits")).classes.double().requires_grad_()
+    capsules = 0.3 * torch.randn(3, 144, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    capsules.requires_grad_()
+
+    def run(training):
+        poses, scores = layer.train(training)(capsules)
+        return poses, scores, *torch.autograd.grad(poses.sum() + scores.sum(), [capsules, layer.transforms])
+
+    torch.testing.assert_close(run(True), run(False))

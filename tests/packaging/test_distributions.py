@@ -79,6 +79,7 @@ def test_an_install_predicts_scores_and_serves_with_no_torch_and_no_outside_conn
 
 def test_every_shipped_model_predicts_from_a_plain_install(builder, data):
     names = sorted(path.parent.name for path in (ROOT / "capsserve" / "pretrained").glob("*/model.json"))
+    names.remove("finder")  # It reads nothing alone, and every other model runs it.
     script = f"import capsserve\nfor name in {names}: print(capsserve.load(name).predict('pictures/seven.png').digits)"
     container = builder.build("cpu").run(data, "python", "-c", script)
     assert container.process.returncode == 0, container.output

@@ -129,7 +129,6 @@ def test_a_run_on_pictures_is_tied_to_their_files_and_not_to_their_preparation(r
     record = checkpoint(out)[0]
     assert (record.done, len(record.changes)) == (True, release_1)
     Image.open(last).rotate(5).save(last)
-    (out / "model.json").unlink()
     with pytest.raises(UsageError, match="data has changed"):
         train(out, data=data, resume=True)
 

@@ -21,9 +21,10 @@ class OnnxCpuBackend(Sessions):
     name = "onnxruntime"
     device = "cpu"
 
-    def __init__(self, bundle: Bundle, threads: int) -> None:
+    def __init__(self, bundle: Bundle, threads: int, int8: bool = False) -> None:
         super().__init__(bundle)
-        self._encoders = encoders(bundle)
+        self._encoders = encoders(bundle, int8)
+        self.precision = self._encoders[0].precision
         self.granularity = PAD_MULTIPLE if any(graph.pad for graph in self._encoders) else 1
         self._lanes = min(threads, _MAX_LANES)
         self._lane_threads = threads - self._lanes + 1  # A session's count includes its caller; lanes share the rest.

@@ -60,11 +60,11 @@ class BoundBackend(Sessions):
 
     def __init__(self, bundle: Bundle, session: Any, device: str, sizes: Sequence[int]) -> None:
         super().__init__(bundle)
-        self.device = device
+        self.device, self.precision = device, encoders(bundle)[0].precision
         self._encoder = session
         self._buffers = [_Buffers(session, bundle.manifest, device, size) for size in sizes]
         self._lock = threading.Lock()
-        self_check(self, bundle, encoders(bundle)[0].precision, sizes)
+        self_check(self, bundle, sizes)
 
     def infer(self, batch: Floats) -> Outputs:
         return join(map(self._run, split(batch, self._buffers[-1].size)))

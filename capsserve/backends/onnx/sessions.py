@@ -46,12 +46,16 @@ def run_encoder(session: Any, batch: Floats) -> Outputs:
     return {"scores": scores, "poses": poses}
 
 
-def encoders(bundle: Bundle) -> list[Graph]:
-    """The bundle's encoder graphs, by rising `min_batch`; never none. A GPU runs the first."""
+def encoders(bundle: Bundle, int8: bool = False) -> list[Graph]:
+    """The bundle's encoder graphs, by rising `min_batch`; never none. A GPU runs the first.
+
+    Where a bundle has int8 graphs beside others, `int8` chooses between the two.
+    """
     graphs = [graph for graph in bundle.manifest.graphs if graph.role == "encoder"]
     if not graphs:
         raise BackendError(f"bundle {bundle.folder} has no ONNX graph: run capsserve export on it")
-    return sorted(graphs, key=lambda graph: graph.min_batch)
+    preferred = [graph for graph in graphs if (graph.precision == "int8") == int8]
+    return sorted(preferred or graphs, key=lambda graph: graph.min_batch)
 
 
 class Sessions:

@@ -37,6 +37,7 @@ class TensorRtBackend(Sessions):
         self.device = gpu.device
         self._lock = threading.Lock()
         graph = encoders(bundle)[0]
+        self.precision = graph.precision
         library = library_for(graph.target)
         store = EngineStore(bundle, library, gpu)
         self._sizes = store.settings.batch_sizes
@@ -45,7 +46,7 @@ class TensorRtBackend(Sessions):
 
         def attempt(engine: bytes) -> None:
             self._engine = _Engine(library, engine, self._stream, bundle.manifest, self._sizes)
-            self_check(self, bundle, graph.precision, self._sizes)
+            self_check(self, bundle, self._sizes)
 
         with self._stream.current():
             store.start(attempt)

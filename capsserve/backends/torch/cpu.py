@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from capsserve.bundle import Bundle
+from capsserve.bundle.graphs import Precision
 from capsserve.nn.weights import load_network
 from capsserve.tensors import Floats, Outputs
 
@@ -17,6 +18,7 @@ _CHUNK = 16
 class TorchBackend:
     name = "torch"
     device = "cpu"
+    precision: Precision = "fp32"
     granularity = 1
 
     def __init__(self, bundle: Bundle, threads: int | None) -> None:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from capsserve.bundle import Bundle
-from capsserve.bundle.graphs import Precision
 from capsserve.errors import BackendError
 from capsserve.tensors import Floats, Outputs
 
@@ -34,9 +33,9 @@ class TorchCudaBackend(TorchBackend):
         self.device = device
         self._lock = threading.Lock()
         graph = encoders(bundle)[0]
-        precision: Precision = "fp32" if graph.precision == "fp32" else "fp16"
+        self.precision = "fp32" if graph.precision == "fp32" else "fp16"
         sizes = padded_sizes(graph.gpu_chunk)
-        self._network = rewrite_for_gpu(self.network, half=precision == "fp16").to(device)
+        self._network = rewrite_for_gpu(self.network, half=self.precision == "fp16").to(device)
         compiled = torch.compile(self._network, fullgraph=True)
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._stream.wait_stream(torch.cuda.current_stream(device))
@@ -45,7 +44,7 @@ class TorchCudaBackend(TorchBackend):
             # The largest comes first: the first size is compiled for alone, and the rest share a general version.
             replays = [_Replay(compiled, (size, *bundle.manifest.input_size), self._stream) for size in sizes[::-1]]
         self._replays = replays[::-1]
-        self_check(self, bundle, precision, sizes)
+        self_check(self, bundle, sizes)
 
     def infer(self, batch: Floats) -> Outputs:
         return join(map(self._run, split(batch, self._replays[-1].size)))

@@ -1,11 +1,14 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
 from capsserve.backends.self_check import REFERENCE_FILE, read_reference, write_reference
 from capsserve.bundle import seal_bundle
 from tests.export.support import export, random_bundle, without_gpu
-from tests.support import assert_one_line_error, run_cli
+from tests.support import assert_one_line_error, require_program, run_cli
 
 QUICKLY = "--seconds", 0, "--threads", 1, "--device", "cpu"
 
@@ -19,7 +22,7 @@ def tiny(tmp_path):
 def test_bench_exports_checks_and_times_beside_the_baselines(tiny):
     result = run_cli("bench", "-m", tiny.folder, "--batch", 1, "--batch", 20, "--precision", "fp16", "--json", *QUICKLY)
     assert result.returncode == 0, result.stderr
-    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    rows = [row for row in map(json.loads, result.stdout.splitlines()) if row["backend"] != "OpenVINO"]
     kinds = [("stock export", "fp32"), ("torch eager", "fp32"), ("onnxruntime", "fp16")]
     assert [(row["batch"], row["backend"], row["precision"]) for row in rows] == [
         (batch, *kind) for batch in (1, 20) for kind in kinds
@@ -30,6 +33,33 @@ def test_bench_exports_checks_and_times_beside_the_baselines(tiny):
         assert row["difference"] < 0.02
     assert rows[2]["speedup"] == pytest.approx(rows[0]["p50_ms"] / rows[2]["p50_ms"])
     assert rows[2]["peak_memory_mb"] < rows[1]["peak_memory_mb"]  # Only PyTorch's process holds PyTorch.
+
+
+@pytest.mark.slow
+def test_int8_stands_beside_the_peers_own_int8_and_no_peer_calls_out(only_loopback, tmp_path):
+    trace = [require_program("strace"), "-f", "--seccomp-bpf", "-e", "trace=connect", "-o", tmp_path / "calls"]
+    command = [
+        *only_loopback,
+        *trace,
+        sys.executable,
+        "-m",
+        "capsserve",
+        "bench",
+        "-m",
+        "digits",
+        "--batch",
+        2,
+        "--json",
+    ]
+    # OpenVINO keeps quiet in CI by itself.
+    environment = {name: value for name, value in os.environ.items() if name != "CI"} | {"HOME": str(tmp_path)}
+    printed = subprocess.check_output([*map(str, [*command, *QUICKLY])], env=environment, text=True)
+    differences = {
+        (row["backend"], row["precision"]): row["difference"] for row in map(json.loads, printed.splitlines())
+    }
+    for name in ("stock export", "OpenVINO", "onnxruntime"):
+        assert differences[name, "fp32"] < 1e-4 < differences[name, "int8"]
+    assert "AF_INET" not in (tmp_path / "calls").read_text()
 
 
 @pytest.mark.slow

@@ -135,7 +135,7 @@ def test_neither_large_nor_small_requests_starve():
 
 def test_a_graph_that_pads_is_given_full_lanes():
     async def scenario():
-        async with busy_service() as service:
+        async with busy_service(precision="fp32") as service:
             task = await service.enqueue(service.http, blanks(2 * PAD_MULTIPLE + 3))
             service.gate.opened.set()
             assert (await task).ok

@@ -13,7 +13,7 @@ from tritonclient.utils import InferenceServerException
 
 import capsserve
 from capsserve.service.grpc.messages import POOL
-from tests.service.support import OVERLAP, SEVEN, as_tensor, in_base64, only_prediction, triton_infer
+from tests.service.support import OVERLAP, SEVEN, as_tensor, in_base64, only_prediction, start_server, triton_infer
 from tests.support import encode, require_program
 
 INFER = "/v2/models/digits/infer"
@@ -59,9 +59,12 @@ def test_every_output_is_as_the_metadata_says(triton, content):
 
 
 @pytest.mark.parametrize("model", ["digits", "capsnet-mnist"])
-def test_the_running_service_matches_pytorch(triton, http, load, mnist, model):
+def test_the_running_service_matches_its_reference(triton, http, load, mnist, model):
+    """That is PyTorch, or the int8 graph run alone where the service says that it took that."""
     batch = as_tensor(mnist[0][:70])  # More than one batch.
-    expected = load(model, "torch", "cpu").infer(batch[::10])
+    [precision] = (each["precision"] for each in http.get("/v1/models").json()["models"] if each["name"] == model)
+    assert precision == load(model, device="cpu").precision
+    expected = load(model, "torch" if precision == "fp32" else "auto", "cpu").infer(batch[::10])
     result = triton_infer(triton, batch, model)
     for name in ("scores", "poses"):
         np.testing.assert_allclose(result.as_numpy(name)[::10], expected[name], atol=1e-4, rtol=0)
@@ -69,6 +72,17 @@ def test_the_running_service_matches_pytorch(triton, http, load, mnist, model):
     options = {"model": model, "raw": True, "poses": True}
     alone = only_prediction(http.post("/v1/predict", content=encode(mnist[0][0]), params=options))
     np.testing.assert_allclose(alone["poses"], expected["poses"][0], atol=1e-4, rtol=0)
+
+
+def test_in_fp32_the_default_model_is_served_with_pytorchs_outputs(load, mnist):
+    batch = as_tensor(mnist[0][:70])
+    with (
+        start_server("--precision", "fp32", "--device", "cpu") as server,
+        tritonclient.grpc.InferenceServerClient(server.grpc_address) as client,
+    ):
+        result = triton_infer(client, batch)
+    for name, expected in load("digits", "torch", "cpu").infer(batch).items():
+        np.testing.assert_allclose(result.as_numpy(name), expected, atol=1e-4, rtol=0)
 
 
 def test_files_with_a_bad_one_among_them(triton):
