@@ -16,6 +16,15 @@ def rescale(pixels: Array, scale: float) -> Array:
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
 
 
+def resized(pixels: Array, size: tuple[int, int]) -> Array:
+    """Halving has a fast path in OpenCV, and a last step of less than that misses no pixel even when it is linear."""
+    if size[0] > pixels.shape[1]:
+        return cv2.resize(pixels, size, interpolation=cv2.INTER_CUBIC)
+    while pixels.shape[1] >= 2 * size[0] and len(pixels) >= 2 * size[1]:
+        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, len(pixels) // 2), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
+
+
 def warp(pixels: Array, to_source: Array, size: tuple[int, int]) -> Array:
     """Resample to `size` pixels, each taken from where the 2x3 matrix says."""
     centred = to_source.copy()

@@ -10,7 +10,7 @@ import numpy as np
 from .crops import Line
 from .decode import Decoded
 from .line_maps import Detection, lines_in
-from .planes import Array, Box, bounds, warp
+from .planes import Array, Box, bounds, resized, warp
 from .settings import DIGIT_HEIGHT, MOST_ENLARGED, TILE
 from .tiles import Finder, look_at
 
@@ -151,8 +151,7 @@ class _Views:
         pixels = self._grey[top : max(top + 1, bottom), left : max(left + 1, right)]
         region = left / across, top / down, pixels.shape[1] / across, len(pixels) / down
         if exactly or across > 2 * scale:
-            size = max(1, round(region[2] * scale)), max(1, round(region[3] * scale))
-            pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < across else cv2.INTER_CUBIC)
+            pixels = resized(pixels, (max(1, round(region[2] * scale)), max(1, round(region[3] * scale))))
         return Patch(np.ascontiguousarray(pixels), region)
 
 
