@@ -42,6 +42,10 @@ class Prediction:
     poses: Floats | None = _on_request("[classes, D]; in a row, [digits, D].", axes=2)
     reconstructions: Floats | None = _on_request("[digits, C, H, W]: each digit, redrawn from its pose.", axes=4)
     crop: Floats | None = _on_request("[C, H, W]: what the model saw.", axes=3)
+    value: int | float | str | None = _on_request(
+        "Of a typed field: a number or an ISO date; null if empty or invalid."
+    )
+    page: int | None = _on_request("From 1, where every page of a file is read.")
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON object. What follows `error` appears only where it was asked for."""
@@ -49,7 +53,7 @@ class Prediction:
         answer["warnings"] = [dict(vars(warning)) for warning in self.warnings]
         answer["error"] = dict(vars(self.error)) if self.error else None
         if self.fields:
-            answer["fields"] = {name: each.to_dict() for name, each in self.fields.items()}
+            answer["fields"] = {name: each.to_dict() | {"value": each.value} for name, each in self.fields.items()}
         return answer | {name: rounded(answer[name]) for name in _ARRAYS if name in answer}
 
 

@@ -1,9 +1,10 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, overload
+from pathlib import Path
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,11 +12,15 @@ from PIL import Image
 
 from .errors import UsageError
 from .images.decode import Picture
+from .images.notices import PictureError
+from .images.pages import split_pages
+from .images.prepare import failed
 from .model import Model
 from .prediction import Prediction
 from .reading.batching import in_batches
-from .reading.options import Digits, ReadOptions, parse_digits
-from .reading.template import parse_template, read_template
+from .reading.modes import PreparedPicture
+from .reading.options import Digits, ReadOptions, parse_digits, parse_pages
+from .reading.template import Template, parse_template, read_template
 from .tensors import Outputs
 
 _Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
@@ -37,6 +42,10 @@ class Recognizer:
         return f"Recognizer({self.name!r}, backend={self.backend!r}, device={self.device!r})"
 
     @overload
+    def predict(
+        self, pictures: _Encoded, digits: Digits = ..., *, pages: Literal["all"], **options: Any
+    ) -> list[Prediction]: ...
+    @overload
     def predict(self, pictures: _Encoded, digits: Digits = ..., **options: Any) -> Prediction: ...
     @overload
     def predict(self, pictures: NDArray[Any], digits: Digits = ..., **options: Any) -> Any: ...
@@ -54,25 +63,27 @@ class Recognizer:
         reconstructions: bool = False,
         crop: bool = False,
         uncertainty: bool = False,
+        pages: Literal["first", "all"] = "first",
     ) -> Prediction | list[Prediction]:
         """Read paths, file contents, PIL images or arrays: a list for an iterable, one `Prediction` for one picture.
 
         `digits` is auto, 1 or 2; number for a written number; or row for its digits without the signs.
         A picture that cannot be read gets an `error` and does not disturb the others. `raw` skips preprocessing;
         `template`, a JSON file or its object, names regions to read as `fields`;
-        `min_confidence` adds a warning to doubtful answers; the last four options fill the fields of their names.
+        `min_confidence` adds a warning to doubtful answers; `poses` and the next three fill the fields of their names.
+        With `pages="all"` each page of a PDF or a TIFF gets a `Prediction`, so the answer is always a list.
         """
         options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop, uncertainty)
+        options = replace(options, all_pages=True) if parse_pages(pages) else options
         if template is not None:
-            regions = read_template(template) if isinstance(template, str | os.PathLike) else parse_template(template)
-            options = replace(options, template=regions)
+            options = replace(options, template=_open_template(template))
         options.check(self._model.manifest)
         if isinstance(pictures, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
-            return self._read([pictures], options)[0]
+            return self._read_one(pictures, options)
         if hasattr(pictures, "__array__") and getattr(pictures, "ndim", 1) > 1:
             pictures = np.asarray(pictures)
             if pictures.ndim == 2 or (pictures.ndim == 3 and pictures.shape[-1] in (1, 3, 4)):
-                return self._read([pictures], options)[0]
+                return self._read_one(pictures, options)
         if hasattr(pictures, "read") or not isinstance(pictures, Iterable):
             raise UsageError(
                 f"cannot read a {type(pictures).__name__}: give a path, bytes, a PIL image, an array or a list of them"
@@ -86,9 +97,37 @@ class Recognizer:
         """
         return self._model.infer(batch)
 
+    def _read_one(self, picture: Picture, options: ReadOptions) -> Prediction | list[Prediction]:
+        predictions = self._read([picture], options)
+        return predictions if options.all_pages else predictions[0]
+
     def _read(self, pictures: Iterable[Picture], options: ReadOptions) -> list[Prediction]:
-        prepared = (self._model.prepare(picture, options) for picture in pictures)
-        return [prediction for batch in in_batches(prepared) for prediction in self._model.read(batch, options)]
+        numbers: list[int | None] = []
+
+        def prepared() -> Iterator[PreparedPicture]:
+            for picture in pictures:
+                for number, page in self._prepare_pages(picture, options):
+                    numbers.append(number)
+                    yield page
+
+        read = [prediction for batch in in_batches(prepared()) for prediction in self._model.read(batch, options)]
+        return [replace(each, page=number) if number else each for each, number in zip(read, numbers, strict=True)]
+
+    def _prepare_pages(self, picture: Picture, options: ReadOptions) -> Iterator[tuple[int | None, PreparedPicture]]:
+        source = os.fsdecode(picture) if isinstance(picture, str | os.PathLike) else None
+        try:
+            pages: Sequence[Picture] = split_pages(picture, options.limits) if options.all_pages else ()
+        except PictureError as error:
+            yield None, failed(source, error.about(source), self.input_size)
+            return
+        for number, page in enumerate(pages or [picture], 1):
+            yield number if options.all_pages else None, self._model.prepare(page, options, source)
+
+
+def _open_template(template: str | os.PathLike[str] | Mapping[str, Any]) -> Template:
+    return (
+        read_template(template) if isinstance(template, str | os.PathLike) else parse_template(template, folder=Path())
+    )
 
 
 def load(

@@ -14,6 +14,7 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "samples"
+EXAM = SAMPLES / "exam"
 DATA = ROOT / "tests" / "data"
 MNIST_SAMPLE = DATA / "mnist"
 

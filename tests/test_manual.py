@@ -8,10 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from tests.service.support import start_server
-from tests.support import ROOT, SAMPLES, require_program
+from tests.support import EXAM, ROOT, SAMPLES, require_program
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -73,6 +74,17 @@ def test_the_documented_template_is_the_sample(load):
     assert template == json.loads((SAMPLES / "form.json").read_text())
     fields = load("digits").predict(SAMPLES / "form.png", template=template).fields
     assert {name: field.text for name, field in fields.items()} == {"postcode": "04829", "grade": "3"}
+
+
+@pytest.mark.slow
+def test_the_way_from_a_blank_form_to_a_spreadsheet(checkout):
+    for command in "".join(blocks("docs/forms.md", "sh")).splitlines():
+        shell(command, checkout)
+    assert len(json.loads((checkout / "exam.json").read_text())["regions"]) == 14
+    assert list(map(json.loads, blocks("docs/forms.md", "json"))) == [json.loads((EXAM / "exam.json").read_text())]
+    header, *rows = openpyxl.load_workbook(checkout / "exam.xlsx").active.values
+    columns = dict(zip(header, zip(*rows, strict=True), strict=True))
+    assert (columns["page"], columns["student"][0], columns["mark_value"]) == ((1, 2, 3), "86523000", (6.5, 8.5, 3))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

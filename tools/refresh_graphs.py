@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from capsserve.bundle import PRETRAINED, WEIGHTS_FILE, Bundle, read_manifest, seal_bundle, shipped_names
+from capsserve.bundle import MANIFEST_FILE, PRETRAINED, WEIGHTS_FILE, Bundle, read_manifest, seal_bundle, shipped_names
 from capsserve.export.bundles import export_bundle
 from capsserve.export.settings import ExportSettings
 
@@ -23,13 +23,14 @@ def refresh(folder: Path) -> Bundle:
         if before.manifest.name in _WITH_INT8:
             int8 = export_bundle(before, Path(scratch, "int8"), ExportSettings(precision="int8"), print)
             [encoder] = (graph for graph in int8.manifest.graphs if graph.role == "encoder")
-            shutil.copyfile(int8.folder / encoder.file, folder / _INT8_FILE)
+            shutil.copyfile(int8.folder / encoder.file, fresh.folder / _INT8_FILE)
             graphs.append(encoder.model_copy(update={"file": _INT8_FILE}))
-        for name in fresh.manifest.files.keys() - {WEIGHTS_FILE}:
+        fresh = seal_bundle(fresh.folder, fresh.manifest.model_copy(update={"graphs": tuple(graphs)}))
+        for name in [*(fresh.manifest.files.keys() - {WEIGHTS_FILE}), MANIFEST_FILE]:
             shutil.copyfile(fresh.folder / name, folder / name)
     for name in {graph.file for graph in before.manifest.graphs} - {graph.file for graph in graphs}:
         (folder / name).unlink(missing_ok=True)
-    return seal_bundle(folder, fresh.manifest.model_copy(update={"graphs": tuple(graphs)}))
+    return Bundle(folder, fresh.manifest)
 
 
 if __name__ == "__main__":

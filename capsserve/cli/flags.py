@@ -25,6 +25,7 @@ DigitsFlag = Annotated[
 TemplateFlag = Annotated[
     Path | None, typer.Option("--template", metavar="FILE", help="A JSON file of named regions, each read as a field.")
 ]
+PagesFlag = Annotated[str, typer.Option("--pages", help="Of a PDF or a TIFF: first, or all.")]
 RawFlag = Annotated[bool, typer.Option("--raw", help="Skip preprocessing: the pixels are the model's input.")]
 MinConfidenceFlag = Annotated[
     float | None, typer.Option("--min-confidence", help="Add a low_confidence warning to answers below this.")

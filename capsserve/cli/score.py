@@ -16,10 +16,15 @@ def score(
     folder: Annotated[
         str, typer.Argument(metavar="FOLDER", help="A folder or an s3:// prefix; - reads paths from standard input.")
     ],
-    out: Annotated[str, typer.Option("--out", help="The result: a .csv, .jsonl or .parquet file, here or on S3.")],
+    out: Annotated[
+        str, typer.Option("--out", help="The result: a .csv, .xlsx, .jsonl or .parquet file, here or on S3.")
+    ],
     model: flags.ModelFlag = "digits",
     digits: flags.DigitsFlag = "auto",
     template: flags.TemplateFlag = None,
+    pages: Annotated[
+        str, typer.Option("--pages", help="Of a TIFF: first, or all. A PDF is always read whole.")
+    ] = "first",
     raw: flags.RawFlag = False,
     min_confidence: flags.MinConfidenceFlag = None,
     report: Annotated[str | None, typer.Option("--report", help="Also write an HTML page to this file.")] = None,
@@ -40,20 +45,22 @@ def score(
 ) -> None:
     """Read every image in a folder into a table, one row each."""
     try:
-        from capsserve.reading.options import ReadOptions, parse_digits
+        from capsserve.reading.options import ReadOptions, parse_digits, parse_pages
         from capsserve.reading.template import read_template
         from capsserve.scoring.job import Job
         from capsserve.scoring.runners import open_runner
         from capsserve.scoring.scorer import Compute
 
         regions = read_template(template) if template else None
-        options = ReadOptions(parse_digits(digits), raw, min_confidence, template=regions)
+        options = ReadOptions(parse_digits(digits), raw, min_confidence, template=regions, all_pages=parse_pages(pages))
         job = Job(folder, out, report, resume=resume, overwrite=overwrite)
         compute = Compute(backend, device, threads, workers, precision)
         summary = job.run(open_runner(runner, address, model, compute), options)
     except KeyboardInterrupt:
         print("interrupted: what was scored is kept; run again with --resume to finish", file=sys.stderr)
         raise typer.Exit(_EXIT_INTERRUPTED) from None
+    if summary.unread_pages:
+        print(f"warning: {summary.unread_line}", file=sys.stderr)
     if as_json:
         print(json.dumps(summary.to_dict()))
     else:

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from .files import check_pixels, decoder_errors, open_image, read_file
-from .notices import Notice, PictureError
+from .notices import Notice, PictureError, multiple_pages
+from .pages import PAGED_SUFFIXES, Page, count_pages, open_page, paged_file
 from .pixels import Pixels, channels_last, drop_alpha, to_eight_bits
 from .planes import grey_of
 from .settings import Limits
 
-Picture = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
+Picture = Page | str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
 
 _ORIENTATION_TAG = 0x0112
 # EXIF orientation to: swap the axes, then reverse the rows, then reverse the columns.
@@ -45,12 +46,21 @@ class Decoded:
         self._orientation = 1
         self._stretch = 1.0, 1.0
         self.warnings: list[Notice] = []
+        if isinstance(picture, str | os.PathLike) and not os.fsdecode(picture).lower().endswith(PAGED_SUFFIXES):
+            picture = read_file(picture, limits)
+        if file := paged_file(picture, limits):
+            if (count := count_pages(file, limits)) > 1:
+                self.warnings.append(multiple_pages(count))
+            picture = Page(file, 1)
         if isinstance(picture, str | os.PathLike):
             picture = read_file(picture, limits)
         if isinstance(picture, bytes | bytearray | memoryview):
             self._content = bytes(picture)
             picture = open_image(self._content, limits)
-        if isinstance(picture, Image.Image):
+        if isinstance(picture, Page):
+            self._take_image(open_page(picture, limits))
+        elif isinstance(picture, Image.Image):
+            self._warn_of_frames(picture)
             self._take_image(picture)
         else:
             self._take_array(picture)
@@ -93,14 +103,19 @@ class Decoded:
         check_pixels(*self.size, self._limits)
         self._array = to_eight_bits(array)
 
+    def _warn_of_frames(self, image: Image.Image) -> None:
+        with decoder_errors(self._limits):
+            # A phone's JPEG may carry a preview or a depth map as further frames; nobody misses those.
+            if image.format not in ("JPEG", "MPO") and getattr(image, "is_animated", False):
+                self.warnings.append(
+                    Notice("multiple_pages", "the picture has several frames: only the first was read")
+                )
+
     def _take_image(self, image: Image.Image) -> None:
         check_pixels(*image.size, self._limits)
         if 0 in image.size:
             raise PictureError("empty_file", "has no pixels")
         with decoder_errors(self._limits):
-            # A phone's JPEG may carry a preview or a depth map as further frames; those are not pages.
-            if image.format not in ("JPEG", "MPO") and getattr(image, "is_animated", False):
-                self.warnings.append(Notice("multiple_pages", "the file has several pages: only the first was read"))
             if image.format != "JPEG" and image.format != "MPO":
                 image.load()  # Pillow turns a TIFF upright here, and drops the tag.
         self._image = image

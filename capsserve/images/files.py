@@ -18,13 +18,14 @@ HEADER_BYTES = 16
 _SIGNATURES = {
     "PNG": (b"\x89PNG\r\n\x1a\n",),
     "JPEG": (b"\xff\xd8\xff",),
+    "PDF": (b"%PDF-",),
     "GIF": (b"GIF87a", b"GIF89a"),
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
     "JPEG2000": (b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51"),
 }
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _BMP_HEADER_SIZES = (12, 40, 52, 56, 64, 108, 124)
-_FORMAT_NAMES = "PNG, JPEG, HEIC, AVIF, WebP, TIFF, JPEG 2000, BMP, GIF or PGM"
+_FORMAT_NAMES = "PNG, JPEG, PDF, HEIC, AVIF, WebP, TIFF, JPEG 2000, BMP, GIF or PGM"
 _LONGEST_SIDE = 65_535  # Decoders take memory for each row, however short.
 
 # Damaged metadata does not spoil the pixels, and damaged pixels are reported as the picture's error.
@@ -32,7 +33,7 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImageP
 
 
 def image_format(header: bytes) -> str | None:
-    """Pillow's name for the format that a file's first `HEADER_BYTES` announce, if it is one that we read."""
+    """PDF, or Pillow's name for the format that a file's first `HEADER_BYTES` announce, if it is one that we read."""
     for name, signatures in _SIGNATURES.items():
         if header.startswith(signatures):
             return name
@@ -57,7 +58,7 @@ def read_file(path: str | os.PathLike[str], limits: Limits) -> bytes:
             status = os.fstat(descriptor)
             if stat.S_ISDIR(status.st_mode):
                 raise PictureError("unreadable_file", "is a folder, not an image file")
-            _check_bytes(status.st_size, limits)
+            check_bytes(status.st_size, limits)
             regular = stat.S_ISREG(status.st_mode)
             if not regular:
                 os.set_blocking(descriptor, True)
@@ -72,8 +73,8 @@ def read_file(path: str | os.PathLike[str], limits: Limits) -> bytes:
 
 
 def open_image(content: bytes, limits: Limits) -> Image.Image:
-    """Read the header only, so that the size is known before any memory goes to pixels."""
-    _check_bytes(len(content), limits)
+    """Read the header only, so that the size is known before any memory goes to pixels. Not for a PDF."""
+    check_bytes(len(content), limits)
     if not content:
         raise PictureError("empty_file", "is empty")
     name = image_format(content[:HEADER_BYTES])
@@ -118,7 +119,7 @@ def _too_many_pixels(size: str, limits: Limits) -> PictureError:
     return PictureError("too_many_pixels", f"{size} over the limit of {limit / 1e6:g} megapixels: scale it down")
 
 
-def _check_bytes(size: int, limits: Limits) -> None:
+def check_bytes(size: int, limits: Limits) -> None:
     if size > limits.max_bytes:
         raise PictureError("file_too_large", f"is over the limit of {limits.max_bytes / 2**20:g} MiB for one file")
 

@@ -10,7 +10,9 @@ from .crops import Line
 from .planes import Array
 from .settings import CELL, TILE
 
-FAINTEST = 0.2  # A cell with a lower chance is on no line.
+FAINTEST = 0.2  # A line has a cell of at least this chance.
+# It goes on through cells of this one: print that is taken in casts doubt, where a digit that is cut off would not.
+_TRAILING = 0.06
 _MAX_PIECES = 96
 _WIDEST_GAP = 6.0  # In digit heights: a few empty boxes.
 
@@ -24,8 +26,9 @@ class Detection:
 
 def lines_in(maps: Array) -> list[Detection]:
     """Pieces that continue each other are one line."""
-    count, pieces, stats, _ = cv2.connectedComponentsWithStats((maps[0] > FAINTEST).view(np.uint8))
-    largest = sorted(range(1, count), key=lambda piece: -stats[piece, cv2.CC_STAT_AREA])[:_MAX_PIECES]
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats((maps[0] > _TRAILING).view(np.uint8))
+    likely = set(pieces[maps[0] > FAINTEST].tolist())
+    largest = sorted(likely, key=lambda piece: -stats[piece, cv2.CC_STAT_AREA])[:_MAX_PIECES]
     groups: list[tuple[Array, Detection]] = []  # The cells of each line so far, and its last piece.
     for piece in sorted(largest, key=lambda piece: stats[piece, cv2.CC_STAT_LEFT]):
         cells = np.argwhere(pieces == piece)
@@ -51,8 +54,10 @@ def _fitted(maps: Array, cells: Array) -> Detection:
     # A short line says little about its slope, so it is drawn towards level.
     slope = weights @ ((xs - mean_x) * (ys - mean_y)) / (weights @ (xs - mean_x) ** 2 + 0.1 * height**2)
     presence = float(chance.max())
-    inner = xs[chance > 0.3 * presence]
-    left, right = float(inner.min()) - CELL / 2, float(inner.max()) + CELL / 2
+    # A firm end is blurred over a cell or so, which is no part of the line.
+    firm = xs[chance > 0.3 * presence]
+    left = min(float(firm.min()), float(xs.min()) + CELL) - CELL / 2
+    right = max(float(firm.max()), float(xs.max()) - CELL) + CELL / 2
     x, angle = (left + right) / 2, math.atan(slope)
     y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle)
     return Detection(

@@ -1,11 +1,12 @@
 """Errors and warnings about one picture. Their codes are stable, and listed in docs/pictures.md."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from .settings import MAX_ROW_DIGITS
+from .settings import MAX_PAGES, MAX_ROW_DIGITS
 
 DOUBTFUL = 0.3  # The most confidence that an answer gets when the picture holds more than it says.
 
@@ -61,6 +62,17 @@ def not_a_digit(digits_before: Sequence[int]) -> Notice:
     """The warning for marks that were left out, each after this many digits."""
     places = ", ".join(f"after digit {count}" if count else "at the start" for count in dict.fromkeys(digits_before))
     return Notice("not_a_digit", f"a mark that is no digit, such as a point or a letter, was left out: {places}")
+
+
+def multiple_pages(count: int) -> Notice:
+    pages = f"over {MAX_PAGES}" if count > MAX_PAGES else count
+    return Notice("multiple_pages", f"the file has {pages} pages, and only the first was read: pages=all reads them")
+
+
+def unread_pages(code: str, message: str) -> int:
+    """How many a warning speaks of. The frames of an animation are not pages."""
+    counted = re.search(r"(\d+) pages", message) if code == "multiple_pages" else None
+    return int(counted[1]) - 1 if counted else 0
 
 
 def too_many_digits() -> PictureError:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+MAX_PAGES = 2000
 MAX_ROW_DIGITS = 64
 
 # How a line is shown to a line reader, in pixels of its input.

@@ -43,7 +43,7 @@ def files_in_batch(lines: bool) -> int:
 def memory_of(picture: PreparedPicture) -> int:
     """The bytes of its pixels, and of the networks' inputs that will be cut from them."""
     if isinstance(picture, PreparedForm):
-        return sum(memory_of(field) for _, field in picture.fields if not isinstance(field, Notice))
+        return sum(memory_of(field.content) for field in picture.fields if not isinstance(field.content, Notice))
     if isinstance(picture, PreparedLine):
         return _line_memory(picture.found)
     return picture.inputs.nbytes + _line_memory(picture.crowded)

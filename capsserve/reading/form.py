@@ -1,78 +1,77 @@
 """Read the regions of a template, each as a field of its own."""
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from capsserve.bundle.manifest import Manifest
+from capsserve.images.alignment import mapped_corners
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import DOUBTFUL, Notice, PictureError
-from capsserve.images.planes import Array, Box, place
+from capsserve.images.planes import Array, box_around
 from capsserve.images.prepare import Prepared, prepare
 from capsserve.images.tiles import Finder
 from capsserve.prediction import Prediction
 
 from .context import Context, confidence_warnings
 from .digit import read_digits
+from .fields import Cut, cut_fields, shape_warnings
 from .number import PreparedLine, prepare_line, read_number
 from .options import ReadOptions, is_line_mode
 from .steps import Steps, together
 from .template import Region, Template
+from .transcript import Prior
+from .values import fits, parse_value
 
-_FIELD_HEIGHT = 120  # A large page is decoded finely enough to give its lowest field this many pixels.
-_FINEST_PAGE = 2400  # But at no more than about this longer side.
+# The weights of readings that a region does not expect. Writing seldom has the wrong length, but often breaks a type.
+_OTHER_LENGTH, _OTHER_TYPE = 1e-3, 0.05
 
-_Field = Prepared | PreparedLine | Notice  # A notice says why the field cannot be read.
+
+class PreparedField(NamedTuple):
+    region: Region
+    content: Prepared | PreparedLine | Notice  # A notice says why the field cannot be read.
+    to_picture: Array | None = None  # From the field's pixels.
 
 
 @dataclass(frozen=True)
 class PreparedForm:
     source: str | None
-    fields: tuple[tuple[Region, _Field], ...]
+    size: tuple[int, int]
+    fields: tuple[PreparedField, ...]
     warnings: tuple[Notice, ...]
 
 
 def prepare_form(
     decoded: Decoded, template: Template, manifest: Manifest, options: ReadOptions, finder: Finder, source: str | None
 ) -> PreparedForm:
-    def field(region: Region, pixels: Array, where: Box) -> _Field:
-        if not pixels.size:
-            message = "the region lies outside the picture, which is {}x{} pixels".format(*decoded.region[2:])
-            return Notice("region_outside", message)
+    size = decoded.region[2:]
+
+    def field(region: Region, cut: Cut | None) -> PreparedField:
+        if cut is None:
+            message = "the region lies outside the picture, which is {}x{} pixels".format(*size)
+            return PreparedField(region, Notice("region_outside", message))
         if is_line_mode(region.digits) or manifest.reads_lines:
             try:
-                return replace(prepare_line(Decoded(pixels, options.limits), finder, None), region=where)
+                return PreparedField(
+                    region, prepare_line(Decoded(cut.pixels, options.limits), finder, None), cut.to_picture
+                )
             except PictureError as error:
-                return error.about(None)
-        digit = prepare(pixels, manifest.input_size, manifest.preparation, finder, limits=options.limits)
-        return digit.error or replace(digit, box=place(digit.box, (pixels.shape[1], len(pixels)), where))
+                return PreparedField(region, error.about(None))
+        digit = prepare(cut.pixels, manifest.input_size, manifest.preparation, finder, limits=options.limits)
+        return PreparedField(region, digit.error or digit, cut.to_picture)
 
-    page = template.page_size or decoded.region[2:]
-    cuts = _cut_fields(decoded, [place(region.box, page, decoded.region) for region in template.regions])
-    fields = tuple((region, field(region, *cut)) for region, cut in zip(template.regions, cuts, strict=True))
-    return PreparedForm(source, fields, tuple(decoded.warnings))
-
-
-def _cut_fields(decoded: Decoded, boxes: Sequence[Box]) -> Iterator[tuple[Array, Box]]:
-    """For each box, the pixels of its part that lies in the picture, and the region that they cover."""
-    _, _, page_width, page_height = decoded.region
-    scale = _FIELD_HEIGHT / min(box[3] for box in boxes)
-    page = decoded.view(max(1, min(_FINEST_PAGE, round(scale * max(decoded.size)))))
-    across, down = page.shape[1] / page_width, len(page) / page_height
-    for x, y, width, height in boxes:
-        left, top = max(0, int(x * across)), max(0, int(y * down))
-        pixels = page[top : math.ceil((y + height) * down), left : math.ceil((x + width) * across)]
-        left, top = int(left / across), int(top / down)
-        columns, rows = round(pixels.shape[1] / across), round(len(pixels) / down)
-        yield pixels, (left, top, min(columns, page_width - left), min(rows, page_height - top))
+    fields = tuple(map(field, template.regions, cut_fields(decoded, template, options.limits)))
+    return PreparedForm(source, size, fields, (*decoded.warnings, *shape_warnings(decoded, template)))
 
 
 def read_form(form: PreparedForm, context: Context) -> Steps[Prediction]:
-    answers = yield from together([_read_field(region, field, context) for region, field in form.fields])
-    fields = {region.name: answer for (region, _), answer in zip(form.fields, answers, strict=True)}
+    answers = yield from together([_read_field(field, form.size, context) for field in form.fields])
+    fields = {field.region.name: answer for field, answer in zip(form.fields, answers, strict=True)}
     confidence = round(math.prod(field.confidence or 0.0 for field in answers), 6)
+    if any(warning.code == "page_mismatch" for warning in form.warnings):
+        confidence = min(confidence, DOUBTFUL)
     notices = [
         Notice(notice.code, f"{name}: {notice.message}")
         for name, field in fields.items()
@@ -91,22 +90,53 @@ def read_form(form: PreparedForm, context: Context) -> Steps[Prediction]:
     )
 
 
-def _read_field(region: Region, field: _Field, context: Context) -> Steps[Prediction]:
-    if isinstance(field, Notice):
-        return Prediction(error=field, text="")
-    length, digits = region.length, region.digits
-    if isinstance(field, PreparedLine) and not is_line_mode(digits):  # A line reader takes a count as a row's length.
-        length, digits = digits if isinstance(digits, int) else length, "row"
-    context = replace(context, options=replace(context.options, digits=digits, template=None))
-    if isinstance(field, PreparedLine):
-        answer = yield from read_number(field, context, length)
+def _read_field(field: PreparedField, page_size: tuple[int, int], context: Context) -> Steps[Prediction]:
+    region, content, to_picture = field
+    if isinstance(content, Notice):
+        return Prediction(error=content, text="")
+    assert to_picture is not None
+    if isinstance(content, PreparedLine) and not is_line_mode(
+        region.digits
+    ):  # A line reader takes a count as a length.
+        length = region.digits if isinstance(region.digits, int) else region.length
+        region = region.model_copy(update={"digits": "row", "length": length})
+    context = replace(context, options=replace(context.options, digits=region.digits, template=None))
+    if isinstance(content, PreparedLine):
+        answer = yield from read_number(content, context, _prior(region))
     else:
-        [answer] = yield from read_digits([field], context)
-    answer = replace(answer, text=answer.text or "".join(answer.labels))
-    if answer.confidence is None or length in (None, len(answer.digits)):
+        [answer] = yield from read_digits([content], context)
+    boxes = [list(box_around(mapped_corners(box, to_picture), page_size)) for box in answer.boxes]
+    return _checked(replace(answer, text=answer.text or "".join(answer.labels), boxes=boxes), region, context.options)
+
+
+def _prior(region: Region) -> Prior | None:
+    def weight(text: str) -> float:
+        expected = region.length in (None, sum(map(str.isdigit, text)))
+        return (1 if expected else _OTHER_LENGTH) * (
+            _OTHER_TYPE if region.type and text and not fits(text, region) else 1
+        )
+
+    return weight if region.length or region.type else None
+
+
+def _checked(answer: Prediction, region: Region, options: ReadOptions) -> Prediction:
+    """With its value, or with a warning for each way in which it is not what the region expects."""
+    if answer.confidence is None:
         return answer
-    notice = Notice("wrong_length", f"{len(answer.digits)} digits were found where {length} were expected")
-    confidence = min(answer.confidence, DOUBTFUL)
+    notices = []
+    if region.length not in (None, len(answer.digits)):
+        notices.append(
+            Notice("wrong_length", f"{len(answer.digits)} digits were found where {region.length} were expected")
+        )
+    if region.type and answer.text:
+        try:
+            answer = replace(answer, value=parse_value(answer.text, region))
+        except ValueError as error:
+            notices.append(Notice("invalid_value", f"{answer.text} {error}"))
+    if not notices:
+        return answer
+    confidence = min(answer.confidence or 0.0, DOUBTFUL)
     warnings = [warning for warning in answer.warnings if warning.code != "low_confidence"]
-    warnings += [notice, *confidence_warnings(confidence, context.options)]
-    return replace(answer, confidence=confidence, warnings=warnings)
+    return replace(
+        answer, confidence=confidence, warnings=[*warnings, *notices, *confidence_warnings(confidence, options)]
+    )

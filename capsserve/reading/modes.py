@@ -60,7 +60,7 @@ def read_pictures(pictures: Sequence[PreparedPicture], context: Context) -> Step
 def image_count(picture: PreparedPicture) -> int:
     """About how many images for single symbols it stands for, as a measure of work and memory."""
     if isinstance(picture, PreparedForm):
-        return sum(image_count(field) for _, field in picture.fields if not isinstance(field, Notice))
+        return sum(image_count(field.content) for field in picture.fields if not isinstance(field.content, Notice))
     if isinstance(picture, PreparedLine):
         return math.ceil(2 * picture.found.line.length / picture.found.line.height) if picture.found else 1
     return len(picture.inputs)

@@ -29,7 +29,7 @@ from .context import Context, confidence_warnings
 from .decisions import decide
 from .steps import Request, Steps
 from .symbols import is_symbol, symbol_images
-from .transcript import Character, Transcript, transcribe
+from .transcript import Character, Prior, Transcript, transcribe
 
 _LONGEST_LINE = 2 * MAX_ROW_DIGITS  # In digit heights: wide boxes for that many digits.
 
@@ -63,18 +63,17 @@ def prepare_line(decoded: Decoded, finder: Finder, source: str | None) -> Prepar
     return PreparedLine(source, found, presence, decoded.size, decoded.region, tuple(decoded.warnings))
 
 
-def read_number(picture: PreparedLine, context: Context, length: int | None = None) -> Steps[Prediction]:
-    """Read one line. `length` is the number of digits that is expected, if any is."""
+def read_number(picture: PreparedLine, context: Context, prior: Prior | None = None) -> Steps[Prediction]:
     found, manifest, options = picture.found, context.manifest, context.options
     empty = _Answer(confidence=1 - picture.presence)
     if found is None:
         return _prediction(picture, empty, None, [], context)
     signs = SIGNS if options.digits != "row" else ()
     if not manifest.classifies_in_rows:
-        transcript = yield from transcribe(found.patch.pixels, found.line, context.window, {*DIGITS, *signs}, length)
+        transcript = yield from transcribe(found.patch.pixels, found.line, context.window, {*DIGITS, *signs}, prior)
         answer = yield from _as_transcribed(found, transcript, context)
     else:
-        transcript = yield from transcribe(found.patch.pixels, found.line, context.window, ALPHABET, length)
+        transcript = yield from transcribe(found.patch.pixels, found.line, context.window, ALPHABET, prior)
         answer = yield from _as_classified(found, transcript, signs, context)
     if found.presence < CLEARLY_WRITING and found.presence * answer.confidence < 1 - found.presence:
         return _prediction(picture, empty, None, [], context)  # That nothing is written is the likelier answer.

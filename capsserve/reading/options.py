@@ -20,6 +20,13 @@ def parse_digits(value: object) -> Digits:
         raise UsageError(f"digits is {value!r}: choose from {', '.join(_DIGITS_BY_NAME)}") from None
 
 
+def parse_pages(value: object) -> bool:
+    """Whether all are read."""
+    if value not in ("first", "all"):
+        raise UsageError(f"pages is {value!r}: choose first or all")
+    return value == "all"
+
+
 def is_line_mode(digits: Digits) -> bool:
     return digits in ("row", "number")
 
@@ -35,6 +42,7 @@ class ReadOptions:
     uncertainty: bool = False
     limits: Limits = Limits()
     template: Template | None = None  # Its regions have their own `digits`.
+    all_pages: bool = False
 
     def reads_lines(self, manifest: Manifest) -> bool:
         """Whether a picture is searched for lines or fields, and so becomes any number of images."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -21,7 +21,8 @@ _OTHER_CUTS = ((1.2, 0.0), (1.08, -0.05))  # Factors on the line's height, and s
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
 _LONGEST_REREAD = 24  # In digit heights. It bounds the time that a picture can take.
-_OTHER_LENGTH = 1e-3  # The weight of a text that is not of the expected length.
+
+Prior = Callable[[str], float]  # The weight of a text before anything is read, at most 1.
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class Transcript:
     turned: bool  # Whether the line was upside down.
 
 
-def transcribe(patch: Array, line: Line, width: int, wanted: Collection[str], length: int | None) -> Steps[Transcript]:
-    """The `wanted` characters of a line. An expected `length`, in digits, decides between close readings."""
+def transcribe(patch: Array, line: Line, width: int, wanted: Collection[str], prior: Prior | None) -> Steps[Transcript]:
+    """The `wanted` characters of a line. A `prior` decides between close readings."""
     first = yield from read_columns(patch, line, width)
     short, turned = line.length < _LONGEST_REREAD * line.height, False
     upright = 1 - first.upside_down
@@ -60,7 +61,7 @@ def transcribe(patch: Array, line: Line, width: int, wanted: Collection[str], le
         others = yield from together([read_columns(patch, each, width) for each in lines])
         cuts += [(columns, _spell(columns, unwanted)) for columns in others]
 
-    chances = _pooled([texts for _, texts in cuts], length)
+    chances = _pooled([texts for _, texts in cuts], prior)
     text = max(chances, key=chances.__getitem__)
     columns, texts = max(cuts, key=lambda cut: cut[1].get(text, Spelling(-1, ())).chance)
     confidence = chances[text] * upright
@@ -97,7 +98,7 @@ def _spell(columns: Columns, unwanted: list[int]) -> dict[Text, Spelling]:
     return texts
 
 
-def _pooled(readings: Sequence[dict[Text, Spelling]], length: int | None) -> dict[Text, float]:
+def _pooled(readings: Sequence[dict[Text, Spelling]], prior: Prior | None) -> dict[Text, float]:
     """The geometric mean of the readings, so that a text has to suit every cut. Their total chance is kept."""
     unseen = Spelling(_UNSEEN * min(_total(texts) for texts in readings), ())
     weights = {
@@ -105,10 +106,8 @@ def _pooled(readings: Sequence[dict[Text, Spelling]], length: int | None) -> dic
         for texts in readings
         for text in texts
     }
-    if length is not None:
-        weights = {
-            text: weight * (1 if len(_digits(text)) == length else _OTHER_LENGTH) for text, weight in weights.items()
-        }
+    if prior:
+        weights = {text: weight * prior("".join(ALPHABET[label] for label in text)) for text, weight in weights.items()}
     scale = sum(map(_total, readings)) / len(readings) / max(sum(weights.values()), 1e-300)
     return {text: weight * scale for text, weight in weights.items()}
 

@@ -3,24 +3,28 @@
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 
 import cv2
 from PIL import Image, ImageFile
 
 from capsserve.bundle.manifest import Manifest
 from capsserve.images import prepare
-from capsserve.images.decode import Decoded
+from capsserve.images.decode import Decoded, Picture
 from capsserve.images.notices import Notice, PictureError, hide_pillows_size_warning
+from capsserve.images.pages import Page, is_pdf, paged_file, split_pages
 from capsserve.images.settings import Limits
 from capsserve.model import prepare_picture
 from capsserve.reading.modes import PreparedPicture
 from capsserve.reading.options import ReadOptions
 
 from . import s3
-from .entries import Entry, as_text
+from .entries import Entry, as_text, file_and_page
 from .listing import locate
 
 _THUMBNAIL_SIDE = 224
+
+_Fetched = str | bytes | Page | PictureError
 
 
 def prepare_entries(
@@ -49,7 +53,20 @@ def draw_thumbnails(root: str, limits: Limits, entries: Sequence[Entry]) -> list
     ]
 
 
-def _thumbnail(picture: str | bytes, limits: Limits) -> bytes | None:
+def count_file_pages(root: str, options: ReadOptions, entries: Sequence[Entry]) -> list[int | Entry]:
+    """How many pages of each file are read, with 0 where it is read as one picture; or the entry with its problem."""
+
+    def count(entry: Entry, picture: _Fetched) -> int | Entry:
+        try:
+            file = paged_file(picture, options.limits)
+            return len(split_pages(file, options.limits)) if file and (options.all_pages or is_pdf(file)) else 0
+        except PictureError as error:
+            return entry._replace(problem=str(error), error_code=error.code)
+
+    return list(map(count, entries, _fetch(root, entries, options.limits)))
+
+
+def _thumbnail(picture: Picture, limits: Limits) -> bytes | None:
     with suppress(PictureError):
         image = Image.fromarray(Decoded(picture, limits).view(_THUMBNAIL_SIDE))
         image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
@@ -59,20 +76,26 @@ def _thumbnail(picture: str | bytes, limits: Limits) -> bytes | None:
     return None
 
 
-def _fetch(root: str, entries: Sequence[Entry], limits: Limits) -> Iterator[str | bytes | PictureError]:
-    """A local file's path, an object's bytes, or why there are none."""
-    locations = [locate(root, entry.path) for entry in entries]
-    urls = [location for location in locations if s3.is_url(location)]
+def _fetch(root: str, entries: Sequence[Entry], limits: Limits) -> Iterator[_Fetched]:
+    """A local file's path, an object's bytes or a page of either; or why there is none."""
+    files = [list(pages) for _, pages in groupby(entries, lambda entry: file_and_page(entry.path)[0])]
+    locations = [locate(root, file_and_page(first.path)[0]) for first, *_ in files]
     # One byte past the limit is enough for the picture to be refused as too large.
-    objects = s3.read_many(urls, limits.max_bytes + 1)
-    for entry, location in zip(entries, locations, strict=True):
-        if entry.problem:
-            yield PictureError("unreadable_file", entry.problem)
-        elif not s3.is_url(location):
-            yield location
-        elif isinstance(content := next(objects), FileNotFoundError):
-            yield PictureError("file_not_found", "does not exist")
-        elif isinstance(content, OSError):
-            yield PictureError("unreadable_file", f"cannot be read: {' '.join(str(content).split())}")
-        else:
-            yield content
+    objects = s3.read_many([location for location in locations if s3.is_url(location)], limits.max_bytes + 1)
+    for pages, location in zip(files, locations, strict=True):
+        file = _downloaded(next(objects)) if s3.is_url(location) else location
+        for entry in pages:
+            if entry.problem:
+                yield PictureError(entry.error_code, entry.problem)
+            elif (number := file_and_page(entry.path)[1]) and (paged := paged_file(file, limits)):
+                yield Page(paged, number)
+            else:
+                yield file
+
+
+def _downloaded(content: bytes | OSError) -> bytes | PictureError:
+    if isinstance(content, FileNotFoundError):
+        return PictureError("file_not_found", "does not exist")
+    if isinstance(content, OSError):
+        return PictureError("unreadable_file", f"cannot be read: {' '.join(str(content).split())}")
+    return content

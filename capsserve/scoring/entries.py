@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,13 +11,26 @@ from capsserve.prediction import Prediction
 
 Record = dict[str, Any]  # `Prediction.to_dict()`.
 
+_BEFORE_PAGE = "\0"  # No file name holds it, and it sorts a file's pages together.
+
 
 class Entry(NamedTuple):
-    path: str  # Relative to the folder, with forward slashes; absolute if it came from a list. Unique in a run.
+    # Relative to the folder, with forward slashes; absolute if it came from a list. With its page, unique in a run.
+    path: str
     source: str  # What the result calls it.
     size: int = 0
     modified: int = 0  # Nanoseconds. With `size`, this tells a resumed run that a file has changed.
     problem: str | None = None  # Why it cannot be opened, if listing already found that out.
+    error_code: str = "unreadable_file"  # Of that problem.
+
+    def on_page(self, number: int) -> "Entry":
+        return self._replace(path=f"{self.path}{_BEFORE_PAGE}{number:04}")
+
+
+def file_and_page(path: str) -> tuple[str, int | None]:
+    """Of an entry's path."""
+    file, _, page = path.partition(_BEFORE_PAGE)
+    return file, int(page) if page else None
 
 
 class ResultRow(NamedTuple):
@@ -26,6 +40,8 @@ class ResultRow(NamedTuple):
 
     @classmethod
     def of(cls, entry: Entry, prediction: Prediction) -> "ResultRow":
+        if page := file_and_page(entry.path)[1]:
+            prediction = replace(prediction, page=page)
         return cls(entry.path, prediction.error.code if prediction.error else None, orjson.dumps(prediction.to_dict()))
 
 

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -16,6 +17,7 @@ from .destination import Destination
 from .entries import Record, as_text
 from .listing import Listing
 from .meter import meter
+from .paging import with_pages
 from .progress import SUFFIX, Progress, open_progress, progress_files
 from .runners import Runner
 from .scorer import in_batches
@@ -41,11 +43,13 @@ class Job:
 
     def run(self, runner: Runner, options: ReadOptions) -> Summary:
         options.check(runner.bundle.manifest)
-        write_table = table_writer(self._format, runner.bundle.manifest.labels, options)
+        writer = partial(table_writer, self._format, runner.bundle.manifest.labels, options)
+        writer(paged=False)  # It refuses a template's names before anything is listed.
         for destination in self._destinations:
             destination.make_folder()
         with open_progress(self._out, overwrite=self._overwrite) as progress:
-            self._start(progress, self._settings(runner.bundle, options))
+            self._start(progress, self._settings(runner.bundle, options), options)
+            write_table = writer(paged=progress.has_pages())
             summary = self._score(progress, runner, options)
             with self._out.staged() as draft:
                 write_table(draft, _counted(progress, summary))
@@ -67,7 +71,7 @@ class Job:
                     "or --overwrite to replace it"
                 )
 
-    def _start(self, progress: Progress, settings: dict[str, Any]) -> None:
+    def _start(self, progress: Progress, settings: dict[str, Any], options: ReadOptions) -> None:
         self._refuse_to_replace()  # Again, now under the lock: another run may have finished since.
         name = self._out.name
         earlier = progress.earlier_settings() if self._resume else None
@@ -84,7 +88,8 @@ class Job:
         own_files = set(progress_files(self._out))
         for destination in self._destinations:
             own_files |= {destination.location, destination.draft_location}
-        progress.start(settings, self._listing.entries(own_files), keep_rows=earlier is not None)
+        with closing(with_pages(self._listing.entries(own_files), self._listing.root, options)) as entries:
+            progress.start(settings, entries, keep_rows=earlier is not None)
 
     def _score(self, progress: Progress, runner: Runner, options: ReadOptions) -> Summary:
         listed, unscored = progress.count_listed(), progress.count_unscored()
@@ -114,6 +119,7 @@ class Job:
             "options": {
                 "digits": options.digits,
                 "raw": options.raw,
+                "pages": "all" if options.all_pages else None,
                 "min-confidence": options.min_confidence,
                 # Without its defaults, a template stays the same in a release that has added one.
                 "template": options.template and options.template.model_dump(mode="json", exclude_defaults=True),

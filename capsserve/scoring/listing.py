@@ -19,7 +19,7 @@ STANDARD_INPUT = "-"
 
 _IMAGE_EXTENSIONS = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".heic", ".heif", ".hif", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".jp2", ".j2k", ".jpf", ".jpx"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".jp2", ".j2k", ".jpf", ".jpx", ".pdf"),
     # We cannot decode these, but they are pictures: each gets a row that says so.
     *(".jxl", ".psd", ".tga", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
 )
@@ -94,7 +94,7 @@ class Listing:
         for name, size, modified in s3.list_objects(self.root):
             if f"{self.root}/{name}" in self._own_files:
                 continue
-            if _named_as_image(name):
+            if named_as_image(name):
                 yield Entry(name, name, size, modified)
             else:
                 unsure.append(Entry(name, name, size, modified))
@@ -108,17 +108,17 @@ class Listing:
     def _file(self, location: str, path: str, source: str) -> Entry | None:
         if location in self._own_files:
             return None
-        named_as_image = _named_as_image(path)
+        is_named = named_as_image(path)
         try:
             status = os.stat(location)  # noqa: PTH116 - a Path for each file would double the cost of listing.
         except OSError as error:
-            if named_as_image or isinstance(error, PermissionError):
+            if is_named or isinstance(error, PermissionError):
                 return Entry(path, as_text(source))
         else:
             if stat.S_ISREG(status.st_mode):
-                if named_as_image or self._may_be_image(location):
+                if is_named or self._may_be_image(location):
                     return Entry(path, as_text(source), status.st_size, status.st_mtime_ns)
-            elif named_as_image and not stat.S_ISDIR(status.st_mode):
+            elif is_named and not stat.S_ISDIR(status.st_mode):
                 return Entry(path, as_text(source), problem="is a pipe, a socket or a device, not an image file")
         self._skip(path)
         return None
@@ -155,7 +155,7 @@ def _existing_folder(folder: str) -> str:
     return str(path.resolve())
 
 
-def _named_as_image(path: str) -> bool:
+def named_as_image(path: str) -> bool:
     # macOS keeps a picture's attributes beside it, in ._NAME.
     return path.lower().endswith(_IMAGE_EXTENSIONS) and not path.rpartition("/")[2].startswith("._")
 

@@ -36,15 +36,16 @@ _SCHEMA = (
 # Every run makes this table anew, so it is no part of the format.
 _LISTING_SCHEMA = (
     "DROP TABLE IF EXISTS listed",
-    "CREATE TABLE listed (path BLOB PRIMARY KEY, source TEXT, size INTEGER, modified INTEGER, problem TEXT)"
-    " WITHOUT ROWID",
+    "CREATE TABLE listed (path BLOB PRIMARY KEY, source TEXT, size INTEGER, modified INTEGER, problem TEXT,"
+    " error_code TEXT) WITHOUT ROWID",
 )
-# Failures that may pass, failures of files that are gone, and rows of files that have changed.
+# Failures that may pass, failures of files that are gone, and rows of files that have changed or lost those pages.
 _FORGET_STALE_ROWS = """
     DELETE FROM rows
     WHERE error_code IN ('unreadable_file', 'file_not_found', 'decoder_crashed')
        OR (error_code IS NOT NULL AND path NOT IN (SELECT path FROM listed))
        OR (size, modified) != (SELECT size, modified FROM listed WHERE listed.path = rows.path)
+       OR (path NOT IN (SELECT path FROM listed) AND file_of(path) IN (SELECT file_of(path) FROM listed))
 """
 _UNSCORED = "FROM listed WHERE path NOT IN (SELECT path FROM rows)"
 _PAGE = 1024
@@ -79,9 +80,10 @@ class Progress:
         execute("DELETE FROM run")
         execute("INSERT INTO run VALUES (?, 0)", [json.dumps(settings)])
         self._database.executemany(
-            "INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?, ?)",
             ((os.fsencode(entry.path), *entry[1:]) for entry in entries),
         )
+        self._database.create_function("file_of", 1, lambda path: path.partition(b"\0")[0], deterministic=True)
         execute(_FORGET_STALE_ROWS)
         self._save()
         self._next_save = 0.0  # Saving a long listing says nothing of what saving rows will cost.
@@ -89,11 +91,15 @@ class Progress:
     def count_listed(self) -> int:
         return int(self._value("SELECT count(*) FROM listed"))
 
+    def has_pages(self) -> bool:
+        query = "SELECT EXISTS (SELECT * FROM {} WHERE instr(path, x'00'))"
+        return any(self._value(query.format(table)) for table in ("listed", "rows"))
+
     def count_unscored(self) -> int:
         return int(self._value(f"SELECT count(*) {_UNSCORED}"))
 
     def unscored(self) -> Iterator[Entry]:
-        """Read a page at a time, so that rows can be recorded meanwhile."""
+        """Read some at a time, so that rows can be recorded meanwhile."""
         query, last = f"SELECT * {_UNSCORED} AND path > ? ORDER BY path LIMIT {_PAGE}", b""
         while page := self._database.execute(query, [last]).fetchall():
             yield from (Entry(os.fsdecode(path), *rest) for path, *rest in page)

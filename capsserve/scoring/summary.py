@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from capsserve.bundle.manifest import Manifest
+from capsserve.images.notices import unread_pages
 from capsserve.reading.alphabet import SIGNS
 from capsserve.reading.options import ReadOptions, is_line_mode
 
@@ -16,6 +17,7 @@ from .meter import as_rate
 BINS = 20
 _EXAMPLES = 48
 _KINDS_NAMED = 4
+_DOUBTS = ("low_confidence", "invalid_value", "page_mismatch")
 
 
 class Example(NamedTuple):
@@ -37,6 +39,7 @@ class Summary:
     empty: int = 0
     doubtful: int = 0
     errors: Counter[str] = field(default_factory=Counter)
+    unread_pages: int = 0
     labelled: int = 0
     right: int = 0
     histogram: list[int] = field(default_factory=lambda: [0] * BINS)
@@ -56,14 +59,19 @@ class Summary:
     def accuracy(self) -> float | None:
         return self.right / self.labelled if self.labelled else None
 
+    @property
+    def unread_line(self) -> str:
+        return f"pages not read: {self.unread_pages:,}; add --pages all to read them"
+
     def add(self, path: str, record: Record) -> None:
         if record["error"]:
             self.errors[record["error"]["code"]] += 1
             if len(self.failures) < _EXAMPLES:
                 self.failures.append(Example(path, record))
             return
+        self.unread_pages += sum(unread_pages(**warning) for warning in record["warnings"])
         fields = record.get("fields", {}).values()
-        marked = any(warning["code"] == "low_confidence" for warning in record["warnings"])
+        marked = any(warning["code"] in _DOUBTS for warning in record["warnings"])
         if marked or any(answer["error"] for answer in fields):
             self.doubtful += 1
         elif any(answer["digits"] for answer in [record, *fields]):
@@ -95,7 +103,7 @@ class Summary:
         return self._folder_labels[1]
 
     def to_dict(self) -> dict[str, Any]:
-        counts = ("images", "read", "empty", "doubtful", "failed", "scored", "labelled", "accuracy")
+        counts = ("images", "read", "empty", "doubtful", "failed", "scored", "labelled", "accuracy", "unread_pages")
         return {name: getattr(self, name) for name in counts} | {
             "skipped": self.skipped.total(),
             "seconds": round(self.seconds, 3),
@@ -107,6 +115,8 @@ class Summary:
             f"{self.failed:,} failed{_kinds(self.errors)}",
             f"{self.skipped.total():,} skipped as non-images{_kinds(self.skipped)}",
         ]
+        if self.unread_pages:
+            lines.append(self.unread_line)
         if self.labelled:
             lines.append(f"accuracy {self.accuracy:.2%}: {self.right:,} of {self.labelled:,} match their folder's name")
         if self.scored < self.images:

@@ -1,8 +1,9 @@
-"""Write predictions, in their JSON form, as CSV, JSON Lines or Parquet."""
+"""Write predictions, in their JSON form, as CSV, JSON Lines, Parquet or an Excel workbook."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date
 from functools import partial
 from itertools import islice
 from operator import methodcaller
@@ -13,12 +14,14 @@ import orjson
 
 from capsserve.errors import UsageError, needs_extra
 from capsserve.reading.options import ReadOptions, is_line_mode
+from capsserve.reading.template import Region
 
 from .entries import Record
 
 TableWriter = Callable[[Path, Iterable[Record]], None]
 
-_EXTENSIONS = (".csv", ".jsonl", ".parquet")
+_EXTENSIONS = (".csv", ".jsonl", ".parquet", ".xlsx")
+_SURE = 0.9  # Without --min-confidence, a workbook marks the answers below this.
 _ROW_GROUP = 2048
 # Apostrophes that were there already get one more, so that taking one off always restores the text.
 _FORMULA = re.compile(r"['\s]*[=+\-@\t\r\n]")
@@ -29,6 +32,7 @@ _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
 class _Column(NamedTuple):
     name: str
     cell: Callable[[Record], Any]
+    field: str | None = None  # The one whose answer it shows.
 
 
 def table_format(name: str) -> str:
@@ -41,17 +45,21 @@ def table_format(name: str) -> str:
     return extension
 
 
-def table_writer(extension: str, labels: Sequence[str], options: ReadOptions) -> TableWriter:
+def table_writer(extension: str, labels: Sequence[str], options: ReadOptions, paged: bool = False) -> TableWriter:
+    """A `paged` table has the column `page`."""
     if extension == ".jsonl":
         return _write_json_lines
-    fields = [region.name for region in options.template.regions] if options.template else []
+    regions = options.template.regions if options.template else ()
+    if extension == ".parquet":
+        schema = _parquet_schema(regions, options, paged)
+        _refuse_repeats(schema.names)
+        return partial(_write_parquet, schema, _field_columns(regions))
+    columns = _form_columns(regions) if regions else _picture_columns(labels, options)
+    columns[1:1] = _keys("page") * paged
+    _refuse_repeats(column.name for column in columns)
     if extension == ".csv":
-        columns = _form_columns(fields) if fields else _picture_columns(labels, options)
-        _refuse_repeats(column.name for column in columns)
         return partial(_write_csv, columns)
-    schema = _parquet_schema(fields, options)
-    _refuse_repeats(schema.names)
-    return partial(_write_parquet, schema, fields)
+    return partial(_write_xlsx, columns, _SURE if options.min_confidence is None else options.min_confidence)
 
 
 def _refuse_repeats(names: Iterable[str]) -> None:
@@ -74,11 +82,21 @@ def _picture_columns(labels: Sequence[str], options: ReadOptions) -> list[_Colum
     ]
 
 
-def _form_columns(fields: list[str]) -> list[_Column]:
-    details = [(name, key) for name in fields for key in ("confidence", "digits")]
+def _field_columns(regions: Sequence[Region]) -> list[_Column]:
+    """Each field as it is written, and beside it the value of a typed one."""
+    columns = []
+    for region in regions:
+        columns.append(_Column(region.name, partial(_of_field, region.name, "text"), region.name))
+        if region.type:
+            columns.append(_Column(f"{region.name}_value", partial(_value, region), region.name))
+    return columns
+
+
+def _form_columns(regions: Sequence[Region]) -> list[_Column]:
+    details = [(region.name, key) for region in regions for key in ("confidence", "digits")]
     return [
         *_keys("source"),
-        *(_Column(name, partial(_of_field, name, "text")) for name in fields),
+        *_field_columns(regions),
         *_keys("confidence"),
         *(_Column(f"{name}_{key}", partial(_of_field, name, key)) for name, key in details),
         *_keys("warnings", "error"),
@@ -97,6 +115,24 @@ def _of_field(name: str, key: str, record: Record) -> Any:
     return record["fields"][name].get(key) if "fields" in record else None
 
 
+def _value(region: Region, record: Record) -> Any:
+    value = _of_field(region.name, "value", record)
+    return date.fromisoformat(value) if value and region.type == "date" else value
+
+
+def _write_xlsx(columns: list[_Column], sure: float, file: Path, records: Iterable[Record]) -> None:
+    from .workbook import Cell, write_workbook
+
+    def cell(column: _Column, record: Record) -> Cell:
+        value, answer = column.cell(record), record.get("fields", {}).get(column.field, record)
+        is_answer = column.field is not None or column.name in ("text", "labels")
+        doubtful = is_answer and (answer["confidence"] or 0) < sure
+        return Cell(_flat(value) if isinstance(value, list | dict) else value, doubtful)
+
+    rows = ([cell(column, record) for column in columns] for record in records)
+    write_workbook(file, [column.name for column in columns], rows)
+
+
 def _write_csv(columns: list[_Column], file: Path, records: Iterable[Record]) -> None:
     with file.open("w", encoding="utf-8", newline="") as stream:
         stream.write(_csv_line(column.name for column in columns))
@@ -104,7 +140,10 @@ def _write_csv(columns: list[_Column], file: Path, records: Iterable[Record]) ->
 
 
 def _csv_line(values: Iterable[Any]) -> str:
-    return ",".join([repr(value) if isinstance(value, float) else _csv_cell(_flat(value)) for value in values]) + "\r\n"
+    return (
+        ",".join([repr(value) if isinstance(value, int | float) else _csv_cell(_flat(value)) for value in values])
+        + "\r\n"
+    )
 
 
 def _flat(value: Any) -> str:
@@ -121,33 +160,39 @@ def _csv_cell(text: str) -> str:
     return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text
 
 
-def _parquet_schema(fields: list[str], options: ReadOptions) -> Any:
+def _parquet_schema(regions: Sequence[Region], options: ReadOptions, paged: bool) -> Any:
     import pyarrow as pa
 
     notice = pa.struct({"code": pa.string(), "message": pa.string()})
-    source, confidence = ("source", pa.string()), ("confidence", pa.float64())
+    source, confidence = [("source", pa.string()), *[("page", pa.int32())] * paged], ("confidence", pa.float64())
     of_rows = [("text", pa.string()), ("digit_confidences", pa.list_(pa.float64()))]
     notices = [("warnings", pa.list_(notice)), ("error", notice)]
     answer = [
         ("digits", pa.list_(pa.int32())),
         ("labels", pa.list_(pa.string())),
-        *(of_rows if fields or is_line_mode(options.digits) else []),
+        *(of_rows if regions or is_line_mode(options.digits) else []),
         ("boxes", pa.list_(pa.list_(pa.int32()))),
         confidence,
         ("scores", pa.list_(pa.float64())),
         *notices,
     ]
-    if not fields:
-        return pa.schema([source, *answer])
-    details = ("fields", pa.struct(dict.fromkeys(fields, pa.struct(answer))))
-    return pa.schema([source, *((name, pa.string()) for name in fields), confidence, details, *notices])
+    if not regions:
+        return pa.schema([*source, *answer])
+    values = {"integer": pa.int64(), "decimal": pa.float64(), "date": pa.string(), None: pa.string()}
+    details = {region.name: pa.struct([*answer, ("value", values[region.type])]) for region in regions}
+    fields = []
+    for region in regions:
+        fields.append((region.name, pa.string()))
+        if region.type:
+            fields.append((f"{region.name}_value", pa.date32() if region.type == "date" else values[region.type]))
+    return pa.schema([*source, *fields, confidence, ("fields", pa.struct(details)), *notices])
 
 
-def _write_parquet(schema: Any, fields: list[str], file: Path, records: Iterable[Record]) -> None:
+def _write_parquet(schema: Any, fields: list[_Column], file: Path, records: Iterable[Record]) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
-    rows = (record | {name: _of_field(name, "text", record) for name in fields} for record in records)
+    rows = (record | {column.name: column.cell(record) for column in fields} for record in records)
     with file.open("wb") as stream, parquet.ParquetWriter(stream, schema) as table:
         while group := list(islice(rows, _ROW_GROUP)):
             table.write_table(pa.Table.from_pylist(group, schema))

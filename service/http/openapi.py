@@ -161,7 +161,7 @@ def _prediction_model() -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for each in dataclasses.fields(Prediction):
         kind: Any = each.type
-        if not each.metadata.get("always"):
+        if not each.metadata.get("always") and each.name != "value":
             kind, _ = get_args(kind)  # It is absent where Python has None.
         if axes := each.metadata.get("axes"):
             kind = functools.reduce(lambda inner, _: GenericAlias(list, inner), range(axes), cast(Any, float))

@@ -16,7 +16,7 @@ from capsserve.images.files import HEADER_BYTES, image_format
 from ..inference.decoding import Upload
 from ..protocol.parameters import JSON_GROWTH, Parameters, from_base64, parse_json, validate
 
-_MAX_OPTION_BYTES = 2**16  # Room for the largest template.
+_MAX_OPTION_BYTES = 2**16  # But a template, which may carry a picture.
 _MAX_NAME = 255
 
 
@@ -49,7 +49,8 @@ def choose_parser(body: bytes, content_type: str, check_count: _CheckCount) -> t
     if image_format(body[:HEADER_BYTES]) is None:
         kind, details = parse_options_header(content_type)
         if kind == b"multipart/form-data":
-            return lambda: _Form(check_count).parse(body, details.get(b"boundary", b"")), 2 * len(body)
+            growth = JSON_GROWTH if b"template" in body else 2
+            return lambda: _Form(check_count).parse(body, details.get(b"boundary", b"")), growth * len(body)
         if body[:1024].lstrip().startswith(b"{") or (body and kind == b"application/json"):
             return lambda: _parse_json(body, check_count), JSON_GROWTH * len(body)
     return lambda: Contents([Upload(body)]), 0
@@ -115,7 +116,7 @@ class _Form:
         key = details.get(b"name", b"").decode(errors="replace")
         name = details.get(b"filename", b"").decode(errors="replace")[:_MAX_NAME]
         if key in PredictOptions.model_fields:
-            if len(content) > _MAX_OPTION_BYTES:
+            if len(content) > _MAX_OPTION_BYTES and not (key == "template" and content.lstrip().startswith(b"{")):
                 raise UsageError(f"form field {key} is an option, and too long for one: give a picture another name")
             if content:
                 self._contents.options[key] = _form_value(content)

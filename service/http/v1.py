@@ -65,14 +65,15 @@ async def _answer(request: Request, models: Registry, contents: Contents, query:
     request.admission.check_image_count(call.images)
     if not call.images:
         raise UsageError('the request holds no picture: send a file as the body, as a form or as {"image": BASE64}')
-    options = wanted.read_options(
+    options = await wanted.read_options(
         request.admission.limits,
+        request.offload,
         poses=wanted.poses,
         reconstructions=wanted.reconstructions,
         crop=wanted.crop,
         uncertainty=wanted.uncertainty,
     )
-    predictions = await model.read_pictures(contents.uploads, options)
+    predictions = await model.read_pictures(contents.uploads, options, call)
     return await request.offload.convert(lambda: _respond(model, predictions), answer_memory(predictions))
 
 

@@ -35,7 +35,7 @@ class RequestedOutput(BaseModel):
 
 class InferenceRequest(BaseModel):
     id: str | None = None
-    parameters: dict[str, Any] | None = Field(None, description="digits, raw, min_confidence and template.")
+    parameters: dict[str, Any] | None = Field(None, description="digits, pages, raw, min_confidence and template.")
     inputs: list[InputTensor] = Field(max_length=8, fail_fast=True)
     outputs: list[RequestedOutput] | None = Field(None, max_length=64, fail_fast=True)
 

@@ -2,22 +2,26 @@
 
 import functools
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from capsserve.images.files import open_image
+from capsserve.images.files import image_format, open_image
 from capsserve.images.notices import Notice, PictureError
+from capsserve.images.pages import Page, paged_file, split_pages
 from capsserve.images.prepare import failed
+from capsserve.images.settings import Limits
 from capsserve.model import Model
 from capsserve.reading.batching import is_full, memory_of
 from capsserve.reading.modes import PreparedPicture
 from capsserve.reading.options import ReadOptions
+from capsserve.reading.template import reference_content
 
 from .offload import LIGHT_BYTES, Offload
 
 # A request with many pictures gives up its thread this often, in seconds, so that others get their turn.
 _TURN = 0.005
 _REGION_BYTES = 2 * 2**20  # For the pixels and the windows of the longest line.
+_ALIGNMENT_BYTES = 96 * 2**20  # Mostly the pyramids of SIFT.
 
 # Pillow keeps 4 bytes for a colour pixel. Some decoders hold their own copies of the picture beside that.
 _BYTES_PER_PIXEL = {"JPEG": 4, "MPO": 4, "PNG": 5, "BMP": 5, "HEIF": 12, "AVIF": 20, "JPEG2000": 24, "WEBP": 17}
@@ -32,6 +36,21 @@ class Upload:
     content: bytes
     name: str | None = None
     problem: str | None = None
+    error_code: str = "not_an_image"  # Of that problem.
+    page: int | None = None
+
+
+def split_uploads(uploads: Sequence[Upload], limits: Limits, check_count: Callable[[int], None]) -> list[Upload]:
+    """An upload for each page. They share their file's content."""
+    pages: list[Upload] = []
+    for upload in uploads:
+        try:
+            count = len(split_pages(upload.content, limits)) or 1
+            pages += [replace(upload, page=number) for number in range(1, count + 1)]
+        except PictureError as error:
+            pages.append(replace(upload, problem=str(error), error_code=error.code))
+        check_count(len(pages))
+    return pages
 
 
 async def prepare_group(
@@ -50,15 +69,27 @@ async def prepare_group(
 
 def _decoding_memory(content: bytes, options: ReadOptions) -> int:
     """An upper estimate in bytes, from the header alone."""
+    if image_format(content) == "PDF":  # Nothing short of drawing it tells.
+        return options.limits.max_pixels * _BYTES_PER_PIXEL["PNG"]
     try:
         image = open_image(content, options.limits)
     except PictureError:
         return 0
+    if image.format == "TIFF" and options.all_pages:  # A later page may be larger than the first.
+        return options.limits.max_pixels * _BYTES_PER_PIXEL["PNG"]
     per_pixel = _BYTES_PER_PIXEL.get(str(image.format), _OTHER_BYTES_PER_PIXEL)
     if image.info.get("progressive"):
         per_pixel += _COEFFICIENT_BYTES_PER_BAND * len(image.getbands())
-    regions = len(options.template.regions) if options.template else 0
-    return image.width * image.height * per_pixel + regions * _REGION_BYTES
+    return image.width * image.height * per_pixel
+
+
+def _preparing_memory(content: bytes, options: ReadOptions) -> int:
+    memory = _decoding_memory(content, options)
+    if template := options.template:
+        memory += len(template.regions) * _REGION_BYTES
+        if template.reference:
+            memory += _ALIGNMENT_BYTES + _decoding_memory(reference_content(template.reference), options)
+    return memory
 
 
 def _prepare_light(uploads: Sequence[Upload], model: Model, options: ReadOptions) -> tuple[list[PreparedPicture], int]:
@@ -66,7 +97,7 @@ def _prepare_light(uploads: Sequence[Upload], model: Model, options: ReadOptions
     deadline = time.perf_counter() + _TURN
     prepared: list[PreparedPicture] = []
     for upload in uploads:
-        memory = _decoding_memory(upload.content, options)
+        memory = _preparing_memory(upload.content, options)
         if memory > LIGHT_BYTES:
             return prepared, memory
         prepared.append(_prepare(upload, model, options))
@@ -77,6 +108,7 @@ def _prepare_light(uploads: Sequence[Upload], model: Model, options: ReadOptions
 
 def _prepare(upload: Upload, model: Model, options: ReadOptions) -> PreparedPicture:
     if upload.problem is None:
-        return model.prepare(upload.content, options, upload.name)
-    error = Notice("not_an_image", f"{upload.name or 'the picture'} {upload.problem}")
+        file = upload.page and paged_file(upload.content, options.limits)
+        return model.prepare(Page(file, upload.page) if file and upload.page else upload.content, options, upload.name)
+    error = Notice(upload.error_code, f"{upload.name or 'the picture'} {upload.problem}")
     return failed(upload.name, error, model.manifest.input_size)

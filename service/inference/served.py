@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,9 +22,10 @@ from capsserve.tensors import Floats, Outputs, fit_batch
 from ..errors import Refusal
 from ..monitoring.metrics import ModelMetrics
 from ..settings import MIB, Settings
+from .admission import Call
 from .batcher import Batcher, Lanes
-from .decoding import Upload, prepare_group
-from .offload import Offload
+from .decoding import Upload, prepare_group, split_uploads
+from .offload import LIGHT_BYTES, Offload
 
 # Requests of several images may fill only this share of the queue, which keeps room for single ones.
 _BULK_SHARE = 0.75
@@ -73,9 +74,13 @@ class ServedModel:
     def offers(self, options: ReadOptions) -> bool:
         return options.suit(self.manifest)
 
-    async def read_pictures(self, uploads: Sequence[Upload], options: ReadOptions) -> list[Prediction]:
+    async def read_pictures(self, uploads: Sequence[Upload], options: ReadOptions, call: Call) -> list[Prediction]:
         """A lone bad picture is refused; among several, it gets its own `error`."""
         options.check(self.manifest)
+        if options.all_pages:
+            split = partial(split_uploads, uploads, options.limits, call.admission.check_image_count)
+            uploads = await self._offload.run(split, 2 * LIGHT_BYTES)  # It may wait for a page that is being drawn.
+            call.images = len(uploads)
         predictions: list[Prediction] = []
         decode_seconds, memory = 0.0, 0
         with self._place_in_queue(len(uploads)):
@@ -92,7 +97,8 @@ class ServedModel:
             self._metrics.count_prediction(prediction)
         if len(predictions) == 1 and (error := predictions[0].error):
             raise Refusal(error.code, error.message)
-        return predictions
+        pages = zip(predictions, uploads, strict=True)
+        return [replace(each, page=upload.page) if upload.page else each for each, upload in pages]
 
     async def read_tensor(self, batch: Floats, options: ReadOptions) -> TensorAnswer:
         if options.reads_lines(self.manifest):

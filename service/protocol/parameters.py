@@ -2,7 +2,8 @@
 
 import base64
 import binascii
-from typing import Any, TypeVar, get_args
+from functools import partial
+from typing import Any, Literal, TypeVar, get_args
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
@@ -14,6 +15,7 @@ from capsserve.reading.template import parse_template
 from capsserve.schema import first_problem
 
 from ..inference.decoding import Upload
+from ..inference.offload import Offload
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -29,16 +31,26 @@ class Parameters(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
     digits: StrictInt | str = Field("auto", description="How many digits a picture holds.", examples=list(DIGITS_NAMES))
+    pages: Literal["first", "all"] = Field("first", description="Of a PDF or a TIFF. Each page gets an answer.")
     raw: bool = Field(False, description="Skip preprocessing: the pixels are the model's input.")
     min_confidence: float | None = Field(
         None, ge=0, le=1, description="Add a low_confidence warning to answers below this."
     )
     template: dict[str, Any] | str | None = Field(None, description="Named regions to read, as JSON.")
 
-    def read_options(self, limits: Limits, **extras: bool) -> ReadOptions:
-        template = None if self.template is None else parse_template(self.template)
+    async def read_options(self, limits: Limits, offload: Offload, **extras: bool) -> ReadOptions:
+        # A template may carry a picture, so it is parsed away from the event loop.
+        template = None if self.template is None else await offload.run(partial(parse_template, self.template))
         digits = parse_digits(self.digits)
-        return ReadOptions(digits, self.raw, self.min_confidence, limits=limits, template=template, **extras)
+        return ReadOptions(
+            digits,
+            self.raw,
+            self.min_confidence,
+            limits=limits,
+            template=template,
+            all_pages=self.pages == "all",
+            **extras,
+        )
 
 
 def parse_json(text: bytes) -> Any:

@@ -147,12 +147,12 @@ async def infer(call: Call, request: Inference, offload: Offload) -> dict[str, T
     call.images = len(request.content)
     model, wanted = request.model, request.outputs
     parameters = validate(Parameters, request.parameters)
-    options = parameters.read_options(call.admission.limits, uncertainty="uncertainty" in wanted)
+    options = await parameters.read_options(call.admission.limits, offload, uncertainty="uncertainty" in wanted)
     # The poses of a row have another shape than the output.
     if "poses" in wanted and not options.reads_lines(model.manifest):
         options = replace(options, poses=True)
     if isinstance(request.content, list):
-        predictions = await model.read_pictures(request.content, options)
+        predictions = await model.read_pictures(request.content, options, call)
         return await offload.convert(
             lambda: tabulate_predictions(model.manifest, predictions, wanted), answer_memory(predictions)
         )

@@ -33,7 +33,7 @@ OUTPUT_TYPES = {
 # Uncertainty costs as much as many inferences, and few models have it.
 DEFAULT_OUTPUTS = [name for name in OUTPUT_TYPES if name != "uncertainty"]
 
-_DETAILS = ("boxes", "digit_confidences", "fields")
+_DETAILS = ("boxes", "digit_confidences", "fields", "page")
 
 
 def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:
@@ -102,7 +102,7 @@ def _stacked(values: Sequence[ArrayLike | None], shape: tuple[int, ...]) -> Floa
 
 def _details(prediction: Prediction) -> bytes:
     if prediction.error:
-        return b""
+        return _as_json(prediction.page and {"page": prediction.page})
     document = replace(prediction, poses=None).to_dict()
     return _as_json({name: document[name] for name in _DETAILS if name in document})
 

@@ -1,9 +1,11 @@
 """Pages drawn for the tests: clear MNIST digits, and what a form prints."""
 
 import functools
+import io
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from tests.support import encode, sample_digits
 
@@ -63,6 +65,12 @@ def print_frame(page, kind, cells, x=20, y=20, side=70, level=1.0):
     return page
 
 
+def print_text(page, text, x, y, size):
+    lettering = Image.new("L", page.shape[::-1])
+    ImageDraw.Draw(lettering).text((x, y), text, 255, ImageFont.load_default(size))
+    return np.maximum(page, np.asarray(lettering) / np.float32(255), out=page)
+
+
 def form(text, kind, drop=0, level=1.0):
     """A digit in each cell. With a `drop` of 12 they touch the line under them."""
     page = print_frame(blank(70 * len(text) + 40, 120), kind, len(text), level=level)
@@ -105,3 +113,16 @@ def signed(text):
             cv2.polylines(page, strokes, False, 1, 6 if character in ".:" else 4)
         x += pitch
     return page
+
+
+def paged(texts, file_format, **options):
+    """A PDF or a TIFF with a number on each page."""
+    first, *others = (Image.open(io.BytesIO(scanned(number(text)))) for text in texts)
+    first.save(file := io.BytesIO(), file_format, save_all=True, append_images=others, **options)
+    return file.getvalue()
+
+
+def with_password(pdf):
+    """Only its trailer says so, which is enough for a reader to ask for one."""
+    entry = b"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <%s> /U <%s> >>\n/Root" % (b"11" * 32, b"22" * 32)
+    return pdf.replace(b"/Root", entry)

@@ -65,7 +65,7 @@ def print_labels(canvas: Canvas, sources: Sources, writing: Writing, page: Exten
     for _ in range(random.choice([1, 1, 2, 4])):
         size = random.uniform(0.25, 0.9)
         label = from_font(font, random.choice(LABELS) + random.choice(["", ":"])).moved(size, yy=size)
-        width, gap = label.box[2], random.uniform(0.25, 1.2)
+        width, gap = label.box[2], random.uniform(0.45, 1.4)
         anywhere = random.uniform(page[0] - width / 2, page[2] - width / 2)
         x, y = random.choice(
             [

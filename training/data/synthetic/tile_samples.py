@@ -76,7 +76,7 @@ def page_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene
     strip = width > 1.8 * height
     kind = random.random()
     if kind < (0.75 if strip else 0.25):
-        scale = min(size) * random.uniform(0.25, 0.95)
+        scale = min(size) * random.uniform(0.22, 0.5 if strip and random.random() < 0.35 else 0.95)
     else:
         scale = math.exp(
             random.uniform(math.log(_SMALLEST_DIGIT if kind > 0.85 else 7), math.log(max(12, 0.3 * min(size))))
@@ -91,6 +91,8 @@ def page_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene
         )
     empty = random.random() < _EMPTY
     writing = choose_writing(sources, room, random, boxed=0.55 if empty else 0.33)
+    if scale < 18 and writing.glyphs[0].ink is None and random.random() < 0.3:  # Small and bold, much as print is.
+        writing.pen = max(writing.pen, random.uniform(0.1, 0.17))
     left, top, right, bottom = writing.extent
     length = (right - left) / (bottom - top)
     angle = random.gauss(0, 0.025) if strip or random.random() < 0.7 else random.uniform(-0.3, 0.3)

@@ -1,0 +1,62 @@
+"""`capsserve template`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .terminal import printable
+
+
+def template(
+    form: Annotated[Path, typer.Argument(metavar="FORM", help="A straight scan of the form, best a blank one.")],
+    out: Annotated[Path, typer.Option("--out", help="The template to write, a new JSON file.")],
+    preview: Annotated[
+        Path | None, typer.Option("--preview", help="A PNG file that names each region. Default: beside the template.")
+    ] = None,
+    empty_only: Annotated[
+        bool, typer.Option("--empty-only", help="Leave out the boxes that already hold print or writing.")
+    ] = False,
+) -> None:
+    """Find the boxes, combs, table cells and lines on a form, and write a template of them."""
+    from capsserve.atomic import write_atomically
+    from capsserve.drawing.page import check_png_path, save_png
+    from capsserve.drawing.regions import draw_regions
+    from capsserve.errors import CapsserveError, UsageError
+    from capsserve.images.decode import Decoded
+    from capsserve.images.notices import PictureError
+    from capsserve.images.settings import Limits
+    from capsserve.reading.printed_fields import find_fields
+    from capsserve.reading.template import MAX_REGIONS, Region
+
+    preview = preview or out.parent / f"{out.stem}-preview.png"
+    check_png_path(preview)
+    if out.exists():
+        raise CapsserveError(f"{out} already exists, and may hold your edits: choose another name or remove it")
+    if preview.resolve() in (form.resolve(), out.resolve()):
+        raise UsageError(f"--preview {preview} would replace the form or its template: choose another name")
+    try:
+        picture = Decoded(form, Limits())
+        fields = [field for field in find_fields(picture) if field.empty or not empty_only]
+    except PictureError as error:
+        raise CapsserveError(error.about(str(form)).message) from None
+    if not fields:
+        raise CapsserveError(
+            f"{form} shows no {'empty ' * empty_only}box, comb or line to write on: give a straight scan"
+        )
+    if len(fields) > MAX_REGIONS:
+        raise CapsserveError(f"{form} has {len(fields)} boxes, and a template holds {MAX_REGIONS}: try --empty-only")
+
+    regions = [Region(name=f"field_{number}", box=field.box, digits="number") for number, field in enumerate(fields, 1)]
+    save_png(draw_regions(picture, regions, [field.empty for field in fields]), preview)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    reference = Path(os.path.relpath(form.resolve(), out.parent.resolve())).as_posix()
+    # One region to a line, so that it is easy to rename or delete.
+    listed = ",\n".join(f"    {json.dumps(region.model_dump(exclude_defaults=True))}" for region in regions)
+    head = f'  "reference": {json.dumps(reference)},\n  "page_size": {list(picture.region[2:])},\n'
+    write_atomically(out, f'{{\n{head}  "regions": [\n{listed}\n  ]\n}}\n'.encode())
+    combs, filled = sum(field.cells > 1 for field in fields), sum(not field.empty for field in fields)
+    print(f"regions: {len(fields)}, of which combs: {combs}; holding print or writing, grey in the preview: {filled}")
+    print(printable(f"wrote {out} and {preview}: rename the regions that you want, and delete the others"))

@@ -1,0 +1,53 @@
+"""Pages, references and values, over each protocol."""
+
+import json
+
+import pytest
+
+from tests.images.pages import paged, with_password
+from tests.service.support import SEVEN, assert_refused, in_base64, only_prediction, triton_infer
+from tests.support import DATA, EXAM
+
+TEMPLATE = json.loads((EXAM / "exam.json").read_text())
+CARRIED = TEMPLATE | {"reference": in_base64((EXAM / "blank.png").read_bytes())}
+PHOTO = (DATA / "form/phone.jpg").read_bytes()
+
+
+def test_every_page_gets_a_prediction(http):
+    files = [
+        ("a", ("a.pdf", paged(["407", "12"], "PDF"))),
+        ("b", ("b.pdf", with_password(paged(["1"], "PDF")))),
+        ("c", SEVEN),
+    ]
+    answers = http.post("/v1/predict?pages=all&digits=row", files=files).json()["predictions"]
+    assert [(each.get("page"), each.get("text") or each["error"]["code"]) for each in answers] == [
+        *[(1, "407"), (2, "12")],
+        *[(None, "encrypted_file"), (1, "7")],
+    ]
+    assert only_prediction(http.post("/v1/predict", content=files[0][1][1]))["warnings"][0]["code"] == "multiple_pages"
+    assert_refused(http.post("/v1/predict", content=files[1][1][1]), 400, "encrypted_file", "password")
+
+
+def test_v2_gives_a_row_for_each_page(triton):
+    result = triton_infer(triton, [paged(["407", "12"], "TIFF")], parameters={"pages": "all", "digits": "row"})
+    assert result.as_numpy("text").tolist() == [b"407", b"12"]
+    assert [json.loads(each)["page"] for each in result.as_numpy("details")] == [1, 2]
+
+
+def test_a_request_carries_its_reference(http, triton):
+    answers = [
+        only_prediction(http.post("/v1/predict", json={"image": in_base64(PHOTO), "template": CARRIED})),
+        only_prediction(http.post("/v1/predict", files={"image": PHOTO, "template": json.dumps(CARRIED).encode()})),
+        json.loads(triton_infer(triton, [PHOTO], parameters={"template": json.dumps(CARRIED)}).as_numpy("details")[0]),
+    ]
+    assert [(each["fields"]["date"]["value"], each["fields"]["mark"]["value"]) for each in answers] == [
+        ("2026-10-05", 6.5)
+    ] * 3
+
+
+@pytest.mark.parametrize("reference", ["samples/exam/blank.png", str(EXAM / "blank.png")], ids=["relative", "absolute"])
+def test_a_request_never_names_a_path(http, reference):
+    response = http.post(
+        "/v1/predict", json={"image": in_base64(PHOTO), "template": TEMPLATE | {"reference": reference}}
+    )
+    assert_refused(response, 400, "bad_request", "not a path")
