@@ -38,7 +38,7 @@ class Convolution:
     out_channels: int
     rows: Axis
     columns: Axis
-    dilated: bool
+    dilations: tuple[int, ...]
 
     @property
     def is_thin(self) -> bool:
@@ -69,7 +69,7 @@ class Plan:
 
 def find_convolutions(edit: Editor, dilated_too: bool = False) -> list[Convolution]:
     found = (_describe(node) for node in edit.graph if node.op_type == "Conv")
-    return [convolution for convolution in found if convolution and (dilated_too or not convolution.dilated)]
+    return [convolution for convolution in found if convolution and (dilated_too or max(convolution.dilations) == 1)]
 
 
 def plan_convolutions(convolutions: list[Convolution]) -> list[Plan]:
@@ -115,9 +115,9 @@ def _describe(node: ir.Node) -> Convolution | None:
     windows = options["kernel_shape"], options.get("strides", [1, 1]), options.get("pads", [0, 0])
     rows, columns = map(Axis, before[1:], after[1:], *windows)
     output = (readers[0] if relu else node).outputs[0]
-    dilated = set(options.get("dilations", [1])) != {1}
+    dilations = tuple(options.get("dilations", [1, 1]))
     return Convolution(
-        features, output, kernel, next(iter(bias), None), relu, before[0], after[0], rows, columns, dilated
+        features, output, kernel, next(iter(bias), None), relu, before[0], after[0], rows, columns, dilations
     )
 
 

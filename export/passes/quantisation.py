@@ -19,12 +19,12 @@ from capsserve.tensors import Floats
 
 from .convolutions import Convolution, find_convolutions
 from .editing import Editor, is_constant, operands, serialise
+from .rounding import round_kernel
 
 _CHUNK = 16
 _SMALLEST_RANGE = 1e-6  # A dead filter has no range at all.
 _LEAST_SHARE = 0.05
 _LARGEST_BIAS = 2**30  # Leaves half of int32 to the products.
-_DIFFUSED = 0.9
 _FEWEST_OUTPUTS = 8
 
 
@@ -52,10 +52,10 @@ def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
     if scheme.integer_results:
         activations |= dict.fromkeys(layer.output for layer in wide)
         activations |= dict.fromkeys(value for node in joints for value in _joined(node))
-    ranges = _measure_ranges(model, list(activations), images)
+    observed = _observe(model, list(activations), images)
     arrays = {value: value.const_value.numpy() for value in edit.graph.initializers.values() if value.const_value}
-    owed = _equalise(convolutions, arrays, ranges, joints)
-    steps = {value: _step(float(extent.min()), float(extent.max()), scheme) for value, extent in ranges.items()}
+    owed = _equalise(convolutions, arrays, observed, joints)
+    steps = {value: _step(float(seen.min()), float(seen.max()), scheme) for value, seen in observed.items()}
 
     replaced = {}
     for layer in convolutions:
@@ -64,7 +64,9 @@ def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
         if not _is_wide(layer):
             replaced[layer.kernel] = edit.constant(kernel)
         else:
-            integers = _round_kernel(kernel / scales[:, None, None, None], scheme.largest_weight)
+            integers = round_kernel(
+                kernel / scales[:, None, None, None], scheme.largest_weight, layer, observed[layer.input]
+            )
             replaced[layer.kernel] = _dequantised(edit, integers, scales)
         if layer.bias and not (_is_wide(layer) and scheme.integer_results):
             replaced[layer.bias] = edit.constant(arrays[layer.bias])
@@ -104,29 +106,22 @@ def _joined(joint: ir.Node) -> list[ir.Value]:
     return [value for value in operands(joint) if not is_constant(value)]
 
 
-def _measure_ranges(model: ModelProto, activations: list[ir.Value], images: Floats) -> dict[ir.Value, Floats]:
-    """Each channel's lowest and highest value, [2, channels]."""
+def _observe(model: ModelProto, activations: list[ir.Value], images: Floats) -> dict[ir.Value, Floats]:
+    """Their values on these images, [N, channels, rows, columns]."""
     names = [str(value.name) for value in activations]
     probe = Extractor(model).extract_model(["image"], names)
     session = open_session(serialise(probe), b"", session_options(1))
-    lows, highs = [], []
-    for piece in split(images, _CHUNK):
-        values = session.run(names, {"image": piece})
-        lows.append([value.min(axis=(0, 2, 3)) for value in values])
-        highs.append([value.max(axis=(0, 2, 3)) for value in values])
-    return {
-        activation: np.stack([np.min([low[index] for low in lows], 0), np.max([high[index] for high in highs], 0)])
-        for index, activation in enumerate(activations)
-    }
+    pieces = [session.run(names, {"image": piece}) for piece in split(images, _CHUNK)]
+    return {value: np.concatenate(parts) for value, parts in zip(activations, zip(*pieces, strict=True), strict=True)}
 
 
 def _equalise(
     convolutions: list[Convolution],
     arrays: dict[ir.Value, Floats],
-    ranges: dict[ir.Value, Floats],
+    observed: dict[ir.Value, Floats],
     joints: list[ir.Node],
 ) -> dict[ir.Value, Floats]:
-    """All channels share one step, so rescale each, in `arrays` and `ranges`, to use more of the levels.
+    """All channels share one step, so rescale each, in `arrays` and `observed`, to use more of the levels.
 
     Where a convolution comes next, it undoes the factors, which are then chosen to even out its weights as much as
     the activations. The other factors are returned, for the graph to multiply by. What a joint or several
@@ -137,15 +132,15 @@ def _equalise(
     shared = {layer.input for layer in convolutions} - followers.keys()
     shared |= {value for joint in joints for value in _joined(joint)}
     for layer in convolutions:
-        if layer.output not in ranges or layer.output in shared:
+        if layer.output not in observed or layer.output in shared:
             continue
-        factors = _floored(np.abs(ranges[layer.output]).max(axis=0))
+        factors = _floored(np.abs(observed[layer.output]).max(axis=(0, 2, 3)))
         if follower := followers.get(layer.output):
             factors = np.sqrt(factors / _floored(np.abs(arrays[follower.kernel]).max(axis=(0, 2, 3))))
             arrays[follower.kernel] = arrays[follower.kernel] * factors[:, None, None]
         else:
             owed[layer.output] = factors
-        ranges[layer.output] = ranges[layer.output] / factors
+        observed[layer.output] /= factors[:, None, None]
         arrays[layer.kernel] = arrays[layer.kernel] / factors[:, None, None, None]
         if layer.bias:
             arrays[layer.bias] = arrays[layer.bias] / factors
@@ -156,18 +151,6 @@ def _floored(reach: Floats) -> Floats:
     """A channel that the calibration images barely touch keeps some room for other images."""
     floored: Floats = np.maximum(reach, max(_LEAST_SHARE * reach.max(), _SMALLEST_RANGE))
     return floored
-
-
-def _round_kernel(kernel: Floats, largest: int) -> NDArray[np.int8]:
-    """Neighbouring taps see much the same input, so each one's rounding error is handed on to the next ones."""
-    wanted = np.pad(kernel, [(0, 0), (0, 0), (0, 1), (0, 1)])
-    integers = np.empty(kernel.shape, np.int8)
-    for row, column in np.ndindex(kernel.shape[2:]):
-        integers[..., row, column] = np.rint(wanted[..., row, column]).clip(-largest, largest)
-        share = (wanted[..., row, column] - integers[..., row, column]) * _DIFFUSED / 2
-        wanted[..., row + 1, column] += share
-        wanted[..., row, column + 1] += share
-    return integers
 
 
 def _step(lowest: float, highest: float, scheme: Scheme) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -66,9 +66,12 @@ def write_pair(hand: Hand, random: Random, nearest: float = 0.22) -> Writing:
     return Writing(labels, glyphs, pen=hand.pen)
 
 
-def write_text(hand: Hand, text: list[str], room: float, gap: float, pitch: float | None, random: Random) -> Writing:
+def write_text(
+    hand: Hand, text: list[str], room: float, gap: float, pitch: float | None, random: Random, small_zeros: float = 0.3
+) -> Writing:
+    """`small_zeros` is the chance that the writer makes them smaller than other digits."""
     writing = Writing(pen=hand.pen, pitch=pitch)
-    zeros = random.uniform(0.5, 0.85) if not hand.printed and random.random() < 0.3 else 1
+    zeros = random.uniform(0.5, 0.85) if not hand.printed and random.random() < small_zeros else 1
     zeros_rise = random.choice([0.1, 0.5, 0.8, 1])
     descent = random.uniform(0.1, 0.45) if random.random() < 0.3 else 0
     fading = random.uniform(0.92, 1.02) if not hand.printed and random.random() < 0.3 else 1

@@ -192,7 +192,7 @@ def _photograph(
     contrast = random.uniform(0.75, 1) if clean else random.triangular(0.2, 1, 0.65)
     # On a bare sheet seen from close by, what is pale is more often hard pencil than writing that shows through.
     bare = scale > _LARGE_DIGIT and not printed.used
-    if bare and writing.pen * scale > 2 and random.random() < 0.16:
+    if bare and writing.pen * scale > 2 and random.random() < 0.22:
         contrast = random.uniform(0.09, 0.2)
     if scale > _LARGE_DIGIT:  # A hair's breadth on a large picture fades as that is shrunk.
         contrast *= min(1, max(0.1 / contrast, writing.pen * scale))

@@ -14,6 +14,8 @@ from capsserve.images.tiles import finder_planes
 
 from ..batches import TileBatch
 from .digit_samples import write_symbol
+from .hands import Hand
+from .layout import write_text
 from .scenes import Framing, Scene, WrittenLine, choose_writing, compose
 from .sources import Sources
 
@@ -91,6 +93,9 @@ def page_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene
         )
     empty = random.random() < _EMPTY
     writing = choose_writing(sources, room, random, boxed=0.55 if empty else 0.33)
+    if strip and not empty and random.random() < 0.08:  # From afar, a run of small zeros is much like a printed word.
+        text = [*random.choices("123456789", k=random.randint(1, 2)), *"0" * random.randint(2, 6)]
+        writing = write_text(Hand(sources, random), text, room, random.uniform(0, 0.25), None, random, small_zeros=0.8)
     if scale < 18 and writing.glyphs[0].ink is None and random.random() < 0.3:  # Small and bold, much as print is.
         writing.pen = max(writing.pen, random.uniform(0.1, 0.17))
     left, top, right, bottom = writing.extent
@@ -116,6 +121,8 @@ def page_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene
 def _lone_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene:
     """One symbol as on a drawing canvas or in a close photo: large, at times up to the edges, with any pen."""
     writing = write_symbol(sources, random)
+    if random.random() < 0.04:  # A square 0 is told from a box only by being narrow, which takes many examples.
+        writing = write_text(Hand(sources, random, "square"), ["0"], 2, 0.2, None, random)
     left, top, right, bottom = writing.extent
     length = (right - left) / (bottom - top)
     filling = random.uniform(0.25, 0.9) if random.random() < 0.78 else random.uniform(0.9, 1.02)
