@@ -13,7 +13,11 @@ from capsserve.images.planes import Array
 from capsserve.images.settings import COLUMN_WIDTH, GEOMETRY_SIZE, LINE_HEIGHT, SHARPNESS, WINDOW_MARGIN
 from capsserve.tensors import Floats
 
+from .alphabet import ALPHABET, CROSSED_OUT, OTHER
 from .steps import Request, Steps
+
+# The generator shows far more corrections and letters than people write, so that the reader learns them at all.
+_PRIOR = np.array([0.2 if label in (CROSSED_OUT, OTHER) else 1 for label in (*ALPHABET, "blank")], np.float32)
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ def read_columns(patch: Array, line: Line, width: int) -> Steps[Columns]:
     def joined(windows: Floats) -> Floats:
         return np.concatenate([windows[0, :margin], *windows[:, margin:-margin], windows[-1, -margin:]])[:count]
 
-    odds = np.exp(SHARPNESS * joined(outputs["scores"]))
+    odds = np.exp(SHARPNESS * joined(outputs["scores"])) * _PRIOR
     return Columns(line, cut, to_patch, odds / odds.sum(axis=1, keepdims=True), joined(outputs["poses"]))
 
 

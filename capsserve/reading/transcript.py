@@ -16,7 +16,7 @@ from .columns import Columns, read_columns
 from .ctc import Spelling, Text, spellings, without
 from .steps import Steps, together
 
-_SETTLED = 0.65  # A line whose digits are less sure than this is cut out in other ways, and read again.
+_SETTLED = 0.9  # A line whose digits are less sure than this is cut out in other ways, and read again.
 _OTHER_CUTS = ((1.2, 0.0), (1.08, -0.05))  # Factors on the line's height, and shifts of its middle in heights.
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
