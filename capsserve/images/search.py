@@ -23,6 +23,7 @@ _SURE = 0.5
 _LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on an empty answer.
 _LOWEST_DIGIT = 5  # Nor is writing of fewer pixels than this.
 _FAINTEST_INK = 26  # Of 255, in the finder's mask.
+_APART = 0.25  # Of its height: a gap that no single digit has.
 _WIDE = 0.8  # Writing of this width to its height may be more than one digit.
 CLEARLY_WRITING = 0.65  # The finder gives real writing at least this chance, even a lone thin 1.
 
@@ -61,6 +62,27 @@ class Found:
     def ink_box(self) -> tuple[Line, bool]:
         """The upright box of the line's strokes, in the patch, and whether it has room for a second character."""
         line = self.ink.inward(self.patch.outward(self.line))
+        own = self._strokes()
+        x, y, width, height = bounds(own)
+        if max(width, height) < line.height / 2:
+            return replace(self.line, angle=0), True
+        box = Line(x + width / 2, y + height / 2, width, height, 0, line.light)
+        crowded = width > _WIDE * height or not own[:, x : x + width].any(axis=0).all()
+        return self.patch.inward(self.ink.outward(box)), crowded
+
+    def has_neighbours(self) -> bool:
+        """Whether strokes as high as a small digit stand well apart, side by side."""
+        own = self._strokes()
+        height = bounds(own)[3]
+        columns = np.flatnonzero(own.any(axis=0))
+        groups = np.split(columns, np.flatnonzero(np.diff(columns) > _APART * height) + 1)
+        return (
+            sum(bounds(np.ascontiguousarray(own[:, group]))[3] > _APART * height for group in groups if len(group)) > 1
+        )
+
+    def _strokes(self) -> Array:
+        """The mask of the strokes that reach into the line."""
+        line = self.ink.inward(self.patch.outward(self.line))
         near, far = (
             np.s_[max(0, y) : max(0, y + height), max(0, x) : max(0, x + width)]
             for x, y, width, height in (_around(line, 0.1), _around(line, 0.8))
@@ -70,13 +92,7 @@ class Found:
         count, numbered = cv2.connectedComponents(written)
         strokes, touched = np.asarray(numbered, np.int32), np.zeros(count, bool)
         touched[strokes[near]], touched[0] = True, False
-        own = touched.take(strokes)
-        x, y, width, height = bounds(own)
-        if max(width, height) < line.height / 2:
-            return replace(self.line, angle=0), True
-        box = Line(x + width / 2, y + height / 2, width, height, 0, line.light)
-        crowded = width > _WIDE * height or not own[:, x : x + width].any(axis=0).all()
-        return self.patch.inward(self.ink.outward(box)), crowded
+        return touched.take(strokes)
 
     def clean(self, cut: Array, to_patch: Array) -> Array:
         """A levelled cut of the patch, without what the finder takes for paper or print."""

@@ -76,8 +76,10 @@ def _what_else(found: Found, count: int, context: Context) -> Steps[Notice | Non
     """Ask the line reader whether the picture holds more than these `count` digits: neighbours, or a sign."""
     transcript = yield from transcribe(found.patch.pixels, found.line, context.window, ALPHABET, None)
     characters = [each for each in transcript.kept if each.label in (*DIGITS, OTHER)]
+    # Strokes that stand apart and were not read are most likely a small digit.
+    unread = SEVERAL_DIGITS if found.has_neighbours() else None
     if transcript.count_confidence < _SURE_COUNT or not characters:
-        return None
+        return unread
     centres = [transcript.columns.corners(each.column)[:, 0].mean() for each in characters]
     apart = any(abs(other - one) > _SIDE_BY_SIDE * found.line.height for one, other in pairwise(centres))
     repeated = len(characters) > count and len({each.label for each in characters}) < len(characters)
@@ -86,4 +88,4 @@ def _what_else(found: Found, count: int, context: Context) -> Steps[Notice | Non
     # A full stop after a digit changes nothing.
     marks = transcript.kept[:-1] if transcript.kept[-1].label in ".," else transcript.kept
     signs = [each.column for each in marks if each.label in SIGNS]
-    return not_a_digit([sum(each.column < sign for each in characters) for sign in signs]) if signs else None
+    return not_a_digit([sum(each.column < sign for each in characters) for sign in signs]) if signs else unread

@@ -193,7 +193,7 @@ def _photograph(
     # On a bare sheet seen from close by, what is pale is more often hard pencil than writing that shows through.
     bare = scale > _LARGE_DIGIT and not printed.used
     if bare and writing.pen * scale > 2 and random.random() < 0.22:
-        contrast = random.uniform(0.09, 0.2)
+        contrast = random.uniform(0.08, 0.17)
     if scale > _LARGE_DIGIT:  # A hair's breadth on a large picture fades as that is shrunk.
         contrast *= min(1, max(0.1 / contrast, writing.pen * scale))
     darkness = np.maximum(ink, marks.coverage()) if marks.used else ink
@@ -209,7 +209,7 @@ def _photograph(
     visible = contrast * min(1, 0.25 + writing.pen * scale / 1.6)
     if random.random() < (0.13 if ink.any() else 0.6):
         strength = random.uniform(0.04, min(0.17, 0.3 * visible) if ink.any() else 0.16)
-        strength *= 0.6 if bare else 1
+        strength *= 0.5 if bare else 1
         reflectance *= 1 - strength * _bleed_through(sources, framing, random)
     if clean:
         if scale > 14 and writing.pen * scale > 1.5 and random.random() < 0.3:  # A fax, or a drawing without smoothing.
