@@ -28,11 +28,11 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
     if pitch and random.random() < 0.2:  # A neat 1 is what a wall must be told from.
         share, hand.bar_ones = random.choice([0.5, 1]), hand.uses_pen and random.random() < 0.7
         text = ["1" if each in DIGITS and random.random() < share else each for each in text]
-    if not (pitch or hand.printed) and length > 2 and random.random() < 0.03:  # Ones that lean on each other.
+    if not (pitch or hand.printed) and length > 2 and random.random() < 0.05:  # Ones that lean on each other.
         count = random.randint(2, min(4, length))
         start = random.randint(0, max(0, len(text) - count))
         text[start : start + count] = "1" * count
-        gap, hand.waver = random.uniform(-0.13, 0.02), random.uniform(0.05, 0.3)
+        gap, hand.leaning_ones = random.uniform(-0.13, 0.02), random.choice([0.3, 1, 1])
     corrected = random.randint(2, 3) if not hand.printed and length > 3 and random.random() < 0.035 else 0
     if corrected:
         text = [*random.choices(DIGITS, k=corrected), " ", *text[corrected:]]
@@ -115,6 +115,9 @@ def write_text(
         lean = turn + random.gauss(0, hand.waver) * (character in DIGITS)
         if character == "1" and hand.bar_ones and random.random() < 0.7:
             lean = random.gauss(0, 0.03) - slant * down
+        elif character == "1" and random.random() < hand.leaning_ones:
+            # It is its height that tells such a 1 from a slash.
+            lean, down, top = random.uniform(-0.4, 0.85) - slant, min(down, 1.03), max(top, -0.04)
         glyph = glyph.moved(across, -lean, 0, turn * across, down, top - turn * 0.3)
         left, _, end, _ = glyph.box
         if pitch:
@@ -147,7 +150,8 @@ def _choose_gap(hand: Hand, random: Random) -> float:
     """Between the inks of neighbours; below zero they overlap."""
     if hand.printed:
         return random.uniform(0.08, 0.3)
-    return random.uniform(*random.choices([(-0.13, 0.04), (0.0, 0.2), (0.1, 0.5), (0.4, 1.0)], [17, 40, 38, 5])[0])
+    gaps = [(-0.15, 0.04), (0.0, 0.2), (0.1, 0.5), (0.4, 1.0)]
+    return random.uniform(*random.choices(gaps, [19 if hand.uses_pen else 40, 40, 38, 5])[0])
 
 
 def _advance(

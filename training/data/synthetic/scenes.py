@@ -52,7 +52,7 @@ def choose_writing(sources: Sources, room: float, random: Random, boxed: float =
     hand, kind = Hand(sources, random), random.random()
     if kind < 0.03:
         return write_other(hand, room, random)
-    if kind < 0.06 and room < 2.2 and not hand.printed:
+    if kind < 0.1 and room < 2.2 and not hand.printed:
         return write_pair(hand, random)
     return write_number(hand, room, random, boxed=random.random() < boxed)
 
