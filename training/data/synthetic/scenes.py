@@ -190,10 +190,8 @@ def _photograph(
     shape, scale = ink.shape, framing.scale
     clean = random.random() < (0.18 if ink.any() else 0.35)
     contrast = random.uniform(0.75, 1) if clean else random.triangular(0.2, 1, 0.65)
-    # On a bare sheet seen from close by, what is pale is more often hard pencil than writing that shows through.
-    bare = scale > _LARGE_DIGIT and not printed.used
-    if bare and writing.pen * scale > 2 and random.random() < 0.22:
-        contrast = random.uniform(0.08, 0.17)
+    if scale > _LARGE_DIGIT and writing.pen * scale > 2 and random.random() < (0.1 if printed.used else 0.25):
+        contrast = random.uniform(0.07, 0.17)  # Hard pencil.
     if scale > _LARGE_DIGIT:  # A hair's breadth on a large picture fades as that is shrunk.
         contrast *= min(1, max(0.1 / contrast, writing.pen * scale))
     darkness = np.maximum(ink, marks.coverage()) if marks.used else ink
@@ -209,7 +207,6 @@ def _photograph(
     visible = contrast * min(1, 0.25 + writing.pen * scale / 1.6)
     if random.random() < (0.13 if ink.any() else 0.6):
         strength = random.uniform(0.04, min(0.17, 0.3 * visible) if ink.any() else 0.16)
-        strength *= 0.5 if bare else 1
         reflectance *= 1 - strength * _bleed_through(sources, framing, random)
     if clean:
         if scale > 14 and writing.pen * scale > 1.5 and random.random() < 0.3:  # A fax, or a drawing without smoothing.
@@ -235,7 +232,9 @@ def _bleed_through(sources: Sources, framing: Framing, random: Random) -> Array:
     moved = Framing(framing.size, centre, framing.scale * random.uniform(0.8, 1.2), framing.angle)
     canvas = Canvas(framing.size, placement(back, moved, mirrored=True))
     canvas.draw(back.glyphs, max(back.pen, 0.07) * 1.3)
-    return cv2.GaussianBlur(canvas.coverage(), (0, 0), 0.2 + framing.scale * 0.06 * random.random() ** 2)
+    # From close by, only its softness tells a mirrored 0 or 8 from one in hard pencil.
+    softness = random.uniform(0.025, 0.07) if framing.scale > _LARGE_DIGIT else 0.06 * random.random() ** 2
+    return cv2.GaussianBlur(canvas.coverage(), (0, 0), 0.2 + framing.scale * softness)
 
 
 def _darken_margins(reflectance: Array, writing: Writing, framing: Framing, random: Random) -> None:

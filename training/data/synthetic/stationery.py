@@ -29,7 +29,8 @@ def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -
         _cells(canvas, writing.pitch, (left, above, right, below), pen, random)
         return
     before, after = left - _clearance(random), right + _clearance(random)
-    kind = random.choices(["none", "underline", "box", "table", "ruled", "squared"], [30, 22, 14, 20, 9, 5])[0]
+    squared = 18 if page[3] - page[1] > 2 else 5  # Squared paper is mostly photographed with room around the writing.
+    kind = random.choices(["none", "underline", "box", "table", "ruled", "squared"], [30, 22, 14, 20, 9, squared])[0]
     if kind == "underline":
         start, stop = (before, after) if random.random() < 0.4 else (page[0], page[2])
         canvas.rule(_maybe_dashed((start, below, stop, below), random), pen)
@@ -55,7 +56,7 @@ def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -
         segments = [(page[0], y, page[2], y) for y in _repeats(below, step, page[1], page[3])]
         if kind == "squared":
             segments += [(x, page[1], x, page[3]) for x in _repeats(random.random(), step, page[0], page[2])]
-        canvas.rule(segments, min(pen, 0.6 * writing.pen), random.uniform(0.2, 0.65))
+        canvas.rule(segments, min(pen, 0.6 * writing.pen) * random.choice([1, 1, 0.4]), random.uniform(0.2, 0.65))
 
 
 def print_labels(canvas: Canvas, sources: Sources, writing: Writing, page: Extent, random: Random) -> None:

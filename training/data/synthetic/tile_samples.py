@@ -24,7 +24,7 @@ _THUMBNAIL = 80, 80  # Holds a picture of a few dozen pixels, as far as that is 
 _SHAPES = ((128, 128), (128, 128), (96, 128), (128, 96), (64, 128), (48, 128), (48, 128), (128, 128), _THUMBNAIL)
 _SCANS = {"usps": 3, "optdigits": 2, "bhmsds": 2, "mnist": 2, "swiss": 0.5, "letters": 0.7}
 _LONE = 0.42  # The share of pictures, other than strips, that show one large symbol.
-_EMPTY = 0.22
+_EMPTY = 0.27
 _SMALLEST_DIGIT = 3.5  # Pixels. Anything smaller is found on a second, finer look.
 _CORE = 0.22  # Digit heights on either side of a line's middle that are marked as the line.
 
@@ -101,6 +101,8 @@ def page_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scene
     left, top, right, bottom = writing.extent
     length = (right - left) / (bottom - top)
     angle = random.gauss(0, 0.025) if strip or random.random() < 0.7 else random.uniform(-0.3, 0.3)
+    if empty and random.random() < 0.5:  # A tilted wall is much like a 1.
+        angle = random.gauss(0, 0.07)
     if not running_out:
         scale = min(scale, width / length)
     spare = width - scale * length, max(0, height - scale * (1 + length * abs(math.sin(angle))))
