@@ -120,7 +120,9 @@ def search(decoded: Decoded, finder: Finder) -> Search:
     scale = min(max(min(TILE / longer, MOST_ENLARGED), _LOWEST_STRIP / min(decoded.size)), _LONGEST_VIEW / longer)
     look = _look(views.patch(whole, scale), finder)
     finer = min(_FINER * scale, 1, _LONGEST_VIEW / 2 / longer)
-    if finer > 1.4 * scale and all(each.number < _SURE for each in look.detections):
+    # Of large writing a finer look would see only pieces, and a piece of a letter is a 1.
+    large = any(each.presence > CLEARLY_WRITING and each.line.height * _FINER > longer for each in look.detections)
+    if finer > 1.4 * scale and not large and all(each.number < _SURE for each in look.detections):
         second = _look(views.patch(whole, finer), finder)
         if _best_chance(second) > _best_chance(look):
             look, scale = second, finer

@@ -88,4 +88,6 @@ def _what_else(found: Found, count: int, context: Context) -> Steps[Notice | Non
     # A full stop after a digit changes nothing.
     marks = transcript.kept[:-1] if transcript.kept[-1].label in ".," else transcript.kept
     signs = [each.column for each in marks if each.label in SIGNS]
-    return not_a_digit([sum(each.column < sign for each in characters) for sign in signs]) if signs else unread
+    places = [sum(each.column < sign for each in characters) for sign in signs]
+    # The line reader takes a small digit after a large one for a stroke that closes the number.
+    return not_a_digit(places) if 0 in places or (places and not unread) else unread

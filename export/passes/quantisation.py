@@ -19,7 +19,7 @@ from capsserve.tensors import Floats
 
 from .convolutions import Convolution, find_convolutions
 from .editing import Editor, is_constant, operands, serialise
-from .rounding import round_kernel
+from .rounding import mean_error, round_kernel, sample_patches
 
 _CHUNK = 16
 _SMALLEST_RANGE = 1e-6  # A dead filter has no range at all.
@@ -64,9 +64,11 @@ def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
         if not _is_wide(layer):
             replaced[layer.kernel] = edit.constant(kernel)
         else:
-            integers = round_kernel(
-                kernel / scales[:, None, None, None], scheme.largest_weight, layer, observed[layer.input]
-            )
+            patches, units = sample_patches(layer, observed[layer.input]), scales[:, None, None, None]
+            integers = round_kernel(kernel / units, scheme.largest_weight, patches)
+            if layer.bias:
+                drift = mean_error(kernel, integers * units, patches, float(steps[layer.input][0]))
+                arrays[layer.bias] = arrays[layer.bias] - drift
             replaced[layer.kernel] = _dequantised(edit, integers, scales)
         if layer.bias and not (_is_wide(layer) and scheme.integer_results):
             replaced[layer.bias] = edit.constant(arrays[layer.bias])

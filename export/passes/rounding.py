@@ -15,10 +15,9 @@ _BLOCK = 1024  # Errors are handed on within this many weights of a filter, whic
 _DAMPING = 0.3  # Keeps the result from leaning on correlations that only the calibration images have.
 
 
-def round_kernel(kernel: Floats, largest: int, layer: Convolution, inputs: Floats) -> NDArray[np.int8]:
-    """`kernel` is in units of one step. `inputs` are [N, channels, rows, columns], as the layer gets them."""
+def round_kernel(kernel: Floats, largest: int, patches: Floats) -> NDArray[np.int8]:
+    """`kernel` is in units of one step."""
     wanted = np.ascontiguousarray(kernel.reshape(len(kernel), -1).T, np.float32)
-    patches = _sample_patches(layer, inputs)
     for start in range(0, len(wanted), _BLOCK):
         weights, shares = wanted[start : start + _BLOCK], _shares(patches[:, start : start + _BLOCK])
         errors = np.zeros_like(weights)
@@ -29,6 +28,12 @@ def round_kernel(kernel: Floats, largest: int, layer: Convolution, inputs: Float
     return wanted.T.reshape(kernel.shape).astype(np.int8)
 
 
+def mean_error(kernel: Floats, rounded_kernel: Floats, patches: Floats, step: float) -> Floats:
+    """How far rounding moves each filter's mean result. Blank paper rounds alike everywhere, so this is not noise."""
+    rounded = rounded_kernel.reshape(len(kernel), -1) @ (step * np.rint(patches / step).mean(axis=0))
+    return np.asarray(rounded - kernel.reshape(len(kernel), -1) @ patches.mean(axis=0), np.float32)
+
+
 def _shares(patches: Floats) -> Floats:
     """For each weight, how much of each earlier one's error it takes."""
     products = (patches.T @ patches).astype(np.float64)
@@ -37,7 +42,7 @@ def _shares(patches: Floats) -> Floats:
     return np.asarray(lower / np.diag(lower), np.float32)
 
 
-def _sample_patches(layer: Convolution, inputs: Floats) -> Floats:
+def sample_patches(layer: Convolution, inputs: Floats) -> Floats:
     """What a filter sees at some of its places, [patches, channels * rows * columns]."""
     random = np.random.default_rng(0)
     rows, columns = (

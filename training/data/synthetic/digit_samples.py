@@ -27,7 +27,7 @@ from .writing import Writing
 _SCANS = {"usps": 9, "swiss": 6, "optdigits": 2, "bhmsds": 1.5, "mnist": 2}  # How often each is shown as it is.
 _SCANNED, _EMPTY = 0.25, 0.025
 # Beside the hands of written numbers, those that lone digits come in more often.
-_FAVOURED_HANDS = {None: 70, "pendigits": 12, "styles": 8, "square": 8, "font": 3, "bhmsds": 2}
+_FAVOURED_HANDS = {None: 70, "pendigits": 12, "styles": 8, "square": 8, "font": 10, "bhmsds": 2}
 
 
 class Sample(NamedTuple):

@@ -190,8 +190,10 @@ def _photograph(
     shape, scale = ink.shape, framing.scale
     clean = random.random() < (0.18 if ink.any() else 0.35)
     contrast = random.uniform(0.75, 1) if clean else random.triangular(0.2, 1, 0.65)
-    if scale > _LARGE_DIGIT and writing.pen * scale > 2 and random.random() < (0.1 if printed.used else 0.25):
-        contrast = random.uniform(0.07, 0.17)  # Hard pencil.
+    # On a bare sheet seen from close by, what is pale and sharp is hard pencil, and what shows through is soft.
+    bare = scale > _LARGE_DIGIT and not (printed.used and printed.coverage().any())
+    if bare and writing.pen * scale > 2 and random.random() < 0.25:
+        contrast = random.uniform(0.07, 0.17)
     if scale > _LARGE_DIGIT:  # A hair's breadth on a large picture fades as that is shrunk.
         contrast *= min(1, max(0.1 / contrast, writing.pen * scale))
     darkness = np.maximum(ink, marks.coverage()) if marks.used else ink
@@ -207,7 +209,7 @@ def _photograph(
     visible = contrast * min(1, 0.25 + writing.pen * scale / 1.6)
     if random.random() < (0.13 if ink.any() else 0.6):
         strength = random.uniform(0.04, min(0.17, 0.3 * visible) if ink.any() else 0.16)
-        reflectance *= 1 - strength * _bleed_through(sources, framing, random)
+        reflectance *= 1 - strength * _bleed_through(sources, framing, bare, random)
     if clean:
         if scale > 14 and writing.pen * scale > 1.5 and random.random() < 0.3:  # A fax, or a drawing without smoothing.
             reflectance = (reflectance > 1 - visible * random.uniform(0.3, 0.55)).astype(np.float32)
@@ -224,7 +226,7 @@ def _photograph(
     return paper.capture(reflectance, visible, blur, random)
 
 
-def _bleed_through(sources: Sources, framing: Framing, random: Random) -> Array:
+def _bleed_through(sources: Sources, framing: Framing, soft: bool, random: Random) -> Array:
     """Writing on the back of the sheet: mirrored, and often soft."""
     width, height = framing.size
     back = write_number(Hand(sources, random), min(6, random.uniform(0.4, 0.9) * width / framing.scale), random)
@@ -232,8 +234,8 @@ def _bleed_through(sources: Sources, framing: Framing, random: Random) -> Array:
     moved = Framing(framing.size, centre, framing.scale * random.uniform(0.8, 1.2), framing.angle)
     canvas = Canvas(framing.size, placement(back, moved, mirrored=True))
     canvas.draw(back.glyphs, max(back.pen, 0.07) * 1.3)
-    # From close by, only its softness tells a mirrored 0 or 8 from one in hard pencil.
-    softness = random.uniform(0.025, 0.07) if framing.scale > _LARGE_DIGIT else 0.06 * random.random() ** 2
+    # Only its softness tells a lone mirrored 0 or 8 from one in pencil.
+    softness = random.uniform(0.025, 0.07) if soft and len(back.labels) < 3 else 0.06 * random.random() ** 2
     return cv2.GaussianBlur(canvas.coverage(), (0, 0), 0.2 + framing.scale * softness)
 
 
