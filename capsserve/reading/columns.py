@@ -17,7 +17,12 @@ from .alphabet import ALPHABET, CROSSED_OUT, OTHER
 from .steps import Request, Steps
 
 # The generator shows far more corrections and letters than people write, so that the reader learns them at all.
-_PRIOR = np.array([0.2 if label in (CROSSED_OUT, OTHER) else 1 for label in (*ALPHABET, "blank")], np.float32)
+# And in doubt, CTC leans towards the blank, which drops characters.
+_WEIGHTS = {CROSSED_OUT: 0.2, OTHER: 0.2, "blank": 0.6}
+_NUMBER_WEIGHTS, _ROW_WEIGHTS = (
+    np.array([weights.get(label, 1) for label in (*ALPHABET, "blank")], np.float32)
+    for weights in (_WEIGHTS, _WEIGHTS | {"/": 0.1})  # Where only digits are expected, a leaning stroke is mostly a 1.
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Columns:
         return corners
 
 
-def read_columns(patch: Array, line: Line, width: int) -> Steps[Columns]:
+def read_columns(patch: Array, line: Line, width: int, row: bool) -> Steps[Columns]:
     cut, to_patch = cut_line(patch, line)
     outputs = yield Request("lines", cut_windows(cut, width))
     count, margin = -(-cut.shape[1] // COLUMN_WIDTH), WINDOW_MARGIN // COLUMN_WIDTH
@@ -64,7 +69,7 @@ def read_columns(patch: Array, line: Line, width: int) -> Steps[Columns]:
     def joined(windows: Floats) -> Floats:
         return np.concatenate([windows[0, :margin], *windows[:, margin:-margin], windows[-1, -margin:]])[:count]
 
-    odds = np.exp(SHARPNESS * joined(outputs["scores"])) * _PRIOR
+    odds = np.exp(SHARPNESS * joined(outputs["scores"])) * (_ROW_WEIGHTS if row else _NUMBER_WEIGHTS)
     return Columns(line, cut, to_patch, odds / odds.sum(axis=1, keepdims=True), joined(outputs["poses"]))
 
 

@@ -68,13 +68,14 @@ def read_number(picture: PreparedLine, context: Context, prior: Prior | None = N
     empty = _Answer(confidence=1 - picture.presence)
     if found is None:
         return _prediction(picture, empty, None, [], context)
-    signs = SIGNS if options.digits != "row" else ()
-    if not manifest.classifies_in_rows:
-        transcript = yield from transcribe(found.patch.pixels, found.line, context.window, {*DIGITS, *signs}, prior)
-        answer = yield from _as_transcribed(found, transcript, context)
-    else:
-        transcript = yield from transcribe(found.patch.pixels, found.line, context.window, ALPHABET, prior)
+    row = options.digits == "row"
+    signs = () if row else SIGNS
+    wanted = ALPHABET if manifest.classifies_in_rows else (*DIGITS, *signs)
+    transcript = yield from transcribe(found.patch.pixels, found.line, context.window, wanted, prior, row)
+    if manifest.classifies_in_rows:
         answer = yield from _as_classified(found, transcript, signs, context)
+    else:
+        answer = yield from _as_transcribed(found, transcript, context)
     if found.presence < CLEARLY_WRITING and found.presence * answer.confidence < 1 - found.presence:
         return _prediction(picture, empty, None, [], context)  # That nothing is written is the likelier answer.
     if len(answer.characters) > MAX_ROW_DIGITS:

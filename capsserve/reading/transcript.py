@@ -42,13 +42,15 @@ class Transcript:
     turned: bool  # Whether the line was upside down.
 
 
-def transcribe(patch: Array, line: Line, width: int, wanted: Collection[str], prior: Prior | None) -> Steps[Transcript]:
-    """The `wanted` characters of a line. A `prior` decides between close readings."""
-    first = yield from read_columns(patch, line, width)
+def transcribe(
+    patch: Array, line: Line, width: int, wanted: Collection[str], prior: Prior | None, row: bool = False
+) -> Steps[Transcript]:
+    """The `wanted` characters of a line. A `prior` decides between close readings; a `row` expects no signs."""
+    first = yield from read_columns(patch, line, width, row)
     short, turned = line.length < _LONGEST_REREAD * line.height, False
     upright = 1 - first.upside_down
     if upright < 0.5 and short:
-        other = yield from read_columns(patch, replace(line, angle=line.angle + math.pi), width)
+        other = yield from read_columns(patch, replace(line, angle=line.angle + math.pi), width, row)
         if turned := other.upside_down < first.upside_down:
             first, upright = other, 1 - other.upside_down
         upright = min(upright, 0.9)
@@ -58,7 +60,7 @@ def transcribe(patch: Array, line: Line, width: int, wanted: Collection[str], pr
     if short and _digits_chance(cuts[0][1]) < _SETTLED:
         line = first.line
         lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in _OTHER_CUTS]
-        others = yield from together([read_columns(patch, each, width) for each in lines])
+        others = yield from together([read_columns(patch, each, width, row) for each in lines])
         cuts += [(columns, _spell(columns, unwanted)) for columns in others]
 
     chances = _pooled([texts for _, texts in cuts], prior)

@@ -163,7 +163,7 @@ def test_existing_files_are_not_replaced_without_a_flag(score, folder, tmp_path)
 def test_wrong_usage_is_refused(score, folder, tmp_path):
     (tmp_path / "folder.csv").mkdir()
     with pytest.raises(UsageError, match=r"\.csv, \.jsonl, \.parquet"):
-        score(folder, tmp_path / "r.xlsx")
+        score(folder, tmp_path / "r.ods")
     with pytest.raises(UsageError, match="is a folder"):
         score(folder, tmp_path / "folder.csv", overwrite=True)
     with pytest.raises(UsageError, match=r"end it in \.html"):

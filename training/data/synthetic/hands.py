@@ -47,7 +47,7 @@ class Hand:
         self.unrest = 0 if self.printed else random.uniform(0.3, 1.5)  # Scales how sizes and places vary.
         wavers = not neat and random.random() < (0.1 if self.uses_pen else 0.5)
         self.waver = random.uniform(0.1, 0.25) if wavers else 0  # How the slant varies from digit to digit.
-        self.leaning_ones = 0.0 if neat else 0.12 if self.uses_pen else 0.3  # The share with a slant of their own.
+        self.leaning_ones = 0.0 if neat else 0.05 if self.uses_pen else 0.25  # The share with a slant of their own.
         self.pen = (
             min(0.17 * min(self.breadth, 1.2), math.exp(random.gauss(-2.65, 0.36)))
             if self.uses_pen

@@ -117,7 +117,7 @@ def write_text(
             lean = random.gauss(0, 0.03) - slant * down
         elif character == "1" and random.random() < hand.leaning_ones:
             # It is its height that tells such a 1 from a slash.
-            lean, down, top = random.uniform(-0.4, 0.85) - slant, min(down, 1.03), max(top, -0.04)
+            lean, down, top = random.uniform(-0.4, 0.85) - slant, min(down, 0.98), max(top, 0)
         glyph = glyph.moved(across, -lean, 0, turn * across, down, top - turn * 0.3)
         left, _, end, _ = glyph.box
         if pitch:

@@ -14,7 +14,7 @@ def number_text(length: int, random: Random) -> list[str]:
             text = text[: max(1, length - 1)] + "."
         elif length > 1 and random.random() < 0.04:
             return [*text[:-1], OTHER]
-    elif kind < 0.8:
+    elif kind < 0.77:
         text = _amount(length, random)
     elif kind < 0.9:
         text = _groups(length, random)
@@ -62,7 +62,11 @@ def _amount(length: int, random: Random) -> str:
 
 def _groups(length: int, random: Random) -> str:
     """A date, a time, a fraction or a telephone number."""
-    separator, text = random.choice("//--..:: "), _digits(random.randint(1, 2), random)
+    if length > 5 and random.random() < 0.5:
+        day, month = (f"{random.randint(1, most):0{random.choice([1, 2, 2])}}" for most in (31, 12))
+        year = str(random.randint(1930, 2040))[0 if length > 7 else 2 :]
+        return random.choice("///.-").join([*random.sample([day, month], 2), year])
+    separator, text = random.choice("///--..:: "), _digits(random.randint(1, 2), random)
     while len(text) < length - 1:
         text += separator + _digits(min(random.choice([1, 2, 2, 2, 4]), length - len(text) - 1), random)
     return text
