@@ -40,6 +40,10 @@ def evaluate(
     digits: Annotated[
         str | None, typer.Option("--digits", help="How the pictures of a CSV file are read. Default: number.")
     ] = None,
+    template: flags.TemplateFlag = None,
+    against: Annotated[
+        str | None, typer.Option("--against", metavar="MODEL", help="Compare with this model, on a CSV file.")
+    ] = None,
 ) -> None:
     """Measure a model's error on labelled data."""
     from capsserve.drawing import page as drawing
@@ -56,11 +60,14 @@ def evaluate(
     if data and is_label_file(data):
         if test:
             raise UsageError("--test makes test sets of single digits: leave it out with a CSV file")
-        reader = capsserve.load(model, backend, device, threads, precision)
-        _evaluate_numbers(reader, data, digits, images, mistakes, as_json)
+        from .evaluate_numbers import evaluate_numbers
+
+        readers = [capsserve.load(each, backend, device, threads, precision) for each in filter(None, (model, against))]
+        evaluate_numbers(readers, data, digits, template, images, mistakes, as_json)
         return
-    if digits:
-        raise UsageError("--digits is for the pictures of a CSV file: give --data LABELS.csv, or use --test")
+    for flag, given in {"--digits": digits, "--template": template, "--against": against}.items():
+        if given:
+            raise UsageError(f"{flag} is for the pictures of a CSV file: give --data LABELS.csv, or leave it out")
     loaded = Model(model, backend, device, threads, precision)
     manifest = loaded.manifest
     if not manifest.reads_symbols:
@@ -87,42 +94,4 @@ def evaluate(
     if mistakes:
         drawing.save_png(report.mistake_sheet(results), mistakes)
     if labelled.skipped:
-        raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)
-
-
-def _evaluate_numbers(
-    model: "capsserve.Recognizer",
-    data: Path,
-    digits: str | None,
-    count: int | None,
-    mistakes: Path | None,
-    as_json: bool,
-) -> None:
-    from capsserve.drawing.page import save_png
-    from capsserve.evaluation.datasets import DataError
-    from capsserve.evaluation.label_files import read_labels
-    from capsserve.evaluation.number_report import number_sheet, number_tables
-    from capsserve.evaluation.numbers import compare
-    from capsserve.evaluation.progress_bar import with_progress
-    from capsserve.reading.options import parse_digits
-
-    mode, pictures = parse_digits(digits or "number"), read_labels(data)
-    if count and count < len(pictures):
-        pictures = [pictures[index * len(pictures) // count] for index in range(count)]
-    predictions = model.predict(with_progress([each.path for each in pictures], len(pictures), "testing"), mode)
-    skipped = [each.error.message for each in predictions if each.error]
-    read = [pair for pair in zip(pictures, predictions, strict=True) if not pair[1].error]
-    if not read:
-        raise DataError(f"none of the pictures in {data} can be read: {skipped[0]}")
-    for cause in skipped:
-        print(f"warning: left out: {printable(cause)}", file=sys.stderr)
-    result = compare(str(data), [picture for picture, _ in read], [answer for _, answer in read], mode)
-    if as_json:
-        heading = {"model": model.name, "backend": model.backend, "device": model.device}
-        print(json.dumps(heading | {"skipped": skipped, "results": [result.to_dict()]}))
-    else:
-        print(printable(f"{model.name} on {model.backend}, {model.device}"), number_tables(result), sep="\n\n")
-    if mistakes:
-        save_png(number_sheet(result), mistakes)
-    if skipped:
         raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)

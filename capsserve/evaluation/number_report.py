@@ -1,50 +1,74 @@
 """Show a person how numbers were read: tables for the terminal and a sheet of the mistakes."""
 
+from collections.abc import Sequence
+
 from PIL import Image, ImageOps
 
-from capsserve.cli.terminal import table
+from capsserve.cli.terminal import printable, table
 from capsserve.drawing.page import INK, MUTED, Page
 from capsserve.images.decode import Decoded
-from capsserve.images.settings import Limits
+from capsserve.reading.template import Template
 
+from .labelled_pages import labelled_writing
 from .numbers import THRESHOLDS, NumberResult
 
 _COLUMNS, _ROWS, _TILE, _GAP = 5, 24, (240, 110), 12
 
 
-def number_tables(result: NumberResult) -> str:
+def number_tables(models: Sequence[str], results: Sequence[NumberResult]) -> str:
+    """One model's result, or two on the same pictures."""
+    first = results[0]
+    summary = ["model", "test set", "fields" if first.by_field() else "pictures", "compared"]
+    summary += ["wholly right (95% interval)", "character error"]
+    named = [f"{printable(model)}: " * (len(models) > 1) for model in models]
+    coverage = [f"{name}{column}" for name in named for column in ("answers kept", "right among them")]
+    parts = [
+        table(summary, [[printable(model), *_summary(each)] for model, each in zip(models, results, strict=True)]),
+        table(["confidence at least", *coverage], [_coverage(results, threshold) for threshold in THRESHOLDS]),
+    ]
+    if fields := first.by_field():
+        others = [each.by_field() for each in results]
+        rows = [[printable(name), *(f"{1 - each[name].error:.1%}" for each in others)] for name in fields]
+        parts.append(table(["field", *(f"{name}wholly right" for name in named)], rows))
+    if len(results) > 1:
+        gained, lost = first.changes_from(results[1])
+        parts.append(printable(f"against {models[1]}, {models[0]} gains {gained:,} right answers and loses {lost:,}"))
+    return "\n\n".join(parts)
+
+
+def _summary(result: NumberResult) -> list[str]:
     low, high = result.interval
-    summary = [
-        result.title,
+    return [
+        printable(result.title),
         f"{len(result.readings):,}",
         "digits and signs" if result.with_signs else "digits",
         f"{1 - result.error:.1%} ({100 - 100 * high:.1f} to {100 - 100 * low:.1f})",
         f"{result.character_error:.2%}",
     ]
-    coverage = [
-        [f"{each.confidence:g}", f"{each.share:.1%}", "" if each.accuracy is None else f"{each.accuracy:.1%}"]
-        for each in map(result.coverage, THRESHOLDS)
-    ]
-    return "\n\n".join(
-        [
-            table(["test set", "pictures", "compared", "wholly right (95% interval)", "character error"], [summary]),
-            table(["confidence at least", "answers kept", "right among them"], coverage),
-        ]
-    )
 
 
-def number_sheet(result: NumberResult) -> Image.Image:
+def _coverage(results: Sequence[NumberResult], threshold: float) -> list[str]:
+    cells = [f"{threshold:g}"]
+    for kept in (each.coverage(threshold) for each in results):
+        cells += [f"{kept.share:.1%}", "" if kept.accuracy is None else f"{kept.accuracy:.1%}"]
+    return cells
+
+
+def number_sheet(result: NumberResult, template: Template | None) -> Image.Image:
     (width, height), mistakes = _TILE, result.mistakes
     page = Page(_COLUMNS * (width + _GAP) + _GAP)
     heading = f"{result.title}: {len(mistakes):,} of {len(result.readings):,} wrong"
     page.write((_GAP, _GAP), heading + "; the most confident first" * bool(mistakes), size=18)
-    for place, mistake in enumerate(mistakes[: _COLUMNS * _ROWS]):
+    shown = mistakes[: _COLUMNS * _ROWS]
+    pictures = labelled_writing([each.picture for each in shown], template)
+    for place, (mistake, (_, writing)) in enumerate(zip(shown, pictures, strict=True)):
         row, column = divmod(place, _COLUMNS)
         left, top = _GAP + column * (width + _GAP), 44 + row * (height + 50 + _GAP)
-        picture = Image.fromarray(Decoded(mistake.picture.path, Limits()).view(width))
-        page.paste((left, top), ImageOps.pad(picture.convert("RGB"), _TILE, color="white", centering=(0, 1)))
+        if isinstance(writing, Decoded):
+            picture = Image.fromarray(writing.view(width))
+            page.paste((left, top), ImageOps.pad(picture.convert("RGB"), _TILE, color="white", centering=(0, 1)))
         captions = (
-            (mistake.picture.name, MUTED),
+            (mistake.picture.title, MUTED),
             (f"is {mistake.truth or 'empty'}", MUTED),
             (f"read {mistake.text or 'empty'} at {mistake.confidence:.2f}", INK),
         )

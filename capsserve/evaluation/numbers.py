@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from capsserve.prediction import Prediction
 from capsserve.reading.alphabet import SIGNS
 from capsserve.reading.options import Digits
+from capsserve.reading.template import Template
+from capsserve.recognizer import Recognizer
 
+from .datasets import DataError
 from .label_files import LabelledPicture
+from .labelled_pages import by_page
 from .measures import edit_distance, wilson_interval
+from .progress_bar import with_progress
 
 THRESHOLDS = (0.0, 0.5, 0.8, 0.9, 0.95, 0.99)
 _NO_SIGNS = dict.fromkeys(map(ord, SIGNS))
@@ -34,6 +39,13 @@ class Coverage:
     confidence: float
     share: float
     accuracy: float | None
+
+
+class Changes(NamedTuple):
+    """The answers that are right where another model's are wrong, and the reverse."""
+
+    gained: int
+    lost: int
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,17 @@ class NumberResult:
         kept = [each.right for each in self.readings if each.confidence >= confidence]
         return Coverage(confidence, len(kept) / len(self.readings), sum(kept) / len(kept) if kept else None)
 
+    def by_field(self) -> dict[str, "NumberResult"]:
+        fields: dict[str, NumberResult] = {}
+        for reading in self.readings:
+            if name := reading.picture.field:
+                fields.setdefault(name, NumberResult(name, [], self.with_signs)).readings.append(reading)
+        return fields
+
+    def changes_from(self, other: "NumberResult") -> Changes:
+        pairs = [(own.right, theirs.right) for own, theirs in zip(self.readings, other.readings, strict=True)]
+        return Changes(pairs.count((True, False)), pairs.count((False, True)))
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "dataset": self.title,
@@ -74,18 +97,58 @@ class NumberResult:
             "interval": self.interval,
             "character_error": self.character_error,
             "coverage": [vars(self.coverage(threshold)) for threshold in THRESHOLDS],
+            "fields": {name: each.error for name, each in self.by_field().items()},
             "mistakes": [
-                {"source": each.picture.name, "truth": each.truth, "text": each.text, "confidence": each.confidence}
+                {"source": each.picture.name, "page": each.picture.page, "field": each.picture.field}
+                | {"truth": each.truth, "text": each.text, "confidence": each.confidence}
                 for each in self.mistakes
             ],
         }
+
+
+def have_signs(labels: Sequence[LabelledPicture]) -> bool:
+    return any(each.text != each.text.translate(_NO_SIGNS) for each in labels)
+
+
+def measure(
+    models: Sequence[Recognizer],
+    title: str,
+    labels: Sequence[LabelledPicture],
+    digits: Digits,
+    template: Template | None,
+) -> tuple[list[NumberResult], list[str]]:
+    """A result for each model, on the labels that all of them could read; and why the others were left out."""
+    answers = [_answers(model, labels, digits, template) for model in models]
+    errors = {place: answer.error for each in answers for place, answer in enumerate(each) if answer.error}
+    causes = (
+        f"{labels[place].title}: {error.message}" if labels[place].page or labels[place].field else error.message
+        for place, error in errors.items()
+    )
+    skipped, read = list(causes), [place for place in range(len(labels)) if place not in errors]
+    if not read:
+        raise DataError(f"none of the pictures in {title} can be read: {skipped[0]}")
+    kept, mode = [labels[place] for place in read], "number" if template else digits
+    return [compare(title, kept, [each[place] for place in read], mode) for each in answers], skipped
+
+
+def _answers(
+    model: Recognizer, labels: Sequence[LabelledPicture], digits: Digits, template: Template | None
+) -> list[Prediction]:
+    pages = by_page(labels)
+    pictures = with_progress([picture for picture, _ in pages], len(pages), "testing")
+    predictions = model.predict(pictures, digits, template=template.model_dump() if template else None)
+    return [
+        prediction.fields[label.field] if prediction.fields and label.field else prediction
+        for prediction, (_, group) in zip(predictions, pages, strict=True)
+        for label in group
+    ]
 
 
 def compare(
     title: str, pictures: Sequence[LabelledPicture], predictions: Sequence[Prediction], digits: Digits = "number"
 ) -> NumberResult:
     """Where no label holds a sign, the labellers left signs out, and so does the comparison."""
-    with_signs = digits == "number" and any(each.text != each.text.translate(_NO_SIGNS) for each in pictures)
+    with_signs = digits == "number" and have_signs(pictures)
 
     def compared(text: str) -> str:
         return text if with_signs else text.translate(_NO_SIGNS)

@@ -100,6 +100,10 @@ class Template(Schema):
     reference: str | None = Field(default=None, repr=False)
     regions: tuple[Region, ...] = Field(min_length=1, max_length=MAX_REGIONS, fail_fast=True)
 
+    @property
+    def field_names(self) -> list[str]:
+        return [region.name for region in self.regions]
+
     @field_validator("format_version")
     @classmethod
     def _is_readable(cls, version: int) -> int:
@@ -114,7 +118,7 @@ class Template(Schema):
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
-        names = [region.name for region in self.regions]
+        names = self.field_names
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"two regions are named {repeated!r}")
         return self

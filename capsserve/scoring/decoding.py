@@ -1,16 +1,12 @@
-"""What runs inside a decoding process: fetch files, and make model inputs or thumbnails of them."""
+"""What runs inside a decoding process: fetch files, and make model inputs of them."""
 
-import io
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby
 
 import cv2
-from PIL import Image, ImageFile
 
 from capsserve.bundle.manifest import Manifest
 from capsserve.images import prepare
-from capsserve.images.decode import Decoded, Picture
 from capsserve.images.notices import Notice, PictureError, hide_pillows_size_warning
 from capsserve.images.pages import Page, is_pdf, paged_file, split_pages
 from capsserve.images.settings import Limits
@@ -21,8 +17,6 @@ from capsserve.reading.options import ReadOptions
 from . import s3
 from .entries import Entry, as_text, file_and_page
 from .listing import locate
-
-_THUMBNAIL_SIDE = 224
 
 _Fetched = str | bytes | Page | PictureError
 
@@ -36,21 +30,13 @@ def prepare_entries(
         failed(entry, picture.code, str(picture), manifest)
         if isinstance(picture, PictureError)
         else prepare_picture(picture, manifest, options, entry.source, precision)
-        for entry, picture in zip(entries, _fetch(root, entries, options.limits), strict=True)
+        for entry, picture in zip(entries, fetch(root, entries, options.limits), strict=True)
     ]
 
 
 def failed(entry: Entry, code: str, cause: str, manifest: Manifest) -> PreparedPicture:
     error = Notice(code, f"{entry.source} {as_text(cause)}")
     return prepare.failed(entry.source, error, manifest.input_size)
-
-
-def draw_thumbnails(root: str, limits: Limits, entries: Sequence[Entry]) -> list[bytes | None]:
-    """A small WebP of each picture, or of as much of a damaged one as can be decoded."""
-    ImageFile.LOAD_TRUNCATED_IMAGES = True
-    return [
-        None if isinstance(item, PictureError) else _thumbnail(item, limits) for item in _fetch(root, entries, limits)
-    ]
 
 
 def count_file_pages(root: str, options: ReadOptions, entries: Sequence[Entry]) -> list[int | Entry]:
@@ -63,20 +49,10 @@ def count_file_pages(root: str, options: ReadOptions, entries: Sequence[Entry]) 
         except PictureError as error:
             return entry._replace(problem=str(error), error_code=error.code)
 
-    return list(map(count, entries, _fetch(root, entries, options.limits)))
+    return list(map(count, entries, fetch(root, entries, options.limits)))
 
 
-def _thumbnail(picture: Picture, limits: Limits) -> bytes | None:
-    with suppress(PictureError):
-        image = Image.fromarray(Decoded(picture, limits).view(_THUMBNAIL_SIDE))
-        image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-        content = io.BytesIO()
-        image.save(content, "WEBP", quality=85)
-        return content.getvalue()
-    return None
-
-
-def _fetch(root: str, entries: Sequence[Entry], limits: Limits) -> Iterator[_Fetched]:
+def fetch(root: str, entries: Sequence[Entry], limits: Limits) -> Iterator[_Fetched]:
     """A local file's path, an object's bytes or a page of either; or why there is none."""
     files = [list(pages) for _, pages in groupby(entries, lambda entry: file_and_page(entry.path)[0])]
     locations = [locate(root, file_and_page(first.path)[0]) for first, *_ in files]

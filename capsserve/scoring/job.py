@@ -56,9 +56,12 @@ class Job:
             progress.finish()
             if self._report:
                 from .report import render_report
+                from .review import gather_review
 
                 title = as_text(PurePath(self._listing.root).name) or "a list of paths"
-                page = render_report(summary, title, self._listing.root, runner.compute.decoders)
+                has_text = options.reads_lines(runner.bundle.manifest)
+                review = gather_review(progress.records(), self._listing.root, options) if has_text else None
+                page = render_report(summary, review, title, self._listing.root, runner.compute.decoders)
                 with self._report.staged() as draft:
                     draft.write_text(page, encoding="utf-8")
         return summary

@@ -21,7 +21,7 @@ from .entries import Record
 TableWriter = Callable[[Path, Iterable[Record]], None]
 
 _EXTENSIONS = (".csv", ".jsonl", ".parquet", ".xlsx")
-_SURE = 0.9  # Without --min-confidence, a workbook marks the answers below this.
+_SURE = 0.9
 _ROW_GROUP = 2048
 # Apostrophes that were there already get one more, so that taking one off always restores the text.
 _FORMULA = re.compile(r"['\s]*[=+\-@\t\r\n]")
@@ -59,7 +59,12 @@ def table_writer(extension: str, labels: Sequence[str], options: ReadOptions, pa
     _refuse_repeats(column.name for column in columns)
     if extension == ".csv":
         return partial(_write_csv, columns)
-    return partial(_write_xlsx, columns, _SURE if options.min_confidence is None else options.min_confidence)
+    return partial(_write_xlsx, columns, doubtful_below(options))
+
+
+def doubtful_below(options: ReadOptions) -> float:
+    """The confidence under which a workbook marks an answer, and a report asks for its review."""
+    return _SURE if options.min_confidence is None else options.min_confidence
 
 
 def _refuse_repeats(names: Iterable[str]) -> None:

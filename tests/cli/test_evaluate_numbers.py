@@ -1,14 +1,17 @@
 """`capsserve evaluate --data labels.csv`."""
 
 import json
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from capsserve import CapsserveError
-from capsserve.evaluation.label_files import read_labels
+from capsserve import CapsserveError, Prediction
+from capsserve.evaluation.label_files import LabelledPicture, read_labels
 from capsserve.evaluation.measures import edit_distance
+from capsserve.evaluation.numbers import compare
 from tests.images.pages import number, scanned, signed
+from tests.scoring.support import form_template, write_form
 from tests.support import assert_one_line_error, run_cli
 
 
@@ -83,3 +86,39 @@ def test_a_bad_table_names_its_fault(tmp_path, content, cause):
 )
 def test_edits_are_counted(one, other, edits):
     assert edit_distance(one, other) == edit_distance(other, one) == edits
+
+
+def test_a_corrected_table_gives_only_the_answers_that_can_be_trusted(tmp_path):
+    rows = ["source,page,Fee,Fee_checked,file,error,source_path", "a.pdf,2,'-4,yes,007,,/scans/a.pdf"]
+    (tmp_path / "corrected.csv").write_text("\n".join([*rows, "b.png,,9,no,,,", "c.png,,,,,damaged_image,"]))
+    labels = read_labels(tmp_path / "corrected.csv", ["Fee", "file", "absent"])
+    assert [(each.title, each.path, each.text) for each in labels] == [
+        ("a.pdf, page 2, Fee", Path("/scans/a.pdf"), "-4"),
+        ("a.pdf, page 2, file", Path("/scans/a.pdf"), "007"),
+        ("b.png, file", tmp_path / "b.png", ""),
+    ]
+
+
+def test_the_fields_of_forms_are_measured_against_another_model(tmp_path):
+    write_form(tmp_path / "a.png", "0042", "7")
+    write_form(tmp_path / "b.png", "", "2")
+    Image.open(tmp_path / "a.png").save(
+        tmp_path / "c.tif", save_all=True, append_images=[Image.open(tmp_path / "b.png")]
+    )
+    (tmp_path / "form.json").write_text(json.dumps(form_template("zip", "count")))
+    table = "file,page,zip,count\na.png,,0042,7\nc.tif,2,,3\ngone.png,,1,1\n"
+    flags = ["--template", tmp_path / "form.json", "--against", "numbers"]
+    result = evaluate(tmp_path, table, *flags, "--json", "--mistakes", tmp_path / "m.png")
+    report = json.loads(result.stdout)
+    [measured] = report["results"]
+    assert (result.returncode, measured["images"], measured["fields"]) == (3, 4, {"zip": 0, "count": 0.5})
+    assert [(each["page"], each["field"], each["text"]) for each in measured["mistakes"]] == [(2, "count", "2")]
+    assert [report["against"][key] for key in ("model", "gained", "lost")] == ["numbers", 0, 0]
+    assert Image.open(tmp_path / "m.png").height > 150
+    assert "numbers: wholly right" in evaluate(tmp_path, table, *flags).stdout
+
+
+def test_a_comparison_counts_the_answers_gained_and_lost(tmp_path):
+    labels = [LabelledPicture(text, tmp_path, text) for text in "1234"]
+    new, old = (compare("", labels, [Prediction(text=text) for text in texts]) for texts in ("1230", "1004"))
+    assert new.changes_from(old) == (2, 1)
