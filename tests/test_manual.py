@@ -79,7 +79,8 @@ def test_the_documented_template_is_the_sample(load):
 @pytest.mark.slow
 def test_the_way_from_a_blank_form_to_a_spreadsheet(checkout):
     for command in "".join(blocks("docs/forms.md", "sh")).splitlines():
-        shell(command, checkout)
+        output = shell(command + " --set steps=5" * command.startswith("capsserve train"), checkout)
+    assert "question_1" in output
     assert len(json.loads((checkout / "exam.json").read_text())["regions"]) == 14
     assert list(map(json.loads, blocks("docs/forms.md", "json"))) == [json.loads((EXAM / "exam.json").read_text())]
     header, *rows = openpyxl.load_workbook(checkout / "exam.xlsx").active.values

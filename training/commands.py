@@ -21,12 +21,15 @@ def train(
     out: Annotated[Path, typer.Option("--out", help="A new folder for the run. It ends as a model bundle.")],
     data: Annotated[
         Path | None,
-        typer.Option("--data", help="IDX files, an npz file or class subfolders. Default: download the recipe's."),
+        typer.Option("--data", help="IDX files, an npz file, class subfolders or LABELS.csv. Default: the recipe's."),
     ] = None,
     start_from: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")] = None,
     keep_classes: Annotated[
         bool, typer.Option("--keep-classes", help="Keep the digits that the data lacks, and rehearse them.")
     ] = False,
+    template: Annotated[
+        Path | None, typer.Option("--template", help="For fine-tune-numbers: the form whose fields --data lists.")
+    ] = None,
     overrides: _Overrides = None,
     resume: _Resume = False,
     device: flags.DeviceFlag = "auto",
@@ -44,6 +47,7 @@ def train(
     out = out.expanduser()
     settings = [*(overrides or []), *([f"start_from={start_from}"] if start_from else [])]
     settings += ["data.keep_classes=true"] * keep_classes
+    settings += [f"data.template={template.expanduser().resolve()}"] if template else []
     with join_cluster(device, threads) as cluster:
         skipped = run.train(run.Request(recipe, out, data, settings, resume, threads), cluster)
     if cluster.leads:

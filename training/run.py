@@ -83,7 +83,10 @@ def _begin(request: Request, cluster: Cluster) -> tuple[TrainingData, Loop]:
     if start:
         trained = load_network(start)
         share = inherit_weights(network, data.manifest.labels, stored_tensors(trained), start.manifest)
-        before = starting_error(trained, start.manifest, data.manifest, recipe.loss, data.validation)
+        if data.held_out:
+            before: float | None = data.held_out.read_by(start.folder).error
+        else:
+            before = starting_error(trained, start.manifest, data.manifest, recipe.loss, data.validation)
         record = record.model_copy(update={"error_before": before})
         if cluster.leads:
             say(f"{share:.0%} of the weights start from {start.manifest.name}")

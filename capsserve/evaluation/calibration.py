@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsserve.bundle.calibration import Calibration, Odds
+from capsserve.bundle.calibration import Calibration, LineOdds, Odds
 from capsserve.reading.decisions import MAX_DIGITS, NO_DIGIT, cut_features, decide, ranked_scores, second_evidence
 from capsserve.reading.options import Digits
 from capsserve.tensors import Floats
 
 # Pulls the fit towards the default line, which keeps it sane on a small set or on one with no mistakes.
 _PRIOR_STRENGTH = 0.05
+_LINE_PRIOR_STRENGTH = 2.0  # A line reader's chances are nearly right as they are, and a user's set is small.
 _SINGLES_PER_PAIR = 4  # Assumed for real use, whatever their shares in the set that is fitted to.
 _FALSE_DIGIT_WEIGHT = 0.5  # Against a missed digit. In use, most empty pictures never reach the model.
 _SUPPORTS = (0.0, 0.25, 0.5, 0.75)
@@ -61,6 +62,13 @@ def fit_calibration(
     )
 
 
+def fit_line_odds(confidences: Sequence[float], right: Sequence[bool]) -> LineOdds:
+    chances = np.clip(confidences, 1e-3, 1 - 1e-3)
+    features = np.column_stack([np.ones_like(chances), np.log(chances / (1 - chances))])
+    bias, slope = _logistic_regression(features, np.array(right), [0.0, 1.0], _LINE_PRIOR_STRENGTH)
+    return LineOdds(bias=bias, slope=max(slope, 0.1))  # Whatever the labels say, a likelier text stays the surer.
+
+
 def _evidence(ranked: list[list[float]], support: float) -> Floats:
     return np.array([second_evidence(row, support) for row in ranked], np.float32)
 
@@ -76,15 +84,21 @@ def _threshold(absent: Floats, present: Floats, absent_weight: float) -> tuple[f
 
 
 def _fit_odds(features: Floats, right: NDArray[np.bool_]) -> Odds:
-    """Logistic regression by Newton's method, with steps bounded so that it cannot diverge."""
     default = Odds()
-    prior = np.array([default.bias, default.weakest_kept, default.strongest_dropped])
-    weights = prior.copy()
+    prior = [default.bias, default.weakest_kept, default.strongest_dropped]
+    bias, weakest_kept, strongest_dropped = _logistic_regression(features, right, prior, _PRIOR_STRENGTH)
+    return Odds(bias=bias, weakest_kept=weakest_kept, strongest_dropped=strongest_dropped)
+
+
+def _logistic_regression(
+    features: NDArray[Any], right: NDArray[np.bool_], prior: list[float], strength: float
+) -> list[float]:
+    """By Newton's method, with steps bounded so that it cannot diverge."""
+    weights = np.array(prior)
     for _ in range(100):
         chance = 0.5 + 0.5 * np.tanh(features @ weights / 2)
-        gradient = features.T @ (chance - right) + _PRIOR_STRENGTH * (weights - prior)
-        curvature = (features.T * (chance * (1 - chance))) @ features + _PRIOR_STRENGTH * np.eye(len(prior))
+        gradient = features.T @ (chance - right) + strength * (weights - prior)
+        curvature = (features.T * (chance * (1 - chance))) @ features + strength * np.eye(len(prior))
         step = np.linalg.solve(curvature, gradient)
         weights -= step / max(1.0, float(np.abs(step).max()))
-    bias, weakest_kept, strongest_dropped = weights.round(4).tolist()
-    return Odds(bias=bias, weakest_kept=weakest_kept, strongest_dropped=strongest_dropped)
+    return [round(weight, 4) for weight in weights.tolist()]

@@ -22,7 +22,7 @@ class LabelledPicture(NamedTuple):
 
     @property
     def title(self) -> str:
-        return ", ".join(filter(None, [self.name, self.page and f"page {self.page}", self.field]))
+        return ", ".join(filter(None, [self.name, f"page {self.page}" if self.page else None, self.field]))
 
 
 def checked_column(field: str) -> str:

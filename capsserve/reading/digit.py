@@ -74,7 +74,7 @@ def _weighed(
 
 def _what_else(found: Found, count: int, context: Context) -> Steps[Notice | None]:
     """Ask the line reader whether the picture holds more than these `count` digits: neighbours, or a sign."""
-    transcript = yield from transcribe(found.patch.pixels, found.line, context.window, ALPHABET, None)
+    transcript = yield from transcribe(found.patch.pixels, found.line, context, ALPHABET, None)
     characters = [each for each in transcript.kept if each.label in (*DIGITS, OTHER)]
     # Strokes that stand apart and were not read are most likely a small digit.
     unread = SEVERAL_DIGITS if found.has_neighbours() else None

@@ -71,7 +71,7 @@ def read_number(picture: PreparedLine, context: Context, prior: Prior | None = N
     row = options.digits == "row"
     signs = () if row else SIGNS
     wanted = ALPHABET if manifest.classifies_in_rows else (*DIGITS, *signs)
-    transcript = yield from transcribe(found.patch.pixels, found.line, context.window, wanted, prior, row)
+    transcript = yield from transcribe(found.patch.pixels, found.line, context, wanted, prior, row)
     if manifest.classifies_in_rows:
         answer = yield from _as_classified(found, transcript, signs, context)
     else:

@@ -13,6 +13,7 @@ from capsserve.images.planes import Array
 
 from .alphabet import ALPHABET, DIGITS
 from .columns import Columns, read_columns
+from .context import Context
 from .ctc import Spelling, Text, spellings, without
 from .steps import Steps, together
 
@@ -43,9 +44,10 @@ class Transcript:
 
 
 def transcribe(
-    patch: Array, line: Line, width: int, wanted: Collection[str], prior: Prior | None, row: bool = False
+    patch: Array, line: Line, context: Context, wanted: Collection[str], prior: Prior | None, row: bool = False
 ) -> Steps[Transcript]:
     """The `wanted` characters of a line. A `prior` decides between close readings; a `row` expects no signs."""
+    width, odds = context.window, context.manifest.calibration.line
     first = yield from read_columns(patch, line, width, row)
     short, turned = line.length < _LONGEST_REREAD * line.height, False
     upright = 1 - first.upside_down
@@ -66,7 +68,7 @@ def transcribe(
     chances = _pooled([texts for _, texts in cuts], prior)
     text = max(chances, key=chances.__getitem__)
     columns, texts = max(cuts, key=lambda cut: cut[1].get(text, Spelling(-1, ())).chance)
-    confidence = chances[text] * upright
+    confidence = (odds.confidence(chances[text]) if odds else chances[text]) * upright
     kept = [
         _character(columns, label, column, confidence) for label, column in zip(text, texts[text].columns, strict=True)
     ]

@@ -51,7 +51,7 @@ def _draw(decoded: Decoded, wanted: Wanted, options: ReadOptions) -> Iterator[tu
 
 
 def _around(decoded: Decoded, digits: list[list[int]]) -> Array:
-    page, boxes = decoded.view(_PAGE_SIDE), np.array(digits or [decoded.region])
+    page, boxes = decoded.view(_PAGE_SIDE), np.array(digits or [list(decoded.region)])
     scale, margin = np.array(page.shape[1::-1]) / decoded.region[2:], _AROUND * boxes[:, 3].max()
     left, top = np.floor(scale * (boxes[:, :2].min(axis=0) - margin)).clip(0).astype(int)
     right, bottom = np.ceil(scale * ((boxes[:, :2] + boxes[:, 2:]).max(axis=0) + margin)).astype(int)

@@ -27,6 +27,15 @@ class ImageData(Schema):
     keep_classes: bool = False  # The starting model's digits stay, and generated ones are trained on beside the data.
 
 
+class LabelledData(Schema):
+    """Written numbers, or the fields of forms: --data is a table of files and their texts."""
+
+    kind: Literal["labels"] = "labels"
+    template: str | None = None  # Whose fields are the table's columns.
+    validation: float = Field(default=0.15, gt=0, lt=1)  # The share of the pages that is kept out of training.
+    generated: float = Field(default=0.5, ge=0, lt=1)  # The share of each batch.
+
+
 class Loss(Schema):
     # margin: on each class's score. spread: on the lead of the right class. likelihood: cross-entropy.
     kind: Literal["margin", "spread", "likelihood"] = "margin"
@@ -63,9 +72,9 @@ class Recipe(Schema):
     architecture: Architecture | None = None
     preparation: Preparation | None = None  # By default the starting model's, or what suits the data.
     line_reader: Literal["numbers"] | None = None  # For the manifest: what reads the model's rows in its place.
-    data: Annotated[ImageData | PictureData | WritingData, Field(discriminator="kind"), default_kind("images")] = (
-        ImageData()
-    )
+    data: Annotated[
+        ImageData | PictureData | WritingData | LabelledData, Field(discriminator="kind"), default_kind("images")
+    ] = ImageData()
     loss: Loss = Loss()
     optimiser: Optimiser = Optimiser()
 

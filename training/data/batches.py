@@ -15,8 +15,9 @@ class Batch(NamedTuple):
 class LineBatch(NamedTuple):
     images: Tensor  # [N, 1, 32, W]
     labels: Tensor  # [N, S] int64, filled up with -1.
-    boxes: Tensor  # [N, S, 4]: left, right, top and bottom, in the image's pixels.
+    boxes: Tensor  # [N, S, 4]: left, right, top and bottom, in the image's pixels. NaN where they are not known.
     upside_down: Tensor  # [N] bool
+    unlabelled: Tensor  # [N, classes] bool: what may be written on a line and yet is left out of its labels.
 
 
 class TileBatch(NamedTuple):

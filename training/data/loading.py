@@ -13,17 +13,20 @@ from capsserve.bundle.architecture import Architecture, FinderArchitecture, Line
 from capsserve.bundle.manifest import Manifest
 from capsserve.errors import UsageError
 from capsserve.evaluation.datasets import DIGITS, DataError, Labelled, as_floats, find_idx_folder
+from capsserve.evaluation.label_files import is_label_file
 from capsserve.evaluation.pairs import SHIFT
 from capsserve.evaluation.sources import Source, open_source
 from capsserve.evaluation.trials import Trial, possible_trials
+from capsserve.images.crops import cut_line
 from capsserve.images.mnist_style import as_mnist, has_mnist_size
 from capsserve.images.settings import Preparation
 from capsserve.nn.networks import build_network
 from capsserve.reading.alphabet import ALPHABET
 
-from ..config.recipe import ImageData, Recipe
+from ..config.recipe import ImageData, LabelledData, Recipe
 from ..trainer.adapt import fit_architecture
 from .batches import AnyBatch, Sampler
+from .labelled_lines import HeldOut, LabelledLineSampler, line_batch, open_labelled_lines
 from .pictures.sampler import open_pictures
 from .rehearsal import with_rehearsal
 from .samplers import ImageSampler
@@ -48,12 +51,17 @@ class TrainingData:
     tests: list[Trial]  # Measured once, when the run is over.
     checksum: str | None = None
     skipped: tuple[str, ...] = ()
+    held_out: HeldOut | None = None  # The pictures behind `validation`, if they are a user's numbers.
 
 
 def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: torch.device) -> TrainingData:
     architecture = base.architecture if base else recipe.architecture
     assert architecture is not None
     preparation = recipe.preparation or (base.preparation if base else Preparation())
+    if isinstance(recipe.data, LabelledData):
+        return _open_labels(recipe, recipe.data, architecture, path)
+    if is_label_file(path):
+        raise UsageError(f"{path} is a table of written numbers: train on it with the recipe fine-tune-numbers")
     if isinstance(recipe.data, WritingData) != isinstance(architecture, LineArchitecture | FinderArchitecture):
         raise UsageError(
             f"a {architecture.kind} network cannot learn from {recipe.data.kind} data: "
@@ -85,6 +93,19 @@ def _open_writing(recipe: Recipe, settings: WritingData, architecture: Architect
     manifest = _describe(recipe, architecture, architecture.input_size, labels, (1,), preparation)
     validation = sampler(held_out).validation(settings.validation_images)
     return TrainingData("Generated writing", manifest, sampler(training), validation, [], training.checksum)
+
+
+def _open_labels(recipe: Recipe, settings: LabelledData, architecture: Architecture, path: Path | None) -> TrainingData:
+    if not isinstance(architecture, LineArchitecture):
+        raise UsageError("only a line reader learns from written numbers: give --from numbers, or a model made from it")
+    if path is None or not is_label_file(path):
+        raise UsageError("this recipe needs --data LABELS.csv: the columns file and text, or a corrected table")
+    lines = open_labelled_lines(path, settings)
+    manifest = _describe(recipe, architecture, architecture.input_size, ALPHABET, (1,), Preparation("line"))
+    sampler = LabelledLineSampler(lines.training, settings.generated)
+    validation = line_batch(lines.validation, [cut_line(each.patch, each.line)[0] for each in lines.validation])
+    title = f"{path.name} ({len(lines.training):,} lines of writing)"
+    return TrainingData(title, manifest, sampler, validation, [], lines.checksum, lines.skipped, lines.held_out)
 
 
 def _open_images(

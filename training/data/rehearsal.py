@@ -52,11 +52,15 @@ def with_rehearsal(
     return rehearsed, np.concatenate([held[own], np.arange(len(generated)) >= len(training)])
 
 
+def packaged_sources(part: Part) -> Sources:
+    """The package's MNIST sample, beside which the generator has only its own styles, so it needs no data."""
+    return Sources({"mnist": Collection({"images": digit_sheet(), "labels": digit_labels()}, part)}, [], "")
+
+
 def _generate(
     labels: list[str], count: int, part: Part, size: tuple[int, int], preparation: Preparation
 ) -> list[tuple[NDArray[np.float32], str]]:
-    """From the package's MNIST sample and the generator's own styles, so it needs no data."""
-    sources = Sources({"mnist": Collection({"images": digit_sheet(), "labels": digit_labels()}, part)}, [], "")
+    sources = packaged_sources(part)
     random, digits = Random(part), list[tuple[NDArray[np.float32], str]]()
     while len(digits) < count:
         image, _, (first, second) = digit_sample(sources, size, preparation, random)

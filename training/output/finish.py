@@ -9,10 +9,11 @@ from pydantic import JsonValue
 from torch import Tensor
 
 from capsserve import __version__
-from capsserve.bundle import MANIFEST_FILE, WEIGHTS_FILE, seal_bundle
+from capsserve.bundle import MANIFEST_FILE, WEIGHTS_FILE, Bundle, seal_bundle
+from capsserve.bundle.calibration import Calibration
 from capsserve.bundle.manifest import Manifest, Measurement
 from capsserve.errors import CapsserveError
-from capsserve.evaluation.calibration import fit_calibration
+from capsserve.evaluation.calibration import fit_calibration, fit_line_odds
 from capsserve.evaluation.results import run_trial
 from capsserve.nn.networks import Network, build_network
 from capsserve.nn.weights import save_weights
@@ -20,6 +21,7 @@ from capsserve.plugins import export_bundle
 from capsserve.tensors import Floats
 
 from ..data.batches import Batch
+from ..data.labelled_lines import HeldOut
 from ..data.loading import TrainingData
 from ..trainer.cluster import Cluster
 from ..trainer.validation import validate
@@ -47,6 +49,8 @@ def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, cl
     bundle = seal_bundle(staging / "weights", manifest)
     try:
         bundle = export_bundle(bundle, staging / "exported")
+        if data.held_out:
+            bundle = _measured_in_use(bundle, data.held_out)
     except CapsserveError as error:
         raise CapsserveError(f"{out} has the weights but no graphs (--resume tries again): {error}") from error
     finally:
@@ -74,6 +78,16 @@ def _measured(network: Network, record: Record, data: TrainingData) -> Manifest:
 
     accuracy = [run_trial(trial, manifest, score).measurement for trial in data.tests]
     return manifest.model_copy(update={"accuracy": (*accuracy, validated)})
+
+
+def _measured_in_use(bundle: Bundle, pictures: HeldOut) -> Bundle:
+    result = pictures.read_by(bundle.folder)
+    odds = fit_line_odds([each.confidence for each in result.readings], [each.right for each in result.readings])
+    update = {
+        "accuracy": (Measurement(dataset=result.title, images=len(result.readings), error=result.error),),
+        "calibration": Calibration(line=odds, fitted_on=result.title),
+    }
+    return seal_bundle(bundle.folder, bundle.manifest.model_copy(update=update))
 
 
 def _history(record: Record, data: TrainingData, hardware: str) -> dict[str, JsonValue]:

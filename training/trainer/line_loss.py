@@ -11,6 +11,7 @@ from ..data.batches import LineBatch
 
 _REACH = 1.3 * COLUMN_WIDTH  # A character is emitted this near its centre, so that its column says where it is.
 _FORBIDDEN = -6.0  # Added to a log-probability. It is finite, since crowded characters have to spread out.
+_IMPOSSIBLE = -100.0
 _BOX_WEIGHT, _UPSIDE_DOWN_WEIGHT = 1.0, 1.0
 _USUAL_LENGTH = 4  # Losses are summed along a line, and divided by this.
 
@@ -22,21 +23,24 @@ class LineObjective(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, images: Tensor, labels: Tensor, boxes: Tensor, upside_down: Tensor, progress: Tensor) -> Tensor:
-        return line_losses(LineBatch(images, labels, boxes, upside_down), *self.network(images))
+    def forward(
+        self, images: Tensor, labels: Tensor, boxes: Tensor, upside_down: Tensor, unlabelled: Tensor, progress: Tensor
+    ) -> Tensor:
+        return line_losses(LineBatch(images, labels, boxes, upside_down, unlabelled), *self.network(images))
 
 
 def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor) -> Tensor:
     count, columns, classes = scores.shape
     present = batch.labels >= 0
     positions = (torch.arange(columns, device=scores.device) + 0.5) * COLUMN_WIDTH
-    distances = (positions[:, None] - batch.boxes[:, None, :, :2].mean(dim=-1)).abs()  # [N, T, S]
-    distances = distances.masked_fill(~present[:, None], torch.inf)
+    boxes, unplaced = batch.boxes.nan_to_num(), batch.boxes[:, :1, :1].isnan()
+    distances = (positions[:, None] - boxes[:, None, :, :2].mean(dim=-1)).abs()  # [N, T, S]
+    distances = distances.masked_fill(~present[:, None] | unplaced, torch.inf)
     near = (distances <= _REACH).float()
 
     allowed = (near @ functional.one_hot(batch.labels.clamp(min=0), classes).float()) > 0
     allowed[..., -1] = True
-    chances = (SHARPNESS * scores).log_softmax(dim=-1) + _FORBIDDEN * ~allowed
+    chances = _labelled_chances(batch, scores) + _FORBIDDEN * ~(allowed | unplaced)
     # PyTorch's gradient of CTC holds only for normalised columns, so the weight that was forbidden is added apart.
     kept = chances.logsumexp(dim=-1, keepdim=True)
     lengths = torch.full((count,), columns)
@@ -48,7 +52,7 @@ def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor) -> Tensor:
     text = text * ~batch.upside_down
 
     written = near.amax(dim=-1)
-    nearest = batch.boxes.gather(1, distances.argmin(dim=-1, keepdim=True).expand(-1, -1, 4))
+    nearest = boxes.gather(1, distances.argmin(dim=-1, keepdim=True).expand(-1, -1, 4))
     origin = torch.stack([positions, positions, *[torch.full_like(positions, LINE_HEIGHT / 2)] * 2], dim=-1)
     box = functional.smooth_l1_loss(poses[..., :4], (nearest - origin) / LINE_HEIGHT, reduction="none", beta=0.03)
     turned = poses[..., GEOMETRY_SIZE - 1].clamp(1e-6, 1 - 1e-6)
@@ -59,10 +63,18 @@ def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor) -> Tensor:
     return torch.stack([text.mean() / _USUAL_LENGTH, geometry])
 
 
+def _labelled_chances(batch: LineBatch, scores: Tensor) -> Tensor:
+    """Log-probabilities in which whatever a line's labels leave out counts as the blank."""
+    chances = (SHARPNESS * scores).log_softmax(dim=-1)
+    written, unlabelled = chances[..., :-1], batch.unlabelled[:, None]
+    blank = torch.cat([written.masked_fill(~unlabelled, _IMPOSSIBLE), chances[..., -1:]], dim=-1).logsumexp(dim=-1)
+    return torch.cat([written.masked_fill(unlabelled, _IMPOSSIBLE), blank[..., None]], dim=-1)
+
+
 def wrong_lines(batch: LineBatch, scores: Tensor) -> Tensor:
     """For each upright line, whether its best path spells anything but its labels."""
     blank = scores.shape[-1] - 1
-    paths = [torch.unique_consecutive(path).tolist() for path in scores.argmax(dim=-1)]
+    paths = [torch.unique_consecutive(path).tolist() for path in _labelled_chances(batch, scores).argmax(dim=-1)]
     texts = [[label for label in labels if label >= 0] for labels in batch.labels.tolist()]
     wrong = [[label for label in path if label != blank] != text for path, text in zip(paths, texts, strict=True)]
     return torch.tensor(wrong, device=scores.device)[~batch.upside_down]

@@ -63,7 +63,8 @@ def test_writers_are_kept_apart(tmp_path, mnist):
 
 
 def test_a_character_must_be_emitted_where_it_stands():
-    batch = LineBatch(torch.zeros(1), torch.tensor([[7]]), torch.tensor([[[4.0, 16, 5, 27]]]), torch.tensor([False]))
+    box, unlabelled = torch.tensor([[[4.0, 16, 5, 27]]]), torch.zeros(1, len(ALPHABET), dtype=torch.bool)
+    batch = LineBatch(torch.zeros(1), torch.tensor([[7]]), box, torch.tensor([False]), unlabelled)
 
     def text_loss(column):
         scores = torch.eye(len(ALPHABET) + 1)[[-1] * 12]

@@ -18,8 +18,8 @@ from .scenes import Framing, Scene, choose_writing, compose
 from .sources import Sources
 
 # A batch holds lines of one of these widths, and as many as make up its pixels, so that little of it is padding.
-_WIDTHS = (64, 96, 128, 128, 160, 192, 256)
-_USUAL_WIDTH = 128
+WIDTHS = (64, 96, 128, 128, 160, 192, 256)
+USUAL_WIDTH = 128
 _EMPTY, _UPSIDE_DOWN = 0.05, 0.04
 
 
@@ -29,13 +29,13 @@ class LineSampler:
 
     def draw(self, size: int, generator: torch.Generator) -> LineBatch:
         random = Random(generator.initial_seed())
-        width = random.choice(_WIDTHS)
-        batch = self.lines([width] * max(2, size * _USUAL_WIDTH // width), random)
+        width = random.choice(WIDTHS)
+        batch = self.lines([width] * max(2, size * USUAL_WIDTH // width), random)
         return LineBatch(*(tensor.to(generator.device) for tensor in batch))
 
     def validation(self, count: int) -> LineBatch:
         random = Random(0)
-        return self.lines(random.choices(_WIDTHS[:-1], k=count), random)
+        return self.lines(random.choices(WIDTHS[:-1], k=count), random)
 
     def lines(self, widths: list[int], random: Random) -> LineBatch:
         """Lines that nearly fill these widths."""
@@ -48,22 +48,16 @@ class LineSampler:
             images[row, 0, :, : image.shape[1]] = image
             labels[row, : len(characters)] = [ALPHABET.index(character) for character in characters]
             boxes[row, : len(characters)] = places
-        return LineBatch(*map(torch.as_tensor, (images, labels, boxes, turned)))
+        unlabelled = np.zeros((len(widths), len(ALPHABET)), bool)
+        return LineBatch(*map(torch.as_tensor, (images, labels, boxes, turned, unlabelled)))
 
     def _line(self, width: int, turned: bool, random: Random) -> tuple[Array, list[str], Array]:
         while True:
             zoom = math.exp(random.gauss(0.02, 0.11))
             room = 1.1 * (width - 16) / (DIGIT_HEIGHT * STRETCH * zoom) - 0.3
-            scene = line_scene(self._sources, room * random.uniform(0.3 if width == _WIDTHS[0] else 0.85, 1), random)
-            field = scene.field
-            found = replace(
-                field,
-                x=field.x + random.gauss(0, 0.1) * field.height,
-                y=field.y + random.gauss(0, 0.055) * field.height,
-                length=max(0, field.length + random.gauss(0.05, 0.2) * field.height),
-                height=field.height / zoom,
-                angle=field.angle + random.gauss(0, 0.08) / max(1.2, field.length / field.height) + math.pi * turned,
-            )
+            scene = line_scene(self._sources, room * random.uniform(0.3 if width == WIDTHS[0] else 0.85, 1), random)
+            found = found_roughly(scene.field, zoom, random)
+            found = replace(found, angle=found.angle + math.pi * turned)
             if scene.lines and scene.lines[0].labels[-1] in "-=" and not turned and random.random() < 0.5:
                 # The finder often stops short of a closing stroke's end, and the cut goes through it.
                 lost = random.random() * float(np.ptp(scene.lines[0].outlines[-1][:, 0]))
@@ -80,6 +74,17 @@ class LineSampler:
             boxes[:, 1] = np.minimum(boxes[:, 1], image.shape[1])
             if boxes[:, 1].max(initial=0) <= width and len(labels) <= width // 6:
                 return image[:, :width], labels, boxes
+
+
+def found_roughly(line: Line, zoom: float, random: Random) -> Line:
+    return replace(
+        line,
+        x=line.x + random.gauss(0, 0.1) * line.height,
+        y=line.y + random.gauss(0, 0.055) * line.height,
+        length=max(0, line.length + random.gauss(0.05, 0.2) * line.height),
+        height=line.height / zoom,
+        angle=line.angle + random.gauss(0, 0.08) / max(1.2, line.length / line.height),
+    )
 
 
 def false_alarm(scene: Scene, random: Random) -> Line:

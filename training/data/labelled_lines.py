@@ -1,0 +1,180 @@
+"""A user's labelled numbers or forms, mixed with generated lines so that the reader forgets nothing."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+
+import cv2
+import numpy as np
+import torch
+from torch.nn import functional
+
+import capsserve
+from capsserve.evaluation.datasets import DataError
+from capsserve.evaluation.label_files import LabelledPicture, read_labels
+from capsserve.evaluation.labelled_pages import labelled_writing
+from capsserve.evaluation.numbers import NumberResult, have_signs, measure
+from capsserve.evaluation.progress_bar import with_progress
+from capsserve.images.crops import Line, cut_line
+from capsserve.images.decode import Decoded
+from capsserve.images.notices import PictureError
+from capsserve.images.planes import Array
+from capsserve.images.search import search
+from capsserve.images.settings import LINE_HEIGHT
+from capsserve.model import find_writing
+from capsserve.reading.alphabet import ALPHABET, CROSSED_OUT, DIGITS, OTHER, SIGNS
+from capsserve.reading.template import Template, read_template
+
+from ..config.recipe import LabelledData
+from .batches import LineBatch
+from .rehearsal import packaged_sources
+from .synthetic.line_samples import USUAL_WIDTH, WIDTHS, LineSampler, found_roughly
+
+_WIDTH_STEP = 32  # Batches come in multiples of this width, so that few shapes are compiled.
+_NARROWEST_CHARACTER = 0.2  # In digit heights. A line with less room for each is not the one that was labelled.
+
+
+@dataclass(frozen=True)
+class LabelledLine:
+    patch: Array
+    line: Line
+    text: str
+    with_signs: bool  # Whether `text` holds the signs that are written.
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Labelled pictures that are not trained on."""
+
+    title: str
+    labels: list[LabelledPicture]
+    template: Template | None
+
+    def read_by(self, model: Path) -> NumberResult:
+        """Through the whole of `predict`, as they will be in use."""
+        reader = capsserve.load(model, device="cpu", precision="fp32")
+        [result], _ = measure([reader], self.title, self.labels, "auto" if self.template else "number", self.template)
+        return result
+
+
+@dataclass(frozen=True)
+class LabelledLines:
+    training: list[LabelledLine]
+    validation: list[LabelledLine]
+    held_out: HeldOut
+    checksum: str
+    skipped: tuple[str, ...]
+
+
+def open_labelled_lines(table: Path, settings: LabelledData) -> LabelledLines:
+    template = read_template(Path(settings.template)) if settings.template else None
+    labels = read_labels(table, template.field_names if template else ())
+    signed = {label.field for label in labels if have_signs([label])}
+    lines: dict[LabelledPicture, LabelledLine | None] = {}
+    skipped, checksum = [], hashlib.sha256()
+    for label, writing in with_progress(labelled_writing(labels, template), len(labels), "reading pictures"):
+        try:
+            lines[label] = line = _find_line(label, writing, label.field in signed)
+        except PictureError as error:
+            skipped.append(error.about(label.title).message)
+        else:
+            checksum.update(label.text.encode() + (line.patch.tobytes() if line else b"\0"))
+
+    # By page: the fields of one page share a writer.
+    pages = list(dict.fromkeys((label.path, label.page) for label, line in lines.items() if line))
+    if len(pages) < 2:
+        cause = f": {skipped[0]}" if skipped else ""
+        raise DataError(f"{table} is too small to train on: it needs two pictures or more with writing in them{cause}")
+    blank_pages = sorted({(label.path, label.page) for label in lines} - set(pages), key=str)
+    random = Random(0)  # Not the recipe's seed: runs that differ in their seed are measured on the same pictures.
+    held = {
+        *random.sample(pages, min(len(pages) - 1, max(1, round(settings.validation * len(pages))))),
+        *random.sample(blank_pages, round(settings.validation * len(blank_pages))),
+    }
+    held_labels = [label for label in lines if (label.path, label.page) in held]
+    return LabelledLines(
+        [line for label, line in lines.items() if line and (label.path, label.page) not in held],
+        [line for label in held_labels if (line := lines[label])],
+        HeldOut(f"{table.name}, held out", held_labels, template),
+        checksum.hexdigest(),
+        tuple(skipped),
+    )
+
+
+def _find_line(label: LabelledPicture, writing: Decoded | PictureError, with_signs: bool) -> LabelledLine | None:
+    """None if the reader would never be shown this label's writing, and so cannot learn from it."""
+    if isinstance(writing, PictureError):
+        raise writing
+    if unknown := [character for character in label.text if character not in (*DIGITS, *SIGNS)]:
+        raise PictureError("bad_label", f"has {unknown[0]!r} in its text: only digits and {''.join(SIGNS)} are read")
+    found = search(writing, find_writing).found
+    if found is None or len(label.text) * _NARROWEST_CHARACTER > 1 + found.line.length / found.line.height:
+        return None
+    return LabelledLine(found.patch.pixels, found.line, label.text, with_signs)
+
+
+class LabelledLineSampler:
+    def __init__(self, lines: Sequence[LabelledLine], generated_share: float) -> None:
+        self._lines = sorted(lines, key=lambda each: each.line.length / each.line.height)
+        self._generated, self._generated_share = LineSampler(packaged_sources("train")), generated_share
+
+    def draw(self, size: int, generator: torch.Generator) -> LineBatch:
+        """Lines of about one length, so that little of the batch is padding."""
+        random = Random(generator.initial_seed())
+        middle, reach = random.randrange(len(self._lines)), max(size, len(self._lines) // 8)
+        alike = self._lines[max(0, middle - reach) : middle + reach]
+        typical = self._lines[middle]
+        count = max(2, size * USUAL_WIDTH // max(WIDTHS[0], cut_line(typical.patch, typical.line)[0].shape[1]))
+        generated = min(count - 1, round(count * self._generated_share))
+        chosen = random.choices(alike, k=count - generated)
+        parts = [line_batch(chosen, [_varied_cut(each, random) for each in chosen])]
+        if generated:
+            width = min(parts[0].images.shape[-1], WIDTHS[-1])
+            parts.append(self._generated.lines([width] * generated, random))
+        return LineBatch(*(_joined(tensors).to(generator.device) for tensors in zip(*parts, strict=True)))
+
+
+def line_batch(lines: Sequence[LabelledLine], cuts: Sequence[Array]) -> LineBatch:
+    width = max(WIDTHS[0], math.ceil(max(cut.shape[1] for cut in cuts) / _WIDTH_STEP) * _WIDTH_STEP)
+    slots = max(width // 6, *(len(each.text) for each in lines))
+    images, labels = np.zeros((len(lines), 1, LINE_HEIGHT, width), np.float32), np.full((len(lines), slots), -1)
+    for row, (line, cut) in enumerate(zip(lines, cuts, strict=True)):
+        images[row, 0, :, : cut.shape[1]] = cut
+        labels[row, : len(line.text)] = [ALPHABET.index(character) for character in line.text]
+    unlabelled = [
+        [label in (OTHER, CROSSED_OUT) or (label in SIGNS and not each.with_signs) for label in ALPHABET]
+        for each in lines
+    ]
+    boxes, upside_down = torch.full((len(lines), slots, 4), torch.nan), torch.zeros(len(lines), dtype=torch.bool)
+    return LineBatch(torch.from_numpy(images), torch.from_numpy(labels), boxes, upside_down, torch.tensor(unlabelled))
+
+
+def _varied_cut(labelled: LabelledLine, random: Random) -> Array:
+    """The line as another hand and pen might have written it."""
+    line = found_roughly(labelled.line, math.exp(random.gauss(0, 0.1)), random)
+    cut, _ = cut_line(labelled.patch, replace(line, length=max(line.length, labelled.line.length)))
+    stretch, slant = math.exp(random.gauss(0, 0.12)), random.gauss(0, 0.14)
+    width = max(math.ceil(cut.shape[1] * stretch), 8 * len(labelled.text) + 8)  # CTC needs two columns a character.
+    columns, rows = np.meshgrid(np.arange(width, dtype=np.float32), np.arange(LINE_HEIGHT, dtype=np.float32))
+    wobble = np.random.default_rng(random.getrandbits(32)).normal(0, 1, (4, width // 10 + 2, 2)).astype(np.float32)
+    across, down = cv2.split(cv2.resize(wobble, (width, LINE_HEIGHT), interpolation=cv2.INTER_CUBIC))
+    across = across + columns * (cut.shape[1] / width) + slant * (rows - LINE_HEIGHT / 2)
+    varied: Array = cv2.remap(cut, across, down + rows, cv2.INTER_LINEAR) ** math.exp(random.gauss(0, 0.25))
+    return varied
+
+
+def _joined(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+    """One batch's rows after another's. The first is the largest along every other axis."""
+    shape, filling = tensors[0].shape, -1 if tensors[0].dtype == torch.int64 else 0
+    padded = [
+        functional.pad(
+            each,
+            [pad for axis in range(each.ndim - 1, 0, -1) for pad in (0, shape[axis] - each.shape[axis])],
+            value=filling,
+        )
+        for each in tensors
+    ]
+    return torch.cat(padded)
