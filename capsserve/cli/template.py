@@ -28,8 +28,8 @@ def template(
     from capsserve.images.decode import Decoded
     from capsserve.images.notices import PictureError
     from capsserve.images.settings import Limits
-    from capsserve.reading.printed_fields import find_fields
-    from capsserve.reading.template import MAX_REGIONS, Region
+    from capsserve.reading.printed_fields import as_regions, find_fields
+    from capsserve.reading.template import MAX_REGIONS
 
     preview = preview or out.parent / f"{out.stem}-preview.png"
     check_png_path(preview)
@@ -49,7 +49,7 @@ def template(
     if len(fields) > MAX_REGIONS:
         raise CapsserveError(f"{form} has {len(fields)} boxes, and a template holds {MAX_REGIONS}: try --empty-only")
 
-    regions = [Region(name=f"field_{number}", box=field.box, digits="number") for number, field in enumerate(fields, 1)]
+    regions = as_regions(fields)
     save_png(draw_regions(picture, regions, [field.empty for field in fields]), preview)
     out.parent.mkdir(parents=True, exist_ok=True)
     reference = Path(os.path.relpath(form.resolve(), out.parent.resolve())).as_posix()

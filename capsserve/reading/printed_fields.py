@@ -9,6 +9,8 @@ import numpy as np
 from capsserve.images.decode import Decoded
 from capsserve.images.planes import Array, Box, place, rescale
 
+from .template import Region
+
 _SIDE = 1800  # The longer side at which a form is searched, about 150 dpi for A4. Lengths below are in its pixels.
 _PAPER_KERNEL = np.ones((25, 25), np.uint8)
 _FAINTEST_PRINT = 0.13
@@ -34,6 +36,10 @@ def find_fields(picture: Decoded) -> list[PrintedField]:
     found = [*_joined_into_combs(cells, ink), *_on_lines(ink, rectangles)]
     size = ink.shape[1], len(ink)
     return [field._replace(box=place(_padded(field.box, size), size, picture.region)) for field in _in_order(found)]
+
+
+def as_regions(fields: list[PrintedField]) -> list[Region]:
+    return [Region(name=f"field_{number}", box=field.box, digits="number") for number, field in enumerate(fields, 1)]
 
 
 def _ink(picture: Decoded) -> Array:

@@ -1,8 +1,8 @@
 // Sends the picture to /v1/predict and shows the answer. Text from the server is only ever set as text.
 
+import { $, ask, element, percent } from "./common.js";
 import { Pad } from "./pad.js";
 
-const $ = (id) => document.getElementById(id);
 const pad = new Pad($("pad"), $("pen"), $("boxes"), async () => read(await pad.toFile()), forget);
 
 const MODES = { auto: "automatic", 1: "exactly one digit", 2: "two overlapping", row: "a row of digits", number: "a number, with its signs" };
@@ -10,28 +10,6 @@ const MODES = { auto: "automatic", 1: "exactly one digit", 2: "two overlapping",
 let models = [];
 let picture = null;
 let inFlight = null;
-
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
-async function ask(path, options = {}) {
-  const key = $("key").value.trim();
-  if (!/^[ -~]*$/.test(key)) throw new Error("An API key has only plain ASCII characters.");
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
-  const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Error("The server cannot be reached. Check that it is running, then try again.");
-  });
-  const answer = await response.json().catch(() => null);
-  if (response.status === 401) {
-    $("key-form").hidden = false;
-    throw new Error(key ? "That API key is wrong." : "This server needs an API key.");
-  }
-  if (!response.ok || !answer) throw new Error(answer?.error?.message ?? `The server answered ${response.status}.`);
-  return answer;
-}
 
 async function loadModels() {
   ({ models } = await ask("v1/models"));
@@ -97,11 +75,6 @@ function showError(error) {
   showText("", "");
   $("error").textContent = error.message;
   $("error").hidden = false;
-}
-
-// Rounded down, so that the page never claims more certainty than the model has.
-function percent(chance) {
-  return `${(Math.floor(1000 * chance) / 10).toFixed(1)}%`;
 }
 
 function showPrediction(prediction, model) {

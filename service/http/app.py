@@ -19,6 +19,7 @@ from . import openapi
 from . import v1 as http_v1
 from . import v2 as http_v2
 from .asgi import Request, Response, json_response
+from .templates import draft_template
 
 _ASSETS = Path(__file__).parents[1] / "assets"
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -69,6 +70,7 @@ def _page_file(name: str, content_type: str) -> Route:
 
 ROUTES = {
     "/v1/predict": Route(http_v1.predict, ("POST",)),
+    "/v1/template": Route(draft_template, ("POST",)),
     "/v1/models": Route(http_v1.list_models),
     "/v2": Route(http_v2.server_metadata),
     "/v2/health/live": Route(_live, needs_key=False),
@@ -88,8 +90,8 @@ ROUTES = {
     "/schema.json": Route(_client_schema),
     "/": _page_file("index.html", "text/html"),
     "/page.css": _page_file("page.css", "text/css"),
-    "/page.js": _page_file("page.js", "text/javascript"),
-    "/pad.js": _page_file("pad.js", "text/javascript"),
+    "/form": _page_file("form.html", "text/html"),
+    **{f"/{script.name}": _page_file(script.name, "text/javascript") for script in sorted(_ASSETS.glob("*.js"))},
 }
 
 

@@ -96,7 +96,11 @@ def _v1_paths(models: Sequence[str]) -> _Json:
     answer = _object({"model": _STRING, "predictions": _array(_ref("Prediction"))})
     predict = _operation("predict", "Read the digits in pictures", answer, "Error", *_REFUSALS)
     listing = _object({"models": _array(_ref("Model"))})
+    template = _object({"page_size": _array(_INTEGER), "regions": _array({"type": "object"}), "reference": _STRING})
+    refusals = [status for status in _REFUSALS if status != "404"]
+    draft = _operation("draftTemplate", "Find the empty boxes on a blank form", template, "Error", *refusals)
     return {
+        "/v1/template": {"post": draft | {"requestBody": _body({"application/octet-stream": _FILE})}},
         "/v1/predict": {"post": predict | {"parameters": query, "requestBody": _body(bodies)}},
         "/v1/models": {"get": _operation("listModels", "The loaded models", listing, "Error", "401")},
     }

@@ -36,7 +36,7 @@ class Model(BaseModel):
 async def predict(request: Request, models: Registry) -> Response:
     request.call.accept()
     query: dict[str, object] = dict(parse_qsl(request.query.decode(errors="replace")))
-    contents = await _read_contents(request)
+    contents = await read_contents(request)
     return await request.while_connected(_answer(request, models, contents, query))
 
 
@@ -44,7 +44,7 @@ async def list_models(request: Request, models: Registry) -> Response:
     return json_response({"models": [_describe(models.get(name)).model_dump() for name in models.names]})
 
 
-async def _read_contents(request: Request) -> Contents:
+async def read_contents(request: Request) -> Contents:
     body = await request.body()
     return await request.offload.convert(
         *choose_parser(body, request.headers.get("content-type", ""), request.admission.check_image_count)

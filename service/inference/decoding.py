@@ -67,7 +67,7 @@ async def prepare_group(
     return prepared
 
 
-def _decoding_memory(content: bytes, options: ReadOptions) -> int:
+def decoding_memory(content: bytes, options: ReadOptions) -> int:
     """An upper estimate in bytes, from the header alone."""
     if image_format(content) == "PDF":  # Nothing short of drawing it tells.
         return options.limits.max_pixels * _BYTES_PER_PIXEL["PNG"]
@@ -84,11 +84,11 @@ def _decoding_memory(content: bytes, options: ReadOptions) -> int:
 
 
 def _preparing_memory(content: bytes, options: ReadOptions) -> int:
-    memory = _decoding_memory(content, options)
+    memory = decoding_memory(content, options)
     if template := options.template:
         memory += len(template.regions) * _REGION_BYTES
         if template.reference:
-            memory += _ALIGNMENT_BYTES + _decoding_memory(reference_content(template.reference), options)
+            memory += _ALIGNMENT_BYTES + decoding_memory(reference_content(template.reference), options)
     return memory
 
 

@@ -51,3 +51,16 @@ def test_a_request_never_names_a_path(http, reference):
         "/v1/predict", json={"image": in_base64(PHOTO), "template": TEMPLATE | {"reference": reference}}
     )
     assert_refused(response, 400, "bad_request", "not a path")
+
+
+def test_a_drafted_template_reads_the_form_s_pages(http):
+    template = http.post("/v1/template", content=(EXAM / "blank.png").read_bytes()).json()
+    assert len(template["regions"]) == 14
+    files = {"image": (EXAM / "scans/three-pages.pdf").read_bytes(), "template": json.dumps(template)}
+    [page] = http.post("/v1/predict", files=files).json()["predictions"]
+    assert page["fields"]["field_1"]["text"] == "86523000"
+
+
+def test_a_template_is_drafted_only_from_one_picture(http):
+    assert_refused(http.post("/v1/template", content=b"words"), 400, "not_an_image", "the picture")
+    assert_refused(http.post("/v1/template", json={"images": []}), 400, "bad_request", "one blank form")

@@ -1,43 +1,14 @@
 """The page, in headless Chromium."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.service.support import PATIENCE, SEVEN, in_base64, start_server, written
-from tests.support import SAMPLES, encode, require_program
+from tests.service.support import SEVEN, in_base64, start_server, written
+from tests.support import SAMPLES, encode
 
 pytestmark = pytest.mark.slow
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 SEVEN_STROKE = [(0.3, 0.25), (0.7, 0.25), (0.45, 0.8)]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=1000 * PATIENCE)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require_program("chromium"), args=QUIET)
-
-
-@pytest.fixture
-def open_page(browser, server):
-    """Whatever the test does, the page may neither throw nor ask another host for anything."""
-    contexts, problems = [], []
-
-    def open_at(url=server.url, **options):
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(1000 * PATIENCE)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
-        page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
-        page.goto(url)
-        return page
-
-    yield open_at
-    for context in contexts:
-        context.close()
-    assert problems == []
 
 
 def on_pad(page, points):
