@@ -16,7 +16,7 @@ from capsserve.reading.alphabet import DIGITS, OTHER
 
 from .canvas import Canvas
 from .corrections import cross_out
-from .glyphs import curve
+from .glyphs import curve, from_strokes
 from .hands import Hand
 from .layout import write_pair, write_text
 from .line_samples import false_alarm
@@ -87,6 +87,8 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
     if 0.12 < kind < 0.17:
         text = random.choice([[digit, random.choice(DIGITS)], [random.choice("--+$"), digit], [digit, "."]])
         return write_text(hand, text, 4, random.uniform(0, 0.3), None, random)
+    if 0.835 < kind < 0.86:
+        return _flagged_one(random)
     if kind < 0.86:
         writing = write_text(hand, [digit], 2, 0.2, pitch, random)
         if digit == "0" and hand.uses_pen and random.random() < 0.08:
@@ -104,6 +106,14 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
         return writing
     doodle = curve(*((random.uniform(0, 1.1), random.random()) for _ in range(random.randint(9, 18))))
     return Writing([OTHER], [doodle], pen=min(hand.pen, 0.08))
+
+
+def _flagged_one(random: Random) -> Writing:
+    """As sans-serif type and neat hands have it: an upright stem and a straight flag, which fonts alone seldom show."""
+    length, fall = random.uniform(0.18, 0.45), random.uniform(0.45, 1)
+    flag, stem = np.linspace((0, length * math.sin(fall)), (length * math.cos(fall), 0), 6), np.linspace(0, 1, 12)
+    foot = flag[-1] + stem[:, None] * (random.gauss(0, 0.02), 1)
+    return Writing(["1"], [from_strokes([flag, foot])], pen=random.uniform(0.06, 0.19))
 
 
 def _choose_hand(sources: Sources, random: Random) -> Hand:
