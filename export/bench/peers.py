@@ -4,6 +4,7 @@ import logging
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,8 @@ def open_openvino(graph: Path, bfloat16: bool, threads: int, calibration: Floats
 
         nncf.disable_logging()
         batches = split(calibration, _CALIBRATION_BATCH)
-        model = nncf.quantize(model, nncf.Dataset(batches), subset_size=len(batches))
+        with redirect_stdout(sys.stderr):  # Its progress bar would spoil `--json`.
+            model = nncf.quantize(model, nncf.Dataset(batches), subset_size=len(batches))
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
 
