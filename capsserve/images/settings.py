@@ -14,7 +14,8 @@ COLUMN_WIDTH = 4
 WINDOW = 192  # The width of the shipped reader's input. A longer line is read in overlapping windows.
 WINDOW_MARGIN = 32  # Columns this near a window's cut edge are taken from its neighbour.
 # What a line reader gives for each column, ahead of the pose: the character's left and right from the column's centre
-# and its top and bottom from the line's, all in line heights; then the chance that the line is upside down.
+# and its top and bottom from the line's, all in line heights; then the log-odds that the line is upside down,
+# on the scale of the scores.
 GEOMETRY_SIZE = 5
 SHARPNESS = 20.0  # Turns the lengths of a column's capsules into logits.
 

@@ -42,7 +42,7 @@ class LineCapsNet(Network):
             features = features + layer(features)
         scores, poses = self.head(at_least_float32(self.primary(features)).squeeze(2))
         geometry = at_least_float32(self.geometry(features)).squeeze(2)
-        poses = torch.cat([geometry[:, :-1], torch.sigmoid(geometry[:, -1:]), poses], dim=1)
+        poses = torch.cat([geometry[:, :-1], geometry[:, -1:] / SHARPNESS, poses], dim=1)
         return scores.transpose(1, 2), poses.transpose(1, 2)
 
 

@@ -39,8 +39,7 @@ class Columns:
     def upside_down(self) -> float:
         """The chance of it, which every character has a say in."""
         written = 1 - self.chances[:, -1] + 1e-4
-        turned = self.poses[:, GEOMETRY_SIZE - 1].clip(1e-4, 1 - 1e-4)
-        return 1 / (1 + math.exp(-float(written @ np.log(turned / (1 - turned)) / written.sum())))
+        return 1 / (1 + math.exp(-SHARPNESS * float(written @ self.poses[:, GEOMETRY_SIZE - 1] / written.sum())))
 
     def overlap(self, one: int, other: int) -> float:
         """The share of their joint width that the characters at two columns have in common."""

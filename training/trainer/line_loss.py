@@ -55,8 +55,8 @@ def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor) -> Tensor:
     nearest = boxes.gather(1, distances.argmin(dim=-1, keepdim=True).expand(-1, -1, 4))
     origin = torch.stack([positions, positions, *[torch.full_like(positions, LINE_HEIGHT / 2)] * 2], dim=-1)
     box = functional.smooth_l1_loss(poses[..., :4], (nearest - origin) / LINE_HEIGHT, reduction="none", beta=0.03)
-    turned = poses[..., GEOMETRY_SIZE - 1].clamp(1e-6, 1 - 1e-6)
-    turn = -torch.where(batch.upside_down[:, None], turned, 1 - turned).log()
+    turned = SHARPNESS * poses[..., GEOMETRY_SIZE - 1]
+    turn = -functional.logsigmoid(torch.where(batch.upside_down[:, None], turned, -turned))
     geometry = (written * (_BOX_WEIGHT * box.mean(dim=-1) + _UPSIDE_DOWN_WEIGHT * turn)).sum() / written.sum().clamp(
         min=1
     )
