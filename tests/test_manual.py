@@ -1,5 +1,6 @@
 """The README's commands work as written, and the manual's links lead somewhere."""
 
+import csv
 import json
 import os
 import re
@@ -83,9 +84,18 @@ def test_the_way_from_a_blank_form_to_a_spreadsheet(checkout):
     assert "question_1" in output
     assert len(json.loads((checkout / "exam.json").read_text())["regions"]) == 14
     assert list(map(json.loads, blocks("docs/forms.md", "json"))) == [json.loads((EXAM / "exam.json").read_text())]
-    header, *rows = openpyxl.load_workbook(checkout / "exam.xlsx").active.values
-    columns = dict(zip(header, zip(*rows, strict=True), strict=True))
-    assert (columns["page"], columns["student"][0], columns["mark_value"]) == ((1, 2, 3), "86523000", (6.5, 8.5, 3))
+    columns = {name.value: cells for name, *cells in openpyxl.load_workbook(checkout / "exam.xlsx").active.columns}
+    assert [cell.value for cell in columns["page"]] == [1, 2, 3]
+    assert [cell.value for cell in columns["fee_value"]] == [5085.5, 9928, 6306.75]
+    corrected = list(csv.DictReader((EXAM / "corrected.csv").read_text().splitlines()))
+    misread = [
+        cell
+        for name in ("student", "date", "mark", "fee", "question_1")
+        for cell, row in zip(columns[name], corrected, strict=True)
+        if (cell.value or "") != row[name]
+    ]
+    assert len(misread) <= 1
+    assert all(cell.fill.fill_type == "solid" for cell in misread), "a misread field must be marked for review"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

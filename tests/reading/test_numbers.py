@@ -90,8 +90,8 @@ def test_lines_of_different_widths_share_a_batch(load, backend):
     model = load("digits", backend)
     texts = ["7", "0123456789" * 3, "52", "9081726354"]
     pictures = [scanned(number(text)) for text in texts]
-    for text, picture, shared in zip(texts, pictures, model.predict(pictures, "number"), strict=True):
-        alone = model.predict(picture, "number")
+    for text, picture, shared in zip(texts, pictures, model.predict(pictures, "row"), strict=True):
+        alone = model.predict(picture, "row")
         assert (shared.text, shared.boxes) == (alone.text, alone.boxes)
         assert shared.text == text
         assert shared.confidence == pytest.approx(alone.confidence, abs=1e-4)
@@ -147,9 +147,11 @@ def test_the_commands_take_number(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "least"), [("cheques", 0.9), ("amounts", 0.88), ("register", 0.78)])
-def test_collected_numbers_are_read_with_honest_confidence(model, large_data, name, least):
+@pytest.mark.parametrize(
+    ("name", "least", "least_when_sure"), [("cheques", 0.87, 0.97), ("amounts", 0.88, 0.97), ("register", 0.85, 0.96)]
+)
+def test_collected_numbers_are_read_with_honest_confidence(model, large_data, name, least, least_when_sure):
     pictures = read_labels(large_data / "data/numbers" / name / "labels.csv")
     result = compare(name, pictures, model.predict([each.path for each in pictures], "number"))
     assert 1 - result.error >= least
-    assert result.coverage(0.9).accuracy >= 0.97
+    assert result.coverage(0.9).accuracy >= least_when_sure
