@@ -11,17 +11,22 @@ from capsserve.reading.decisions import MAX_DIGITS, NO_DIGIT, cut_features, deci
 from capsserve.reading.options import Digits
 from capsserve.tensors import Floats
 
+SINGLES_PER_PAIR = 4.0  # Assumed for real use, whatever their shares in the set that is fitted to.
 # Pulls the fit towards the default line, which keeps it sane on a small set or on one with no mistakes.
 _PRIOR_STRENGTH = 0.05
 _LINE_PRIOR_STRENGTH = 2.0  # A line reader's chances are nearly right as they are, and a user's set is small.
-_SINGLES_PER_PAIR = 4  # Assumed for real use, whatever their shares in the set that is fitted to.
 _FALSE_DIGIT_WEIGHT = 0.5  # Against a missed digit. In use, most empty pictures never reach the model.
 _SUPPORTS = (0.0, 0.25, 0.5, 0.75)
 _THRESHOLDS = np.linspace(0.1, 0.9, 81)
 
 
 def fit_calibration(
-    scores: Floats, truth: NDArray[Any], digit_counts: Sequence[int], fitted_on: str, saturating: bool = False
+    scores: Floats,
+    truth: NDArray[Any],
+    digit_counts: Sequence[int],
+    fitted_on: str,
+    saturating: bool = False,
+    singles_per_pair: float = SINGLES_PER_PAIR,
 ) -> Calibration:
     """Fit thresholds and confidence.
 
@@ -32,7 +37,7 @@ def fit_calibration(
     ranked = np.array([ranked_scores(row) for row in scores.tolist()], np.float32)
     _, first = _threshold(ranked[true_counts == 0, 1], ranked[true_counts > 0, 1], _FALSE_DIGIT_WEIGHT)
     singles, pairs = (ranked[true_counts == count].tolist() for count in (1, 2))
-    weight = _SINGLES_PER_PAIR * len(pairs) / max(1, len(singles))
+    weight = singles_per_pair * len(pairs) / max(1, len(singles))
     _, second, support = min(
         (*_threshold(_evidence(singles, each), _evidence(pairs, each), weight), each) for each in _SUPPORTS
     )

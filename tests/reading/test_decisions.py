@@ -3,7 +3,7 @@ import pytest
 
 from capsserve.bundle.calibration import Calibration, Odds
 from capsserve.evaluation.calibration import fit_calibration
-from capsserve.reading.decisions import decide
+from capsserve.reading.decisions import decide, second_evidence
 
 SCORES = np.array([[0.1, 0.2, 0.3], [0.1, 0.9, 0.3], [0.7, 0.1, 0.9]], np.float32)
 
@@ -35,6 +35,9 @@ def test_fitted_threshold_falls_between_singles_and_pairs_and_favours_singles():
     scores = np.array([[0.9, 0.6, 0]] * 50 + [[0.9, 0.8, 0]] * 50, np.float32)
     truth = np.array([[0, -1]] * 50 + [[0, 1]] * 50)
     assert fit_calibration(scores, truth, (1, 2), "a test").second_threshold == pytest.approx(0.72, abs=0.01)
+    evenly = fit_calibration(scores, truth, (1, 2), "a test", singles_per_pair=1)
+    midway = second_evidence([1, 0.9, 0.7, 0], evenly.second_support)
+    assert evenly.second_threshold == pytest.approx(midway, abs=0.01)
 
 
 def test_confidence_tells_right_from_wrong_where_scores_crowd_at_one():

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from capsserve.bundle.architecture import Architecture, default_kind
+from capsserve.evaluation.calibration import SINGLES_PER_PAIR
 from capsserve.images.settings import Preparation
 from capsserve.schema import Schema
 
@@ -69,6 +70,7 @@ class Recipe(Schema):
     checkpoint_seconds: NonNegativeFloat = 30.0
     cpu_bfloat16: bool = False  # Mixed precision on processors that have it too, as on a GPU.
     keep_statistics: bool = False  # Batch normalisation uses the starting model's statistics, not each batch's.
+    singles_per_pair: PositiveFloat = SINGLES_PER_PAIR  # Weighs an invented second digit against a missed one.
     architecture: Architecture | None = None
     preparation: Preparation | None = None  # By default the starting model's, or what suits the data.
     line_reader: Literal["numbers"] | None = None  # For the manifest: what reads the model's rows in its place.

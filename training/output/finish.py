@@ -68,7 +68,8 @@ def _measured(network: Network, record: Record, data: TrainingData) -> Manifest:
     if not isinstance(data.validation, Batch):
         return data.manifest.model_copy(update={"accuracy": (validated,)})
     saturating = record.recipe.loss.kind == "likelihood"  # It has no margin, so it drives scores on towards 0 and 1.
-    calibration = fit_calibration(result.scores, data.validation.labels.cpu().numpy(), counts, held_out, saturating)
+    truth = data.validation.labels.cpu().numpy()
+    calibration = fit_calibration(result.scores, truth, counts, held_out, saturating, record.recipe.singles_per_pair)
     manifest = data.manifest.model_copy(update={"calibration": calibration})
     device = next(network.parameters()).device
 
