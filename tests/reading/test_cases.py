@@ -23,3 +23,8 @@ def test_a_hard_picture_is_read_or_doubted(load, case):
 def test_what_is_crossed_out_is_left_out_with_a_warning(load, case):
     prediction = load("digits").predict(DATA / "cases" / case["file"], "number")
     assert (prediction.text, codes(prediction)) == (case["right"], ["crossed_out"])
+
+
+def test_a_run_of_touching_ones_is_not_miscounted_with_confidence(load):
+    prediction = load("digits").predict(DATA / "cases/repeated-digits-touching-1.png", "row")
+    assert prediction.text == "81114" or prediction.confidence < 0.9

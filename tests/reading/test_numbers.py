@@ -90,11 +90,12 @@ def test_lines_of_different_widths_share_a_batch(load, backend):
     model = load("digits", backend)
     texts = ["7", "0123456789" * 3, "52", "9081726354"]
     pictures = [scanned(number(text)) for text in texts]
-    for text, picture, shared in zip(texts, pictures, model.predict(pictures, "row"), strict=True):
-        alone = model.predict(picture, "row")
-        assert (shared.text, shared.boxes) == (alone.text, alone.boxes)
-        assert shared.text == text
-        assert shared.confidence == pytest.approx(alone.confidence, abs=1e-4)
+    assert [each.text for each in model.predict(pictures, "row")] == texts
+    for digits in ("number", "row"):
+        for picture, shared in zip(pictures, model.predict(pictures, digits), strict=True):
+            alone = model.predict(picture, digits)
+            assert (shared.text, shared.boxes) == (alone.text, alone.boxes)
+            assert shared.confidence == pytest.approx(alone.confidence, abs=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 3000), (3000, 2), (5, 5)])
