@@ -43,11 +43,13 @@ def train(
     with needs_extra("train", "training"):
         from . import run
         from .trainer.cluster import join_cluster
+        from .trainer.heap import keep_freed_memory
 
     out = out.expanduser()
     settings = [*(overrides or []), *([f"start_from={start_from}"] if start_from else [])]
     settings += ["data.keep_classes=true"] * keep_classes
     settings += [f"data.template={template.expanduser().resolve()}"] if template else []
+    keep_freed_memory()
     with join_cluster(device, threads) as cluster:
         skipped = run.train(run.Request(recipe, out, data, settings, resume, threads), cluster)
     if cluster.leads:
@@ -89,8 +91,10 @@ def experiment(
     with needs_extra("train", "training"):
         from .experiments import Study, run_experiment
         from .trainer.cluster import join_cluster
+        from .trainer.heap import keep_freed_memory
 
     study = Study(name, scale, out.expanduser(), data, affnist, overrides or [], resume, threads)
+    keep_freed_memory()
     with join_cluster(device, threads) as cluster:
         report = run_experiment(study, cluster)
     if cluster.leads:

@@ -74,7 +74,12 @@ def _cut(grey: Array, line: Line, scale: tuple[float, float], size: tuple[int, i
     scaled = cv2.resize(region, scaled_size, interpolation=cv2.INTER_AREA if across < 1 else cv2.INTER_CUBIC)
     ink = _darkness(255 - scaled if line.light else scaled, zoom)
 
-    to_scaled = (to_picture - [[0, 0, left], [0, 0, top]]) * [[scaled_size[0] / columns], [scaled_size[1] / rows]]
+    origin, ratios = [[0, 0, left], [0, 0, top]], [[scaled_size[0] / columns], [scaled_size[1] / rows]]
+    to_scaled = (to_picture - origin) * ratios
+    if across == down and not line.angle:  # A shift by whole pixels does not blur the strokes a second time.
+        shift = np.rint(to_scaled @ (width / 2, height / 2, 1) - (width / 2, height / 2))
+        to_scaled = np.column_stack([np.eye(2), shift])
+        to_picture = to_scaled / ratios + origin
     return warp(ink, to_scaled, size), to_picture
 
 

@@ -24,7 +24,7 @@ def wear(batch: Batch, digit_size: float, generator: torch.Generator) -> Batch:
     image = torch.where(how < 0.6, torch.maximum(first, second), stacked)
 
     fine = functional.interpolate(torch.cat([image, layers], dim=1), scale_factor=2, mode="bicubic")
-    steepness = torch.where(uniform(0, 1) < 0.15, uniform(2, 10), uniform(1.1, 1.6))
+    steepness = torch.where(uniform(0, 1) < 0.15, uniform(2, 10), uniform(1.0, 1.5))
     fine = ((fine - uniform(0.4, 0.6)) * steepness + 0.5).clamp(0, 1)
 
     # A tenth are left where they were, as tensors that were resampled elsewhere would be.
@@ -36,7 +36,7 @@ def wear(batch: Batch, digit_size: float, generator: torch.Generator) -> Batch:
     grid = functional.affine_grid(identity, [1, 1, 2 * height, 2 * width], align_corners=False) * zoom + shift
     worn = functional.avg_pool2d(functional.grid_sample(fine, grid, align_corners=False), 2)
 
-    image = torch.lerp(worn[:, :1], functional.avg_pool2d(worn[:, :1], 3, 1, 1), uniform(-1.5, 0.5).clamp(min=0))
+    image = torch.lerp(worn[:, :1], functional.avg_pool2d(worn[:, :1], 3, 1, 1), uniform(-2.5, 0.5).clamp(min=0))
     grain = torch.randn(image.shape, generator=generator, device=image.device) * uniform(-0.04, 0.04).clamp(min=0)
     image = image * uniform(0.95, 1.2) + grain * torch.where(cropped, (4 * image).clamp(max=1), 1)
     sources = worn[:, 1:] * (batch.labels >= 0)[:, :, None, None]

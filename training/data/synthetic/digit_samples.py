@@ -24,8 +24,10 @@ from .scenes import Framing, compose, placement
 from .sources import Sources
 from .writing import Writing
 
-_SCANS = {"usps": 9, "swiss": 6, "optdigits": 2, "bhmsds": 1.5, "mnist": 2}  # How often each is shown as it is.
-_SCANNED, _EMPTY = 0.25, 0.025
+# How often each is shown as it is.
+_SCANS = {"usps": 10, "swiss": 6, "optdigits": 2, "bhmsds": 1, "mnist": 3, "letters": 9}
+_REFUSED_LETTERS = "ACEFHKMNRUVWXY"  # Alone, the others cannot be told from somebody's digit.
+_SCANNED, _EMPTY = 0.38, 0.025
 # Beside the hands of written numbers, those that lone digits come in more often.
 _FAVOURED_HANDS = {None: 70, "pendigits": 12, "styles": 8, "square": 8, "font": 10, "bhmsds": 2}
 
@@ -87,7 +89,7 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
     if 0.12 < kind < 0.17:
         text = random.choice([[digit, random.choice(DIGITS)], [random.choice("--+$"), digit], [digit, "."]])
         return write_text(hand, text, 4, random.uniform(0, 0.3), None, random)
-    if 0.835 < kind < 0.86:
+    if 0.83 < kind < 0.86:
         return _flagged_one(random)
     if kind < 0.86:
         writing = write_text(hand, [digit], 2, 0.2, pitch, random)
@@ -110,10 +112,10 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
 
 def _flagged_one(random: Random) -> Writing:
     """As sans-serif type and neat hands have it: an upright stem and a straight flag, which fonts alone seldom show."""
-    length, fall = random.uniform(0.18, 0.45), random.uniform(0.45, 1)
+    length, fall = random.uniform(0.18, 0.6), random.uniform(0.42, 1)
     flag, stem = np.linspace((0, length * math.sin(fall)), (length * math.cos(fall), 0), 6), np.linspace(0, 1, 12)
     foot = flag[-1] + stem[:, None] * (random.gauss(0, 0.02), 1)
-    return Writing(["1"], [from_strokes([flag, foot])], pen=random.uniform(0.06, 0.19))
+    return Writing(["1"], [from_strokes([flag, foot])], pen=random.uniform(0.06, 0.24))
 
 
 def _choose_hand(sources: Sources, random: Random) -> Hand:
@@ -134,11 +136,11 @@ def _framing(writing: Writing, random: Random) -> Framing:
 
 
 def _scanned(sources: Sources, size: tuple[int, int], preparation: Preparation, random: Random) -> Sample:
-    scan, digit = sources.pick_scan(_SCANS, random)
+    scan, label = sources.pick_scan(_SCANS, random, _REFUSED_LETTERS)
     x, y, width, height = bounds(scan >= scan.max() / 3)
     box = _misplaced(np.array([(x, y), (x + width, y + height)]), True, random)
     image, _ = cut_digit(scan, box, size, preparation.digit_size)
-    return Sample(image, np.stack([image, 0 * image]), [int(digit), -1])
+    return Sample(image, np.stack([image * label.isdigit(), 0 * image]), [int(label) if label.isdigit() else -1, -1])
 
 
 def _misplaced(points: Array, light: bool, random: Random) -> Line:

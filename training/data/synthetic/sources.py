@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from string import ascii_uppercase
 from typing import Literal
 
 import numpy as np
@@ -60,13 +61,13 @@ class Sources:
     fonts: list[list[Path]]  # The files of each family.
     checksum: str
 
-    def pick_scan(self, weights: dict[str, float], random: Random) -> tuple[Array, str]:
+    def pick_scan(self, weights: dict[str, float], random: Random, letters: str = ascii_uppercase) -> tuple[Array, str]:
         """A character as it was scanned, light on black, and its label. `weights` are those of the collections."""
         names = [name for name in weights if name in self.collections]
         [name] = random.choices(names, [weights[name] for name in names])
         collection = self.collections[name]
         writer = random.choice(collection.writers)
-        label = random.choice([label for label in writer if label.isdigit() or name == "letters"])
+        label = random.choice([label for label in writer if label.isdigit() or label in letters])
         assert collection.scans is not None
         return collection.scans[random.choice(writer[label])], label
 
