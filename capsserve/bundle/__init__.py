@@ -12,6 +12,7 @@ from capsserve.atomic import write_atomically
 from capsserve.errors import BundleError, UnknownModelError
 from capsserve.schema import first_problem
 
+from .contents import graph_problem, weights_problem
 from .manifest import FORMAT_VERSION, Manifest
 
 MANIFEST_FILE = "model.json"
@@ -28,13 +29,17 @@ class Bundle:
     def weights_path(self) -> Path:
         return self.folder / WEIGHTS_FILE
 
+    @property
+    def weights_sha256(self) -> str:
+        return self.manifest.files[WEIGHTS_FILE]
+
 
 def shipped_names() -> list[str]:
     return sorted(path.parent.name for path in PRETRAINED.glob(f"*/{MANIFEST_FILE}"))
 
 
 def open_bundle(model: str | os.PathLike[str]) -> Bundle:
-    """Open a shipped model by name or a bundle by path, and check every file against its checksum."""
+    """Open a shipped model by name or a bundle by path, and check every file against its checksum and the manifest."""
     folder = _locate(model)
     manifest = read_manifest(folder)
     for name in [WEIGHTS_FILE, *(graph.file for graph in manifest.graphs)]:
@@ -45,6 +50,9 @@ def open_bundle(model: str | os.PathLike[str]) -> Bundle:
             raise _damaged(folder, f"{name} is missing")
         if sha256(folder / name) != checksum:
             raise _damaged(folder, f"{name} does not match its checksum")
+    problems = (graph_problem(folder / graph.file, graph.role, manifest, WEIGHTS_FILE) for graph in manifest.graphs)
+    if problem := weights_problem(folder / WEIGHTS_FILE) or next(filter(None, problems), None):
+        raise _damaged(folder, problem)
     return Bundle(folder, manifest)
 
 
@@ -55,7 +63,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise BundleError(f"{folder} is not a model bundle: it has no {MANIFEST_FILE}") from None
     except OSError as error:
         raise BundleError(f"cannot read {folder / MANIFEST_FILE}: {error.strerror}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise _damaged(folder, f"{MANIFEST_FILE} is not JSON ({error})") from error
     version = document.get("format_version") if isinstance(document, dict) else None
     if not isinstance(version, int) or version < 1:
@@ -72,8 +80,8 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def seal_bundle(folder: Path, manifest: Manifest) -> Bundle:
-    """Write the manifest, with a checksum for each file now in `folder` (usually a `staged_folder` draft)."""
-    files = {path.name: sha256(path) for path in sorted(folder.iterdir()) if path.is_file()}
+    """Write the manifest, with a checksum for each file now under `folder` (usually a `staged_folder` draft)."""
+    files = {path.relative_to(folder).as_posix(): sha256(path) for path in sorted(folder.rglob("*")) if path.is_file()}
     files.pop(MANIFEST_FILE, None)
     sealed = manifest.model_copy(update={"files": files})
     write_atomically(folder / MANIFEST_FILE, (sealed.model_dump_json(indent=2) + "\n").encode())

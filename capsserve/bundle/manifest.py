@@ -15,8 +15,10 @@ from .graphs import Graph
 
 FORMAT_VERSION = 1
 
-# Plain names only: a manifest cannot point outside its folder.
-_FILE_NAME = re.compile(r"\w[\w.+-]*")
+# Plain names only, also of subfolders: a manifest cannot point outside its folder.
+_FILE_NAME = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*")
+_LEAST_DIGIT_SIZE = 1
+_OVERSIZE = 20  # A model of any input size may keep the default preparation, which then shrinks to fit.
 
 
 class Measurement(Schema):
@@ -83,6 +85,13 @@ class Manifest(Schema):
             raise ValueError(f"there are {len(self.labels)} labels for {classes} classes")
         if not 1 <= max(self.digit_counts, default=0) <= classes:
             raise ValueError(f"digit_counts {list(self.digit_counts)} does not suit {classes} classes")
+        preparation, side = self.preparation, max(self.input_size[1:])
+        if not _LEAST_DIGIT_SIZE <= preparation.digit_size <= _OVERSIZE * side:
+            raise ValueError(f"preparation.digit_size is {preparation.digit_size:g}, for an input of {side} pixels")
+        if not 0 <= preparation.stroke_width <= preparation.digit_size * _OVERSIZE:
+            raise ValueError(f"preparation.stroke_width is {preparation.stroke_width:g}, which no digit has room for")
+        if (preparation.method in ("line", "tiles")) == self.reads_symbols:
+            raise ValueError(f"a {self.architecture.kind} network cannot take the preparation {preparation.method!r}")
         if self.reads_lines and self.labels != ALPHABET:
             raise ValueError(f"a line reader's labels are {' '.join(ALPHABET)}")
         return self
