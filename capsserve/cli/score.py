@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from capsserve.errors import CapsserveError
+
 from . import flags
 from .terminal import printable
 
@@ -47,7 +49,7 @@ def score(
     try:
         from capsserve.reading.options import ReadOptions, parse_digits, parse_pages
         from capsserve.reading.template import read_template
-        from capsserve.scoring.job import Job
+        from capsserve.scoring.job import RESUME_LATER, Job
         from capsserve.scoring.runners import open_runner
         from capsserve.scoring.scorer import Compute
 
@@ -61,10 +63,15 @@ def score(
         raise typer.Exit(_EXIT_INTERRUPTED) from None
     if summary.unread_pages:
         print(f"warning: {summary.unread_line}", file=sys.stderr)
+    if summary.outdated:
+        kept = "were prepared by another release, and are kept because their pictures cannot be read again"
+        print(f"warning: {summary.outdated:,} rows {kept}", file=sys.stderr)
     if as_json:
         print(json.dumps(summary.to_dict()))
     else:
         for line in [*summary.lines(), f"wrote {out} and {report}" if report else f"wrote {out}"]:
             print(printable(line))
+    if summary.storage_errors:
+        raise CapsserveError(f"{summary.storage_errors:,} pictures could not be read from S3; {RESUME_LATER}")
     if summary.failed:
         raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)

@@ -15,7 +15,7 @@ from capsserve.reading.modes import PreparedPicture
 from capsserve.reading.options import ReadOptions
 
 from . import s3
-from .entries import Entry, as_text, file_and_page
+from .entries import STORAGE_FAILURE, Entry, as_text, file_and_page
 from .listing import locate
 
 _Fetched = str | bytes | Page | PictureError
@@ -44,6 +44,8 @@ def count_file_pages(root: str, options: ReadOptions, entries: Sequence[Entry]) 
 
     def count(entry: Entry, picture: _Fetched) -> int | Entry:
         try:
+            if isinstance(picture, PictureError):  # Were it to be read later, it would be as a single page.
+                raise picture
             file = paged_file(picture, options.limits)
             return len(split_pages(file, options.limits)) if file and (options.all_pages or is_pdf(file)) else 0
         except PictureError as error:
@@ -69,9 +71,10 @@ def fetch(root: str, entries: Sequence[Entry], limits: Limits) -> Iterator[_Fetc
                 yield file
 
 
-def _downloaded(content: bytes | OSError) -> bytes | PictureError:
+def _downloaded(content: bytes | OSError | ValueError) -> bytes | PictureError:
     if isinstance(content, FileNotFoundError):
         return PictureError("file_not_found", "does not exist")
-    if isinstance(content, OSError):
-        return PictureError("unreadable_file", f"cannot be read: {' '.join(str(content).split())}")
+    if isinstance(content, Exception):
+        failure = STORAGE_FAILURE if isinstance(content, OSError) else "cannot be read"
+        return PictureError("unreadable_file", f"{failure}: {' '.join(str(content).split())}")
     return content

@@ -11,6 +11,7 @@ from capsserve.prediction import Prediction
 
 Record = dict[str, Any]  # `Prediction.to_dict()`.
 
+STORAGE_FAILURE = "cannot be read from S3"  # In the message of an `unreadable_file` that is no fault of the file.
 _BEFORE_PAGE = "\0"  # No file name holds it, and it sorts a file's pages together.
 
 
@@ -37,6 +38,10 @@ class ResultRow(NamedTuple):
     path: str
     error_code: str | None
     prediction: bytes  # JSON.
+
+    @property
+    def is_storage_error(self) -> bool:
+        return self.error_code == "unreadable_file" and STORAGE_FAILURE.encode() in self.prediction
 
     @classmethod
     def of(cls, entry: Entry, prediction: Prediction) -> "ResultRow":

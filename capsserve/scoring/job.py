@@ -4,9 +4,12 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 from typing import Any
+
+import orjson
 
 from capsserve.bundle import MANIFEST_FILE, Bundle, sha256
 from capsserve.errors import CapsserveError, UsageError
@@ -18,11 +21,15 @@ from .entries import Record, as_text
 from .listing import Listing
 from .meter import meter
 from .paging import with_pages
+from .preparation import preparation_digest
 from .progress import SUFFIX, Progress, open_progress, progress_files
 from .runners import Runner
 from .scorer import in_batches
 from .summary import Summary
 from .tables import table_format, table_writer
+
+RESUME_LATER = "what was scored is kept: run again with --resume once the storage answers"
+_OUTAGE_ROWS = 128  # Every object is retried for seconds, so a large run would take days to fail in full.
 
 
 class Job:
@@ -92,21 +99,29 @@ class Job:
         for destination in self._destinations:
             own_files |= {destination.location, destination.draft_location}
         with closing(with_pages(self._listing.entries(own_files), self._listing.root, options)) as entries:
-            progress.start(settings, entries, keep_rows=earlier is not None)
+            outdated = earlier is not None and earlier.get("preparation") != settings["preparation"]
+            progress.start(settings, entries, keep_rows=earlier is not None, outdated=outdated)
 
     def _score(self, progress: Progress, runner: Runner, options: ReadOptions) -> Summary:
         listed, unscored = progress.count_listed(), progress.count_unscored()
-        started = time.monotonic()
+        started, storage_errors, in_a_row = time.monotonic(), 0, 0
         if unscored:
             scoring = runner.score(in_batches(progress.unscored(), options), self._listing.root, options)
             with meter(listed, listed - unscored) as advance, closing(scoring), progress.recording():
                 for rows in scoring:
                     progress.record(rows)
                     advance(len(rows))
-        if missing := progress.count_unscored():
+                    for row in rows:
+                        storage_errors += row.is_storage_error
+                        in_a_row = in_a_row + 1 if row.is_storage_error else 0
+                    if in_a_row >= _OUTAGE_ROWS:
+                        cause = orjson.loads(rows[-1].prediction)["error"]["message"]
+                        raise CapsserveError(f"{in_a_row:,} objects in a row failed, and {cause}; {RESUME_LATER}")
+        if missing := progress.count_missing():
             raise CapsserveError(f"{missing:,} images came back without a row: run again with --resume")
         seconds = time.monotonic() - started
-        return Summary(runner.bundle.manifest, options, self._listing.skipped, listed, unscored, seconds)
+        summary = Summary(runner.bundle.manifest, options, self._listing.skipped, listed, unscored, seconds)
+        return replace(summary, storage_errors=storage_errors, outdated=progress.count_outdated())
 
     def _settings(self, bundle: Bundle, options: ReadOptions) -> dict[str, Any]:
         """All that decides what a row says."""
@@ -119,6 +134,7 @@ class Job:
         return {
             "folder": folder,
             "model": {"name": bundle.manifest.name, "sha256": sha256(bundle.folder / MANIFEST_FILE)},
+            "preparation": preparation_digest(),
             "options": {
                 "digits": options.digits,
                 "raw": options.raw,

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -29,10 +29,13 @@ SUFFIX = ".progress"
 _SCHEMA = (
     "DROP TABLE IF EXISTS run",
     "DROP TABLE IF EXISTS rows",
+    "DROP TABLE IF EXISTS outdated",
     "CREATE TABLE run (settings TEXT NOT NULL, finished INTEGER NOT NULL)",
     "CREATE TABLE rows (path BLOB PRIMARY KEY, size INTEGER, modified INTEGER, error_code TEXT, prediction BLOB)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+# Rows from another preparation. Each stays until its picture has been read again. Release 1's files lack the table.
+_OUTDATED_SCHEMA = "CREATE TABLE IF NOT EXISTS outdated (path BLOB PRIMARY KEY) WITHOUT ROWID"
 # Every run makes this table anew, so it is no part of the format.
 _LISTING_SCHEMA = (
     "DROP TABLE IF EXISTS listed",
@@ -47,7 +50,7 @@ _FORGET_STALE_ROWS = """
        OR (size, modified) != (SELECT size, modified FROM listed WHERE listed.path = rows.path)
        OR (path NOT IN (SELECT path FROM listed) AND file_of(path) IN (SELECT file_of(path) FROM listed))
 """
-_UNSCORED = "FROM listed WHERE path NOT IN (SELECT path FROM rows)"
+_UNSCORED = "FROM listed WHERE (path NOT IN (SELECT path FROM rows) OR path IN outdated)"
 _PAGE = 1024
 _LOCK_WAIT_SECONDS = 1
 _SAVE_SECONDS = 0.5
@@ -71,8 +74,10 @@ class Progress:
         query = "SELECT NOT finished AND EXISTS (SELECT * FROM rows) FROM run"
         return bool(self._value("PRAGMA user_version") and self._value(query))
 
-    def start(self, settings: dict[str, Any], entries: Iterable[Entry], *, keep_rows: bool) -> None:
-        """Take in today's listing. If that fails, the file stays as it was."""
+    def start(
+        self, settings: dict[str, Any], entries: Iterable[Entry], *, keep_rows: bool, outdated: bool = False
+    ) -> None:
+        """Take in today's listing. If that fails, the file stays as it was. `outdated` has every row read again."""
         execute = self._database.execute
         self._begin()
         for statement in _LISTING_SCHEMA if keep_rows else _SCHEMA + _LISTING_SCHEMA:
@@ -85,6 +90,10 @@ class Progress:
         )
         self._database.create_function("file_of", 1, lambda path: path.partition(b"\0")[0], deterministic=True)
         execute(_FORGET_STALE_ROWS)
+        execute(_OUTDATED_SCHEMA)
+        execute("DELETE FROM outdated WHERE path NOT IN (SELECT path FROM rows)")
+        if outdated:
+            execute("INSERT OR IGNORE INTO outdated SELECT path FROM rows")
         self._save()
         self._next_save = 0.0  # Saving a long listing says nothing of what saving rows will cost.
 
@@ -98,6 +107,12 @@ class Progress:
     def count_unscored(self) -> int:
         return int(self._value(f"SELECT count(*) {_UNSCORED}"))
 
+    def count_missing(self) -> int:
+        return int(self._value("SELECT count(*) FROM listed WHERE path NOT IN (SELECT path FROM rows)"))
+
+    def count_outdated(self) -> int:
+        return int(self._value("SELECT count(*) FROM outdated JOIN rows USING (path) WHERE error_code IS NULL"))
+
     def unscored(self) -> Iterator[Entry]:
         """Read some at a time, so that rows can be recorded meanwhile."""
         query, last = f"SELECT * {_UNSCORED} AND path > ? ORDER BY path LIMIT {_PAGE}", b""
@@ -105,10 +120,14 @@ class Progress:
             yield from (Entry(os.fsdecode(path), *rest) for path, *rest in page)
             last = page[-1][0]
 
-    def record(self, rows: Iterable[ResultRow]) -> None:
+    def record(self, rows: Sequence[ResultRow]) -> None:
+        """An error does not replace an outdated row."""
         self._begin()
+        read = [(os.fsencode(row.path),) for row in rows if row.error_code is None]
+        self._database.executemany("DELETE FROM outdated WHERE path = ?", read)
         self._database.executemany(
-            "INSERT OR REPLACE INTO rows SELECT path, size, modified, ?, ? FROM listed WHERE path = ?",
+            "INSERT OR REPLACE INTO rows SELECT path, size, modified, ?, ? FROM listed"
+            " WHERE path = ? AND path NOT IN outdated",
             [(row.error_code, row.prediction, os.fsencode(row.path)) for row in rows],
         )
         if time.monotonic() >= self._next_save:

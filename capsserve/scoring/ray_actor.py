@@ -17,6 +17,7 @@ from capsserve.reading.options import ReadOptions
 
 from . import s3
 from .entries import Entry, ResultRow
+from .preparation import preparation_digest
 from .scorer import Compute, Scorer
 
 Columns = dict[str, Any]
@@ -27,6 +28,7 @@ class Assignment:
     """All that an actor needs to know. It assumes nothing about the node, which may lack even the model."""
 
     version: str
+    preparation: str
     root: str
     options: ReadOptions
     compute: Compute
@@ -75,6 +77,8 @@ def _check_node(assignment: Assignment) -> None:
     root = assignment.root
     if assignment.version != __version__:
         raise CapsserveError(f"capsserve is {__version__}, not {assignment.version}: install the same on every node")
+    if assignment.preparation != preparation_digest():
+        raise CapsserveError("capsserve is another build, which prepares pictures differently: install the same on all")
     if root and not (s3.exists(root) if s3.is_url(root) else Path(root).is_dir()):
         raise CapsserveError(f"{root} is not there: mount it at the same path on every node, or keep it on S3")
 
@@ -88,6 +92,7 @@ def _bundle_on_this_node(assignment: Assignment) -> Path:
         try:
             with staged_folder(copy) as draft:
                 for name, content in ray.get(assignment.bundle_files).items():
+                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
                     (draft / name).write_bytes(content)
         except (CapsserveError, OSError):
             if not copy.exists():  # Else another actor on this node was quicker.

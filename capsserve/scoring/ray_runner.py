@@ -10,6 +10,7 @@ from capsserve.errors import CapsserveError, UsageError
 from capsserve.reading.options import ReadOptions
 
 from .entries import Entry, ResultRow
+from .preparation import preparation_digest
 from .ray_cluster import check_address, connected, import_ray
 from .scorer import MAX_DECODERS, Compute
 
@@ -69,7 +70,14 @@ class RayRunner:
                 names = [MANIFEST_FILE, *self.bundle.manifest.files]
                 files = ray.put({name: (folder / name).read_bytes() for name in names})
                 assignment = Assignment(
-                    __version__, root, options, pool.compute, folder, sha256(folder / MANIFEST_FILE), files
+                    __version__,
+                    preparation_digest(),
+                    root,
+                    options,
+                    pool.compute,
+                    folder,
+                    sha256(folder / MANIFEST_FILE),
+                    files,
                 )
                 # Ray reruns the batches of an actor that dies, and delivers each result once.
                 results = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(

@@ -14,6 +14,7 @@ from capsserve.errors import CapsserveError, UsageError, needs_extra
 _SCHEME = "s3://"
 # A small object costs a round trip and little else, so many are asked for at once.
 _PARALLEL_READS = 16
+_RETRIES = 8  # With pauses that double, a request waits out some six seconds of "slow down".
 
 
 def is_url(location: str) -> bool:
@@ -42,8 +43,8 @@ def exists(url: str) -> bool:
         return bool(store.get_file_info(path).type != _arrow().FileType.NotFound)
 
 
-def read_many(urls: Iterable[str], max_bytes: int) -> Iterator[bytes | OSError]:
-    """The first `max_bytes` of each object, or why it cannot be read."""
+def read_many(urls: Iterable[str], max_bytes: int) -> Iterator[bytes | OSError | ValueError]:
+    """The first `max_bytes` of each object, or why it cannot be read. A ValueError is a key that Arrow refuses."""
     with ThreadPoolExecutor(_PARALLEL_READS) as threads:
         yield from threads.map(functools.partial(_read, max_bytes=max_bytes), urls)
 
@@ -61,15 +62,13 @@ def upload(file: Path, url: str) -> None:
         _arrow().copy_files(str(file), path, destination_filesystem=store)
 
 
-def _read(url: str, max_bytes: int) -> bytes | OSError:
+def _read(url: str, max_bytes: int) -> bytes | OSError | ValueError:
     try:
         store, path = _open(url)
         with store.open_input_file(path) as file:
             return bytes(file.read(min(max_bytes, file.size())))
-    except OSError as error:
+    except (OSError, ValueError) as error:
         return error
-    except ValueError as error:  # A key that Arrow does not accept.
-        return OSError(str(error))
 
 
 def _open(url: str) -> tuple[Any, str]:
@@ -83,10 +82,11 @@ def _open(url: str) -> tuple[Any, str]:
 @functools.cache
 def _store(bucket: str) -> Any:
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    retries = _arrow().AwsDefaultS3RetryStrategy(_RETRIES)
     if endpoint is None:
-        return _arrow().S3FileSystem(region=_arrow().resolve_s3_region(bucket))
+        return _arrow().S3FileSystem(region=_arrow().resolve_s3_region(bucket), retry_strategy=retries)
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
-    return _arrow().S3FileSystem(region=region, endpoint_override=endpoint)
+    return _arrow().S3FileSystem(region=region, endpoint_override=endpoint, retry_strategy=retries)
 
 
 def _arrow() -> Any:

@@ -13,6 +13,7 @@ from capsserve.reading.options import ReadOptions, is_line_mode
 
 from .entries import Record
 from .meter import as_rate
+from .tables import doubtful_below
 
 BINS = 20
 _EXAMPLES = 48
@@ -35,6 +36,9 @@ class Summary:
     listed: int  # Images that this run found.
     scored: int  # Those of them that had no row yet.
     seconds: float  # Spent on those.
+    storage_errors: int = 0  # Pictures that S3 did not hand over.
+    outdated: int = 0  # Rows from another preparation whose pictures could not be read again.
+    to_review: int = 0  # Numbers and fields under the confidence that a workbook marks.
     read: int = 0
     empty: int = 0
     doubtful: int = 0
@@ -71,6 +75,7 @@ class Summary:
             return
         self.unread_pages += sum(unread_pages(**warning) for warning in record["warnings"])
         fields = record.get("fields", {}).values()
+        self.to_review += sum((each["confidence"] or 0) < doubtful_below(self.options) for each in fields or [record])
         marked = any(warning["code"] in _DOUBTS for warning in record["warnings"])
         if marked or any(answer["error"] for answer in fields):
             self.doubtful += 1
@@ -117,6 +122,9 @@ class Summary:
         ]
         if self.unread_pages:
             lines.append(self.unread_line)
+        if self.to_review and self.options.reads_lines(self.manifest):
+            below = doubtful_below(self.options)
+            lines.append(f"{self.to_review:,} answers to review: their confidence is under {below:g}")
         if self.labelled:
             lines.append(f"accuracy {self.accuracy:.2%}: {self.right:,} of {self.labelled:,} match their folder's name")
         if self.scored < self.images:

@@ -5,16 +5,20 @@ import os
 import shutil
 import socket
 import tempfile
+import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import boto3
 import pytest
-from moto.server import ThreadedMotoServer
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import make_server
 
 from capsserve.bundle import open_bundle
-from tests.scoring.support import form_template, kill_tree, start_scoring, wait_for, write_digits, write_form
-from tests.support import assert_one_line_error, run_cli
+from capsserve.errors import CapsserveError
+from tests.scoring.support import form_template, kill_tree, read_csv, start_scoring, wait_for, write_digits, write_form
+from tests.support import EXAM, assert_one_line_error, run_cli
 
 HEAD = "127.0.0.1:6379"  # No port is taken in a new namespace.
 ON_CLUSTER = ["--runner", "ray", "--address", HEAD]
@@ -62,11 +66,27 @@ class Bucket:
 
 
 @pytest.fixture
-def bucket(sealed):
-    server = ThreadedMotoServer("127.0.0.1", 9000, verbose=False)
-    server.start()
+def slow_downs():
+    """By the end of an object's name, how many more times S3 answers 503 for it."""
+    return Counter()
+
+
+@pytest.fixture
+def bucket(sealed, slow_downs):
+    moto = DomainDispatcherApplication(create_backend_app)
+
+    def app(environment, start_response):
+        name = next((end for end in +slow_downs if environment["PATH_INFO"].endswith(end)), None)
+        if name is None:
+            return moto(environment, start_response)
+        slow_downs[name] -= 1
+        start_response("503 Slow Down", [])
+        return [b"<Error><Code>SlowDown</Code></Error>"]
+
+    server = make_server("127.0.0.1", 9000, app, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
     yield Bucket()
-    server.stop()
+    server.shutdown()
 
 
 def fill(folder, count):
@@ -96,6 +116,25 @@ def test_s3(bucket, folder, score, tmp_path):
     assert_one_line_error(run_cli("score", "s3://scans/in", "--out", out, "--resume", "--raw"), 1, "without --raw")
     assert_one_line_error(run_cli("score", "s3://scans/none", "--out", tmp_path / "r.csv"), 1, "does not exist")
     assert_one_line_error(run_cli("score", folder, "--out", "s3://none/r.csv"), 1, "cannot write s3://none/r.csv")
+
+
+def test_s3_outage(bucket, slow_downs, folder, tmp_path, monkeypatch, score):
+    write_digits(folder, 3)
+    shutil.copy(EXAM / "scans" / "three-pages.pdf", folder)
+    bucket.upload(folder)
+    command = ["score", "s3://scans/in", "--out", tmp_path / "r.csv", "--resume"]
+    slow_downs.update({"0000.png": 5, "0001.png": 1000, ".pdf": 9})
+    assert_one_line_error(run_cli(*command), 1, "2 pictures could not be read from S3", "--resume")
+    assert [bool(row["error"]) for row in read_csv(tmp_path / "r.csv")] == [False, True, False, True]
+    slow_downs.clear()
+    assert run_cli(*command).returncode == 0
+    assert [row["error"] for row in read_csv(tmp_path / "r.csv")] == [""] * 6
+
+    monkeypatch.setattr("capsserve.scoring.job._OUTAGE_ROWS", 2)
+    slow_downs[".png"] = 1000
+    boto3.client("s3").delete_object(Bucket="scans", Key="in/three-pages.pdf")
+    with pytest.raises(CapsserveError, match="3 objects in a row failed"):
+        score("s3://scans/in", tmp_path / "other.csv")
 
 
 def test_local_ray(folder, faults, tmp_path):

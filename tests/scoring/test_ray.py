@@ -50,7 +50,7 @@ def test_wrong_runner_options_are_refused(name, address, device, cause):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)  # Longer than a scenario's own, so that it can stop its cluster.
-@pytest.mark.parametrize("scenario", ["test_s3", "test_local_ray", "test_two_nodes"])
+@pytest.mark.parametrize("scenario", ["test_s3", "test_s3_outage", "test_local_ray", "test_two_nodes"])
 def test_in_a_namespace_with_only_loopback(scenario, only_loopback, tmp_path):
     target = f"tests/scoring/loopback_scenarios.py::{scenario}"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--basetemp", tmp_path / "run", target]

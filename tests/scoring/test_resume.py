@@ -1,3 +1,4 @@
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -7,7 +8,7 @@ import pytest
 from capsserve.bundle import open_bundle, seal_bundle
 from capsserve.errors import CapsserveError
 from capsserve.scoring.runners import LocalRunner
-from tests.scoring.support import read_csv, write_digits
+from tests.scoring.support import read_csv, read_json_lines, write_digits
 
 
 def test_resume_starts_a_run_and_then_follows_the_folder(score, folder):
@@ -131,3 +132,28 @@ def test_a_damaged_progress_file_is_named_and_can_be_overwritten(damage, score, 
     with pytest.raises(CapsserveError, match=r"r\.csv\.progress is damaged"):
         score(top / "images", top / "r.csv", resume=True)
     assert score(top / "images", top / "r.csv", overwrite=True).scored == 2
+
+
+def test_rows_of_another_preparation_are_read_again_and_kept_only_if_they_cannot_be(
+    folder, score, tmp_path, monkeypatch
+):
+    first, spoilt, gone = write_digits(folder, 3)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("capsserve.scoring.job.preparation_digest", lambda: "another release")
+        score(folder, tmp_path / "r.jsonl")
+    with closing(sqlite3.connect(tmp_path / "r.jsonl.progress")) as database, database:
+        marked = "json_set(CAST(prediction AS TEXT), '$.confidence', 0.125)"
+        database.execute(f"UPDATE rows SET prediction = CAST({marked} AS BLOB)")
+    (folder / gone).unlink()
+    status, content = (folder / spoilt).stat(), (folder / spoilt).read_bytes()
+
+    def resumed_with(content):
+        (folder / spoilt).write_bytes(content)
+        os.utime(folder / spoilt, ns=(status.st_mtime_ns, status.st_mtime_ns))
+        summary = score(folder, tmp_path / "r.jsonl", resume=True)
+        kept = [row["source"] for row in read_json_lines(tmp_path / "r.jsonl") if row["confidence"] == 0.125]
+        return summary.scored, summary.outdated, kept
+
+    assert resumed_with(bytes(len(content))) == (2, 2, [spoilt, gone])
+    assert resumed_with(content) == (1, 1, [gone])
+    assert read_json_lines(tmp_path / "r.jsonl")[0]["source"] == first
