@@ -19,6 +19,7 @@ class Convolution(Schema):
     stride: PositiveInt = 1
     padding: NonNegativeInt = 0
     batch_norm: bool = False
+    standardise: bool = False  # Each image is first brought to mean 0 and variance 1, over all its channels.
 
 
 class Primary(Schema):

@@ -19,8 +19,8 @@ def evaluate(
         Path | None,
         typer.Option(
             "--data",
-            help="A CSV file with the columns file and text; IDX files, an npz file, class subfolders or affNIST. "
-            "Default: download MNIST.",
+            help="A CSV file with the columns file and text; IDX files, an npz file, class subfolders, affNIST "
+            "or smallNORB. Default: download MNIST.",
         ),
     ] = None,
     test: Annotated[
@@ -52,6 +52,7 @@ def evaluate(
     from capsserve.evaluation.datasets import CLOTHES, DIGITS, DataError
     from capsserve.evaluation.label_files import is_label_file
     from capsserve.evaluation.results import run_trial
+    from capsserve.evaluation.smallnorb import TOYS
     from capsserve.evaluation.sources import open_source
     from capsserve.model import Model
 
@@ -74,7 +75,7 @@ def evaluate(
         raise UsageError(
             f"model {manifest.name} does not read single digits: numbers are measured with --data LABELS.csv"
         )
-    dataset = {DIGITS: "mnist", CLOTHES: "fashion-mnist"}.get(manifest.labels, "own")
+    dataset = {DIGITS: "mnist", CLOTHES: "fashion-mnist", TOYS: "smallnorb"}.get(manifest.labels, "own")
     source = open_source(data, dataset, manifest.input_size, manifest.preparation)
     labelled = source.read("test") or source.read_all()
     for cause in labelled.skipped:

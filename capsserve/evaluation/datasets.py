@@ -44,10 +44,18 @@ class Labelled:
     sources: tuple[str, ...] = ()  # Each picture's file, relative to the data folder.
     skipped: tuple[str, ...] = ()  # Why each unreadable picture was left out.
     files_checksum: str | None = None  # Of the pictures' files. Their prepared pixels change with the finder.
+    groups: NDArray[np.int64] | None = None  # Images of one class and group show one object, so are never split up.
+    croppable: bool = False  # The object is in the middle, and a model with a smaller input is shown a crop.
 
 
 def as_floats(images: NDArray[Any]) -> Floats:
     return images / np.float32(255) if images.dtype == np.uint8 else images
+
+
+def central_crop(images: NDArray[Any], size: Sequence[int]) -> NDArray[Any]:
+    """[N, C, H, W] images cut to at most this height and width."""
+    top, left = (max(0, side - kept) // 2 for side, kept in zip(images.shape[2:], size, strict=True))
+    return images[:, :, top : top + size[0], left : left + size[1]]
 
 
 def index_names(names: Sequence[str]) -> tuple[NDArray[np.int64], tuple[str, ...]]:

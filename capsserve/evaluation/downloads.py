@@ -1,4 +1,4 @@
-"""Fetch MNIST or Fashion-MNIST into the user's cache, once."""
+"""Fetch MNIST, Fashion-MNIST or smallNORB into the user's cache, once."""
 
 import gzip
 import hashlib
@@ -15,12 +15,14 @@ from platformdirs import user_cache_path
 from capsserve.atomic import write_atomically
 
 from .datasets import DataError
+from .smallnorb import STEMS
 
 MIRROR_VARIABLE = "CAPSSERVE_DATA_MIRROR"
 
 _HOMES = {
     "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist",
     "fashion-mnist": "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
+    "smallnorb": "https://cs.nyu.edu/~ylclab/data/norb-v1.0-small",
 }
 # SHA-256 of the unzipped files, because mirrors and distributions zip them anew.
 CHECKSUMS = {
@@ -36,13 +38,23 @@ CHECKSUMS = {
         "t10k-images-idx3-ubyte.gz": "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b",
         "t10k-labels-idx1-ubyte.gz": "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
     },
+    # MD5 of the zipped files, which is what other readers of smallNORB publish.
+    "smallnorb": {
+        f"{STEMS['train']}-dat.mat.gz": "66054832f9accfe74a0f4c36a75bc0a2",
+        f"{STEMS['train']}-cat.mat.gz": "23c8b86101fbf0904a000b43d3ed2fd9",
+        f"{STEMS['train']}-info.mat.gz": "51dee1210a742582ff607dfd94e332e3",
+        f"{STEMS['test']}-dat.mat.gz": "e4ad715691ed5a3a5f138751a4ceb071",
+        f"{STEMS['test']}-cat.mat.gz": "5aa791cd7e6016cf957ce9bdb93b8603",
+        f"{STEMS['test']}-info.mat.gz": "a9454f3864d7fd4bb3ea7fc3eb84924e",
+    },
 }
-_MAX_BYTES = 64 * 2**20
+_MD5_DIGITS = 32
+_MAX_BYTES = 256 * 2**20
 _TIMEOUT_SECONDS = 30
 
 
 def download(dataset: str) -> Path:
-    """The folder that holds the data set's four files. Only those missing or damaged are fetched."""
+    """The folder that holds the data set's files. Only those missing or damaged are fetched."""
     folder = user_cache_path("capsserve", appauthor=False) / "datasets" / dataset
     mirror = os.environ.get(MIRROR_VARIABLE)
     home = f"{mirror.rstrip('/')}/{dataset}" if mirror else _HOMES[dataset]
@@ -70,6 +82,8 @@ def _fetch(url: str) -> bytes:
 
 
 def _matches(zipped: bytes, checksum: str) -> bool:
+    if len(checksum) == _MD5_DIGITS:
+        return hashlib.md5(zipped, usedforsecurity=False).hexdigest() == checksum
     try:
         return hashlib.sha256(gzip.GzipFile(fileobj=io.BytesIO(zipped)).read(_MAX_BYTES)).hexdigest() == checksum
     except (OSError, EOFError, zlib.error):

@@ -11,6 +11,7 @@ from .arrays import read_npz
 from .datasets import DataError, Labelled, Split, find_idx_folder, has_split, read_labelled_idx
 from .downloads import CHECKSUMS, download
 from .folders import read_class_folders
+from .smallnorb import read_smallnorb, smallnorb_in
 
 # Training makes its own validation split, so a folder that is named for one can serve as the test set.
 _SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("test", "testing", "val", "validation")}
@@ -19,7 +20,7 @@ _SPLIT_FOLDERS = {"train": ("train", "training"), "test": ("test", "testing", "v
 @dataclass(frozen=True)
 class Source:
     path: Path
-    dataset: str  # Which IDX files to look for: mnist or fashion-mnist.
+    dataset: str  # Which to look for in a folder that holds several: mnist, fashion-mnist or smallnorb.
     input_size: tuple[int, int, int]  # With `preparation`, what pictures become.
     preparation: Preparation
 
@@ -28,6 +29,8 @@ class Source:
         path, title = self.path, self._title
         if path.is_file():
             return None if path.suffix == ".mat" else read_npz(path, split, title)
+        if self.dataset == "smallnorb":
+            return read_smallnorb(smallnorb_in(path), split)
         if folder := find_idx_folder(path, self.dataset):
             missing = split == "test" and not has_split(folder, split)
             return None if missing else read_labelled_idx(folder, split, self.dataset)

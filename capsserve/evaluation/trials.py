@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from capsserve.bundle.manifest import Manifest
 
 from . import affine, pairs
-from .datasets import DataError, Labelled
+from .datasets import DataError, Labelled, central_crop
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ def single_trial(data: Labelled, manifest: Manifest, count: int | None = None) -
     total = len(data.images)
     picks = np.arange(total) if count is None or count >= total else np.arange(count) * total // count
     sources = tuple(data.sources[index] for index in picks) if data.sources else ()
-    trial = Trial(data.title, data.images[picks], _truth(data, manifest)[picks, None], len(picks), sources)
+    images = central_crop(data.images, manifest.input_size[1:]) if data.croppable else data.images
+    trial = Trial(data.title, images[picks], _truth(data, manifest)[picks, None], len(picks), sources)
     return _fitting(trial, manifest)
 
 

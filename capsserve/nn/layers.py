@@ -12,6 +12,8 @@ from .routing import build_router
 from .routing.dynamic import DynamicRouter, by_class, route_without_votes
 from .squash import length, squash
 
+_LEAST_VARIANCE = 1e-4  # A blank image has none.
+
 
 class StemLayer(nn.Module):
     def __init__(self, in_channels: int, layer: Convolution) -> None:
@@ -20,8 +22,12 @@ class StemLayer(nn.Module):
             in_channels, layer.channels, layer.kernel, layer.stride, layer.padding, bias=not layer.batch_norm
         )
         self.norm = nn.BatchNorm2d(layer.channels) if layer.batch_norm else nn.Identity()
+        self.standardise = layer.standardise
 
     def forward(self, features: Tensor) -> Tensor:
+        if self.standardise:
+            centred = features - features.mean(dim=(1, 2, 3), keepdim=True)
+            features = centred / ((centred * centred).mean(dim=(1, 2, 3), keepdim=True) + _LEAST_VARIANCE).sqrt()
         return torch.relu_(self.norm(self.conv(features)))
 
 

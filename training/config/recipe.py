@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from capsserve.bundle.architecture import Architecture, default_kind
 from capsserve.evaluation.calibration import SINGLES_PER_PAIR
+from capsserve.evaluation.smallnorb import Viewpoints
 from capsserve.images.settings import Preparation
 from capsserve.schema import Schema
 
@@ -20,9 +21,11 @@ class ImageData(Schema):
 
     kind: Literal["images"] = "images"
     # What IDX files under --data are, and what is downloaded without it. "own" always needs --data.
-    dataset: Literal["mnist", "fashion-mnist", "own"] = "mnist"
-    shift: NonNegativeInt = 2  # Pixels.
+    dataset: Literal["mnist", "fashion-mnist", "smallnorb", "own"] = "mnist"
+    viewpoints: Viewpoints | None = None  # Of smallNORB: train on a third of these, and test on the rest as well.
+    shift: NonNegativeInt = 2  # Pixels. Where the input is a crop of the image, it is the crop that moves.
     warp: bool = False
+    jitter: bool = False  # Of brightness and contrast, for photographs.
     pairs: float = Field(default=0.0, ge=0, le=1)  # The share of images that hold two classes, added and clipped.
     validation: float = Field(default=0.05, gt=0, lt=1)  # The share of each class that is kept out of training.
     keep_classes: bool = False  # The starting model's digits stay, and generated ones are trained on beside the data.
@@ -69,6 +72,7 @@ class Recipe(Schema):
     target_error: float | None = Field(default=None, ge=0, le=1)  # The run ends early at this validation error.
     checkpoint_seconds: NonNegativeFloat = 30.0
     cpu_bfloat16: bool = False  # Mixed precision on processors that have it too, as on a GPU.
+    cpu_compile: bool = False  # Compile the step on a processor too. It needs a C++ compiler, and a minute or two.
     keep_statistics: bool = False  # Batch normalisation uses the starting model's statistics, not each batch's.
     singles_per_pair: PositiveFloat = SINGLES_PER_PAIR  # Weighs an invented second digit against a missed one.
     architecture: Architecture | None = None

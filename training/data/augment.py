@@ -10,19 +10,29 @@ _STRETCH_X, _STRETCH_Y = 0.18, 0.12
 _BEND = 1.1  # Pixels, at each of the knots.
 _BEND_KNOTS = 5
 _THICKENING = 0.6
+_BRIGHTNESS, _CONTRAST = 0.25, 0.8  # As in the code of Hinton, Sabour and Frosst (2018).
 
 
 def place(digits: Tensor, size: tuple[int, int], shift: int, warp: bool, generator: torch.Generator) -> Tensor:
     """Centre [N, C, h, w] images on black canvases of `size` and move each by up to `shift` whole pixels.
 
-    `warp` also rotates, stretches, bends and thickens or thins most of them.
+    Larger images are then cut to `size`. `warp` also rotates, stretches, bends and thickens or thins most of them.
     """
     offsets = torch.randint(-shift, shift + 1, (2, len(digits), 1, 1), generator=generator, device=digits.device)
-    canvas = _centred(digits, size)
-    return _warped(canvas, offsets, generator) if warp else _shifted(canvas, offsets, shift)
+    canvas = _centred(digits, (max(size[0], digits.shape[2]), max(size[1], digits.shape[3])))
+    moved = _warped(canvas, offsets, generator) if warp else _shifted(canvas, offsets, shift)
+    return moved if moved.shape[2:] == size else _centred(moved, size)
+
+
+def jitter(images: Tensor, generator: torch.Generator) -> Tensor:
+    """Change each image's brightness and contrast."""
+    brightness, contrast = torch.rand(2, len(images), 1, 1, 1, generator=generator, device=images.device) * 2 - 1
+    mean = images.mean(dim=(1, 2, 3), keepdim=True)
+    return torch.clamp((images - mean) * (1 + _CONTRAST * contrast) + mean + _BRIGHTNESS * brightness, 0, 1)
 
 
 def _centred(digits: Tensor, size: tuple[int, int]) -> Tensor:
+    """Padded or cut."""
     rows, columns = size[0] - digits.shape[2], size[1] - digits.shape[3]
     return functional.pad(digits, (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2))
 

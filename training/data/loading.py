@@ -15,6 +15,7 @@ from capsserve.errors import UsageError
 from capsserve.evaluation.datasets import DIGITS, DataError, Labelled, as_floats, find_idx_folder
 from capsserve.evaluation.label_files import is_label_file
 from capsserve.evaluation.pairs import SHIFT
+from capsserve.evaluation.smallnorb import Viewpoints, by_viewpoint, smallnorb_in
 from capsserve.evaluation.sources import Source, open_source
 from capsserve.evaluation.trials import Trial, possible_trials
 from capsserve.images.crops import cut_line
@@ -77,7 +78,8 @@ def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: 
         raise UsageError(f"{path} holds no MNIST, which this recipe needs: for your own data, use the recipe fine-tune")
     sampler, validation, names = open_pictures(recipe.data, path, architecture.input_size, preparation, device)
     manifest = _describe(recipe, architecture, architecture.input_size, DIGITS, (0, 1, 2), preparation)
-    tests = _tests(open_source(path, "mnist", architecture.input_size, preparation).read("test"), manifest)
+    test = open_source(path, "mnist", architecture.input_size, preparation).read("test")
+    tests = possible_trials(test, manifest) if test else []
     return TrainingData(f"Generated pictures (from {', '.join(names)})", manifest, sampler, validation, tests)
 
 
@@ -116,13 +118,15 @@ def _open_images(
     source: Source,
     device: torch.device,
 ) -> TrainingData:
-    data, test = source.read("train") or source.read_all(), source.read("test")
+    data, tests = _read_splits(source, settings.viewpoints)
     held_out = _hold_out(data, settings.validation, least=1 if settings.keep_classes else 2)
 
     size = data.images.shape[1:]
     settled = data.sources or recipe.preparation or _is_laid_out_as_mnist(data)  # Pictures come prepared.
     preparation = source.preparation if settled else replace(source.preparation, method="resize")
-    if preparation.method != "resize":  # Black padding is more paper.
+    if data.croppable:
+        height, width = np.minimum(size, architecture.input_size)[1:].tolist()
+    elif preparation.method != "resize":  # Black padding is more paper.
         height, width = np.maximum(size, architecture.input_size)[1:].tolist()
     else:  # Serving scales a picture to the whole input, so training must fill it too.
         margin = 2 * SHIFT if settings.pairs and not data.sources else 0
@@ -134,10 +138,20 @@ def _open_images(
 
     images, labels, held = map(torch.from_numpy, (data.images, data.labels, held_out))
     sampler = ImageSampler(images[~held].to(device), labels[~held].to(device), (height, width), settings)
-    unwarped = ImageSampler(images[held], labels[held], (height, width), settings.model_copy(update={"warp": False}))
+    as_tested = {"warp": False, "jitter": False} | ({"shift": 0} if data.croppable else {})
+    unwarped = ImageSampler(images[held], labels[held], (height, width), settings.model_copy(update=as_tested))
     validation = unwarped.around(torch.arange(int(held.sum())), torch.Generator().manual_seed(_SPLIT_SEED))
-    skipped = data.skipped + (test.skipped if test else ())
-    return TrainingData(data.title, manifest, sampler, validation, _tests(test, manifest), _checksum(data), skipped)
+    skipped = tuple(cause for part in (data, *tests) for cause in part.skipped)
+    trials = [trial for test in tests for trial in possible_trials(test, manifest)]
+    return TrainingData(data.title, manifest, sampler, validation, trials, _checksum(data), skipped)
+
+
+def _read_splits(source: Source, viewpoints: Viewpoints | None) -> tuple[Labelled, list[Labelled]]:
+    """What is trained and validated on, and the test sets."""
+    if viewpoints:
+        folder = smallnorb_in(source.path)
+        return by_viewpoint(folder, "train", viewpoints)[0], list(by_viewpoint(folder, "test", viewpoints))
+    return source.read("train") or source.read_all(), list(filter(None, [source.read("test")]))
 
 
 def _checksum(data: Labelled) -> str:
@@ -158,12 +172,15 @@ def _is_laid_out_as_mnist(data: Labelled) -> bool:
 
 
 def _hold_out(data: Labelled, share: float, least: int) -> NDArray[np.bool_]:
-    """The same share of every class, with at least one image on each side where it has two. `least` classes must."""
+    """The same share of every class, with an image or a group on each side where it has two. `least` classes must."""
     order = np.random.RandomState(_SPLIT_SEED).permutation(len(data.labels))
     held = np.zeros(len(order), bool)
+    groups = np.arange(len(order)) if data.groups is None else data.groups
     for label in np.unique(data.labels):
         members = order[data.labels[order] == label]
-        held[members[: min(len(members) - 1, max(1, round(share * len(members))))]] = True
+        kinds = np.array(list(dict.fromkeys(groups[members].tolist())))
+        chosen = kinds[: min(len(kinds) - 1, max(1, round(share * len(kinds))))]
+        held[members[np.isin(groups[members], chosen)]] = True
     if len(np.unique(data.labels[held])) < least:
         classes = "two classes" if least == 2 else "a class"
         raise DataError(f"{data.title} is too small to train on: it needs {classes} with two images or more each")
@@ -191,7 +208,3 @@ def _describe(
         preparation=preparation,
         line_reader=recipe.line_reader,
     )
-
-
-def _tests(data: Labelled | None, manifest: Manifest) -> list[Trial]:
-    return possible_trials(data, manifest) if data else []

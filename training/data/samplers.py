@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 
 from ..config.recipe import ImageData
-from .augment import place
+from .augment import jitter, place
 from .batches import Batch
 
 
 class ImageSampler:
     def __init__(self, images: Tensor, labels: Tensor, size: tuple[int, int], settings: ImageData) -> None:
-        """`images` is [N, C, h, w], uint8 or in 0..1, no larger than `size`."""
+        """`images` is [N, C, h, w], uint8 or in 0..1."""
         self._images, self._labels, self._size, self._settings = images, labels, size, settings
         class_sizes = torch.bincount(labels)
         self._by_class = torch.argsort(labels, stable=True)
@@ -26,7 +26,8 @@ class ImageSampler:
         settings = self._settings
         picks = torch.stack([first, self._partners(first, generator)] if settings.pairs else [first], dim=1)
         digits = self._images[picks.flatten()] / (255 if self._images.dtype == torch.uint8 else 1)
-        sources = torch.unflatten(place(digits, self._size, settings.shift, settings.warp, generator), 0, picks.shape)
+        placed = place(digits, self._size, settings.shift, settings.warp, generator)
+        sources = torch.unflatten(jitter(placed, generator) if settings.jitter else placed, 0, picks.shape)
         labels = self._labels[picks]
         if 0 < settings.pairs < 1:
             paired = torch.rand(len(first), generator=generator, device=first.device) < settings.pairs

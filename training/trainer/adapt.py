@@ -29,7 +29,7 @@ def fit_architecture(architecture: Architecture, input_size: tuple[int, int, int
     ):
         grid = architecture.feature_grid if isinstance(architecture, CnnArchitecture) else architecture.primary_grid
         last = layout["stem"][-1] if layout["stem"] else {"channels": 32}
-        halving = last | {"kernel": 3, "stride": 2, "padding": 1}
+        halving = last | {"kernel": 3, "stride": 2, "padding": 1, "standardise": False}
         while _cells(_shrunk(layout)) > max(_MAX_CELLS, math.prod(grid)):
             layout["stem"].append(halving)
         layout = _shrunk(layout)

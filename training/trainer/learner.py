@@ -42,7 +42,7 @@ class Learner:
         self._generator = torch.Generator(cluster.device)
         self._on_gpu = cluster.device.type == "cuda"
         self._bfloat16 = cluster.bfloat16(recipe)
-        self._objective = _prepare(build_objective(network, recipe.loss), cluster)
+        self._objective = _prepare(build_objective(network, recipe.loss), cluster, recipe.cpu_compile)
 
     def step(self, step: int) -> Tensor:
         """Take step number `step`, counted from 1, and return its losses without waiting for the device."""
@@ -124,12 +124,13 @@ def _build_optimisers(network: Network, settings: Optimiser) -> list[torch.optim
     return [optimiser, Muon(groups(wide), settings.weight_decay)] if wide else [optimiser]
 
 
-def _prepare(objective: nn.Module, cluster: Cluster) -> Callable[..., Tensor]:
-    if cluster.device.type == "cuda":
-        # A step is a few milliseconds of small kernels, so it is replayed as a CUDA graph. DDP's hooks cannot be.
+def _prepare(objective: nn.Module, cluster: Cluster, cpu_compile: bool) -> Callable[..., Tensor]:
+    on_gpu = cluster.device.type == "cuda"
+    if on_gpu or cpu_compile:
         torch.compiler.reset()  # An experiment trains more networks than one function may be recompiled for.
-        objective.compile(mode="reduce-overhead" if cluster.size == 1 else "default", dynamic=False)
+        # A GPU's step is a few milliseconds of small kernels, so it is replayed as a CUDA graph. DDP's hooks cannot be.
+        objective.compile(mode="reduce-overhead" if on_gpu and cluster.size == 1 else "default", dynamic=False)
     run: Callable[..., Tensor] = DistributedDataParallel(objective) if cluster.size > 1 else objective
-    if cluster.device.type == "cuda":  # Without Triton or a C compiler, warn and train uncompiled.
+    if on_gpu or cpu_compile:  # Without Triton or a C compiler, warn and train uncompiled.
         run = torch._dynamo.config.patch(suppress_errors=True)(run.__call__)  # type: ignore[operator]
     return run

@@ -25,7 +25,7 @@ from .sources import Sources
 from .writing import Writing
 
 # How often each is shown as it is.
-_SCANS = {"usps": 10, "swiss": 6, "optdigits": 2, "bhmsds": 1, "mnist": 3, "letters": 9}
+_SCANS: dict[str, float] = {"usps": 10, "swiss": 6, "optdigits": 2, "bhmsds": 1, "mnist": 3, "letters": 9}
 _REFUSED_LETTERS = "ACEFHKMNRUVWXY"  # Alone, the others cannot be told from somebody's digit.
 _SCANNED, _EMPTY = 0.38, 0.025
 # Beside the hands of written numbers, those that lone digits come in more often.
