@@ -90,7 +90,10 @@ class Model:
 
     def steps(self, pictures: Sequence[PreparedPicture], options: ReadOptions) -> Steps[list[Prediction]]:
         """The reading of these pictures, for a caller that schedules the networks' runs itself."""
-        return read_pictures(pictures, Context(self.manifest, options, self.reconstruct, self.backend.draws))
+        return read_pictures(pictures, self.context(options))
+
+    def context(self, options: ReadOptions) -> Context:
+        return Context(self.manifest, options, self.reconstruct, self.backend.draws)
 
     def _run_request(self, request: Request) -> Outputs:
         return (self.line_reader if request.network == "lines" else self).run(request.images)

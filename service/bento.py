@@ -12,7 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from capsserve.errors import CapsserveError
 
-from .inference.registry import load_models
+from .inference.offload import Offload
+from .inference.registry import Registry
 from .process.ports import reserve_grpc_port
 from .process.runtime import Runtime
 from .settings import load_settings
@@ -63,7 +64,7 @@ class CapsServe:
         """Check the settings, once. `bentoml serve` would restart a worker that cannot start for ever."""
         try:
             reserve_grpc_port(_settings).close()
-            load_models(_settings)
+            Registry(_settings, Offload(1, 0)).unload()
         except CapsserveError as error:
             raise SystemExit(f"error: {error}") from None
 

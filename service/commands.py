@@ -10,7 +10,9 @@ from capsserve.cli import flags
 def serve(
     model: Annotated[
         list[str] | None,
-        typer.Option("--model", "-m", help="A shipped name or a bundle's folder; repeat for several. Default: digits."),
+        typer.Option(
+            "--model", "-m", help="A shipped name, a bundle's folder or NAME=PATH; repeat for several. Default: digits."
+        ),
     ] = None,
     host: Annotated[str | None, typer.Option(help="The address of both ports. Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(help="The HTTP port; 0 picks a free one. Default: 3000.")] = None,
@@ -20,6 +22,12 @@ def serve(
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda or cuda:N.")] = None,
     threads: flags.ThreadsFlag = None,
     precision: Annotated[str | None, typer.Option(help="auto, fp32 or int8.")] = None,
+    model_repository: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Serve and watch the bundles in DIR/NAME/VERSION/.")
+    ] = None,
+    template: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FILE", help="A template that requests may name; may be repeated.")
+    ] = None,
 ) -> None:
     """Serve models over HTTP and gRPC.
 
@@ -31,6 +39,8 @@ def serve(
 
     export_settings(
         model=model or None,
+        model_repository=model_repository,
+        template=template or None,
         host=host,
         port=port,
         grpc_port=grpc_port,

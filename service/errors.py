@@ -46,5 +46,7 @@ def as_refusal(error: Exception, request_id: str) -> Refusal:
         return error
     if isinstance(error, UsageError):
         return Refusal("bad_request", str(error))
-    logging.getLogger(__name__).error("the request failed", exc_info=error, extra={"request_id": request_id})
+    logging.getLogger(__name__).error(
+        "the request failed", exc_info=error, extra={"fields": {"request_id": request_id}}
+    )
     return Refusal("internal_error", f"the server failed: its log has the cause under request id {request_id}")

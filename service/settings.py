@@ -3,7 +3,9 @@
 import ipaddress
 import json
 import os
+import re
 import ssl
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, FilePath, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
@@ -14,6 +16,7 @@ from capsserve.errors import UsageError
 from capsserve.schema import first_problem
 
 MIB = 2**20
+NAME = re.compile(r"\w[\w.+-]*")  # Of a model or a template.
 
 _PREFIX = "CAPSSERVE_"
 
@@ -21,7 +24,10 @@ _PREFIX = "CAPSSERVE_"
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, frozen=True, allow_inf_nan=False)
 
-    model: Annotated[tuple[str, ...], NoDecode] = Field(default=("digits",), min_length=1)
+    model: Annotated[tuple[str, ...], NoDecode] = Field(default=("digits",), min_length=1)  # Or NAME=PATH.
+    model_repository: Path | None = None
+    default_model: str | None = None
+    template: Annotated[tuple[str, ...], NoDecode] = ()  # Each is NAME=FILE.
     host: str = "127.0.0.1"
     port: int = Field(default=3000, ge=0, le=65535)
     grpc_port: int = Field(default=8001, ge=0, le=65535)
@@ -48,6 +54,16 @@ class Settings(BaseSettings):
     access_log: bool = True
 
     @property
+    def named_models(self) -> tuple[str, ...]:
+        """A repository takes the place of the default model, and joins those that were asked for."""
+        return () if self.model_repository and "model" not in self.model_fields_set else self.model
+
+    @property
+    def templates(self) -> dict[str, str]:
+        """A file without a name goes by its own."""
+        return {name or Path(path).stem: path for name, path in map(split_name, self.template)}
+
+    @property
     def worker_threads(self) -> int:
         return max(1, (self.threads or usable_cores()) // self.workers)
 
@@ -68,7 +84,7 @@ class Settings(BaseSettings):
     def address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
 
-    @field_validator("model", "cors_origins", mode="before")
+    @field_validator("model", "template", "cors_origins", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
         if not isinstance(value, str):
@@ -76,6 +92,11 @@ class Settings(BaseSettings):
         if value.startswith("["):
             return json.loads(value)
         return [item.strip() for item in value.split(",") if item.strip()]
+
+    @field_validator("model_repository", mode="before")
+    @classmethod
+    def _expanded(cls, folder: str | Path | None) -> Path | None:
+        return Path(folder).expanduser() if folder else None
 
     @field_validator("port", "grpc_port", mode="before")
     @classmethod
@@ -107,6 +128,8 @@ class Settings(BaseSettings):
     def _parts_agree(self) -> Self:
         if self.port and self.port == self.grpc_port:
             raise ValueError(f"HTTP and gRPC cannot share port {self.port}: change --port or --grpc-port")
+        if len(self.templates) < len(set(self.template)):
+            raise ValueError("two templates have one name: give each its own, as in --template NAME=FILE")
         if (self.tls_cert is None) != (self.tls_key is None):
             raise ValueError(f"TLS needs both {_PREFIX}TLS_CERT and {_PREFIX}TLS_KEY")
         if self.tls_cert:
@@ -118,6 +141,12 @@ class Settings(BaseSettings):
                     "give a PEM certificate and its unencrypted key"
                 ) from None
         return self
+
+
+def split_name(value: str) -> tuple[str | None, str]:
+    """NAME=PATH, or a path alone. One that exists is taken whole, since a run's folder may be called lr=0.1."""
+    name, equals, path = value.partition("=")
+    return (name, path) if equals and NAME.fullmatch(name) and not os.path.lexists(value) else (None, value)
 
 
 def load_settings() -> Settings:

@@ -1,6 +1,7 @@
 """Read the regions of a template, each as a field of its own."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -43,9 +44,10 @@ class PreparedForm:
     warnings: tuple[Notice, ...]
 
 
-def prepare_form(
+def open_form(
     decoded: Decoded, template: Template, manifest: Manifest, options: ReadOptions, finder: Finder, source: str | None
-) -> PreparedForm:
+) -> tuple[PreparedForm, Iterator[PreparedField]]:
+    """The aligned page without its fields, and the fields, each of which is prepared when it is asked for."""
     size = decoded.region[2:]
 
     def field(region: Region, cut: Cut | None) -> PreparedField:
@@ -62,13 +64,23 @@ def prepare_form(
         digit = prepare(cut.pixels, manifest.input_size, manifest.preparation, finder, limits=options.limits)
         return PreparedField(region, digit.error or digit, cut.to_picture)
 
-    fields = tuple(map(field, template.regions, cut_fields(decoded, template, options.limits)))
-    return PreparedForm(source, size, fields, (*decoded.warnings, *shape_warnings(decoded, template)))
+    fields = map(field, template.regions, cut_fields(decoded, template, options.limits))
+    return PreparedForm(source, size, (), (*decoded.warnings, *shape_warnings(decoded, template))), fields
 
 
 def read_form(form: PreparedForm, context: Context) -> Steps[Prediction]:
-    answers = yield from together([_read_field(field, form.size, context) for field in form.fields])
-    fields = {field.region.name: answer for field, answer in zip(form.fields, answers, strict=True)}
+    return form_prediction(form, (yield from read_fields(form.fields, form.size, context)), context)
+
+
+def read_fields(
+    fields: Sequence[PreparedField], page_size: tuple[int, int], context: Context
+) -> Steps[dict[str, Prediction]]:
+    answers = yield from together([_read_field(field, page_size, context) for field in fields])
+    return {field.region.name: answer for field, answer in zip(fields, answers, strict=True)}
+
+
+def form_prediction(form: PreparedForm, fields: dict[str, Prediction], context: Context) -> Prediction:
+    answers = fields.values()
     confidence = round(math.prod(field.confidence or 0.0 for field in answers), 6)
     if any(warning.code == "page_mismatch" for warning in form.warnings):
         confidence = min(confidence, DOUBTFUL)

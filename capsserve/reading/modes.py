@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from capsserve.bundle.manifest import Manifest
 from capsserve.images.decode import Decoded, Picture
@@ -13,7 +14,7 @@ from capsserve.prediction import Prediction
 
 from .context import Context
 from .digit import read_digits
-from .form import PreparedForm, prepare_form, read_form
+from .form import PreparedForm, open_form, read_form
 from .number import PreparedLine, prepare_line, read_number
 from .options import ReadOptions
 from .steps import Steps, together
@@ -33,7 +34,8 @@ def preprocess(
         with unforeseen_errors():
             decoded = Decoded(picture, options.limits)
             if options.template:
-                return prepare_form(decoded, options.template, manifest, options, finder, source)
+                form, fields = open_form(decoded, options.template, manifest, options, finder, source)
+                return replace(form, fields=tuple(fields))
             return prepare_line(decoded, finder, source)
     except PictureError as error:
         return failed(source, error.about(source), manifest.input_size)

@@ -25,6 +25,7 @@ from capsserve.errors import UsageError
 from capsserve.images.files import image_format, open_image, read_file
 from capsserve.images.notices import PictureError
 from capsserve.images.settings import MAX_ROW_DIGITS, Limits
+from capsserve.json_limits import check_json_size
 from capsserve.schema import Schema, first_problem
 
 from .decisions import Digits
@@ -132,6 +133,8 @@ def parse_template(
     document: str | bytes | Mapping[str, object], origin: str = "the template", folder: Path | None = None
 ) -> Template:
     """From JSON text, or from the object that it holds. Only with a `folder` may its reference be a path."""
+    if isinstance(document, str | bytes):
+        check_json_size(document, origin)
     try:
         template = Template.model_validate(json.loads(document) if isinstance(document, str | bytes) else document)
     except ValidationError as error:

@@ -31,6 +31,7 @@ spec:
           - name: CAPSSERVE_API_KEY
             valueFrom:
               secretKeyRef: {name: capsserve, key: api-key}
+          - {name: PROTOCOL, value: v2}  # For KServe, which otherwise takes the container to speak v1.
           - {name: CAPSSERVE_MODEL, value: digits}
           - {name: CAPSSERVE_WORKERS, value: "2"}
           - {name: CAPSSERVE_SHUTDOWN_DELAY, value: "5"}

@@ -1,4 +1,4 @@
-# For KubeRay 1.2 or later. Put the pictures in /data/pictures, on a volume that every node can mount.
+# For KubeRay 1.5.1 or later. Put the pictures in /data/pictures, on a volume that every node can mount.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -15,6 +15,8 @@ spec:
   ttlSecondsAfterFinished: 600
   rayClusterSpec:
     rayVersion: 2.61.0
+    # This Ray does not start without a token. KubeRay makes one, and hands it to every node.
+    authOptions: {mode: token}
     headGroupSpec:
       # The head lists the folder and writes the table, and scores nothing.
       rayStartParams: {num-cpus: "0"}

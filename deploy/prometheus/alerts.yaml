@@ -52,6 +52,13 @@ groups:
         annotations:
           summary: Some instances run {{ $labels.model }} on the CPU and others on a GPU. Run capsserve doctor on the former.
 
+      - alert: CapsserveVersionNotLoaded
+        expr: sum by (model, model_version) (capsserve_model_load_failures) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Version {{ $labels.model_version }} of {{ $labels.model }} cannot be loaded. The repository index says why.
+
       - alert: CapsserveUnreadablePictures
         expr: |
           sum by (model) (rate(capsserve_picture_errors_total[30m]))

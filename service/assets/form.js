@@ -23,7 +23,8 @@ const template = () => ({ page_size: sheet.size, regions: sheet.regions, referen
 function upload(path, parts) {
   const body = new FormData();
   for (const [name, part] of Object.entries(parts)) body.append(name, part);
-  return ask(path, { method: "POST", body });
+  const size = [...body.values()].reduce((sum, part) => sum + (part.size ?? part.length), 0);
+  return ask(path, { method: "POST", body, size });
 }
 
 // Runs one of the user's actions, and shows how it went.

@@ -23,6 +23,8 @@ export class Pad {
     canvas.addEventListener("pointerdown", (event) => this.#press(event));
     canvas.addEventListener("pointermove", (event) => this.#drag(event));
     canvas.addEventListener("lostpointercapture", (event) => this.#release(event));
+    // Otherwise a fast stroke counts as a fling, and the browser spends the next tap on stopping it.
+    canvas.addEventListener("touchmove", (event) => this.#pointer && event.preventDefault(), { passive: false });
     canvas.addEventListener("keydown", (event) => this.#type(event));
     canvas.addEventListener("focus", () => this.#placeMarker(canvas.matches(":focus-visible")));
     canvas.addEventListener("blur", () => this.#placeMarker(false));
@@ -31,7 +33,9 @@ export class Pad {
 
   clear() {
     this.#photo = null;
+    this.#pointer = null;
     this.#pen.down = false;
+    this.canvas.classList.remove("photo");
     this.outline([]);
     this.#context.fillStyle = "#fff";
     this.#context.fillRect(0, 0, this.canvas.width, this.canvas.height);
@@ -44,6 +48,7 @@ export class Pad {
   async showPhoto(file) {
     this.clear();
     const photo = (this.#photo = {});
+    this.canvas.classList.add("photo");
     // Most browsers cannot show HEIC or TIFF, which the server reads all the same.
     const bitmap = await createImageBitmap(file).catch(() => null);
     if (photo !== this.#photo) return;
@@ -79,6 +84,8 @@ export class Pad {
 
   #press(event) {
     if (this.#pointer || event.button !== 0) return;
+    if (this.#photo && event.pointerType === "touch") return; // Over a photo, a finger scrolls the page.
+    if (this.#photo) this.clear();
     this.canvas.setPointerCapture(event.pointerId);
     this.#pointer = { id: event.pointerId, ...this.#position(event) };
     this.#line(this.#pointer, this.#pointer);

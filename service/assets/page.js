@@ -3,9 +3,23 @@
 import { $, ask, element, percent } from "./common.js";
 import { Pad } from "./pad.js";
 
-const pad = new Pad($("pad"), $("pen"), $("boxes"), async () => read(await pad.toFile()), forget);
+const pad = new Pad($("pad"), $("pen"), $("boxes"), () => read(pad.toFile()), forget);
 
-const MODES = { auto: "automatic", 1: "exactly one digit", 2: "two overlapping", row: "a row of digits", number: "a number, with its signs" };
+const MODES = {
+  auto: "whatever is there",
+  1: "exactly one digit",
+  2: "two overlapping",
+  row: "a row of digits",
+  number: "a number, with its signs",
+};
+// These warnings on a single digit mean that the picture is better read as a number.
+const MORE_THAN_A_DIGIT = ["several_digits", "not_a_digit"];
+// The server's words for these name options of the API.
+const ADVICE = {
+  several_digits: "There seem to be several digits side by side, so some may be missing.",
+  several_lines: "There is more than one line of writing, and only one was read: crop the photo to the one you want.",
+  multiple_pages: "Only the file's first page was read.",
+};
 
 let models = [];
 let picture = null;
@@ -21,31 +35,61 @@ function chosenModel() {
   return models[$("model").selectedIndex];
 }
 
-function showModel() {
-  const model = chosenModel();
-  const modes = ["auto", ...model.digit_counts.filter((count) => count > 0), ...(model.rows ? ["row", "number"] : [])];
-  const before = $("digits").value;
-  $("digits").replaceChildren(...modes.map((mode) => new Option(MODES[mode], mode, false, `${mode}` === before)));
-  $("engine").textContent = `${model.name} on ${model.backend}, ${model.device}`;
+function reads(model, mode) {
+  return mode === "auto" || (mode > 0 ? model.digit_counts.includes(Number(mode)) : model.rows);
 }
 
+function abilities(model) {
+  const kinds = { 1: "single digits", 2: "overlapping pairs", number: "written numbers" };
+  const listed = (able, type) =>
+    new Intl.ListFormat("en", { type }).format(
+      Object.keys(kinds)
+        .filter((mode) => reads(model, mode) === able)
+        .map((mode) => kinds[mode]),
+    );
+  const lacking = listed(false, "disjunction");
+  return `${model.name} reads ${listed(true, "conjunction")}${lacking && `, but not ${lacking}`}.`;
+}
+
+function showModel() {
+  const model = chosenModel();
+  for (const option of $("digits").options) option.disabled = !reads(model, option.value);
+  $("abilities").textContent = abilities(model);
+  $("engine").textContent = `${model.name} ${model.model_version} on ${model.backend}, ${model.device}`;
+}
+
+// `file` may be a promise: a drawing takes a moment to become one, and may be cleared meanwhile.
 async function read(file, previewed = null) {
   picture = file;
   inFlight?.abort();
   const { signal } = (inFlight = new AbortController());
-  $("reading").ariaBusy = "true";
+  showBusy(true);
   try {
     if (!models.length) await loadModels();
-    const model = chosenModel();
-    const query = { model: model.name, digits: $("digits").value, crop: true, reconstructions: model.reconstructions };
-    const body = new FormData();
-    body.append("image", file);
-    const answer = await ask(`v1/predict?${new URLSearchParams(query)}`, { method: "POST", body, signal });
+    const [model, mode] = [chosenModel(), $("digits").value];
+    if (!reads(model, mode)) throw new Error(`${abilities(model)} Choose another model, or another way to read.`);
+    const prediction = await bestPrediction(await file, model, mode, signal);
     await previewed;
-    if (!signal.aborted) showPrediction(answer.predictions[0], model);
+    if (!signal.aborted) showPrediction(prediction, model, mode);
   } catch (error) {
     if (!signal.aborted) showError(error);
   }
+}
+
+async function bestPrediction(file, model, mode, signal) {
+  async function predict(digits) {
+    signal.throwIfAborted();
+    const query = new URLSearchParams({ model: model.name, digits, crop: true, reconstructions: model.reconstructions });
+    const body = new FormData();
+    body.append("image", file);
+    return (await ask(`v1/predict?${query}`, { method: "POST", body, signal, size: file.size })).predictions[0];
+  }
+
+  const first = await predict(mode);
+  const hasMore = first.text === undefined && first.warnings.some(({ code }) => MORE_THAN_A_DIGIT.includes(code));
+  if (mode !== "auto" || !model.rows || !hasMore) return first;
+  const number = await predict("number");
+  return number.digits.length ? number : first;
 }
 
 function readPhoto(file) {
@@ -56,14 +100,25 @@ function readAgain() {
   if (picture) read(picture);
 }
 
+function tryAgain() {
+  if (picture) read(picture);
+  else loadModels().then(forget, showError);
+}
+
 function forget() {
   picture = null;
   inFlight?.abort();
   showText("", "The answer appears here.");
 }
 
+function showBusy(busy) {
+  $("reading").ariaBusy = `${busy}`;
+  $("progress").hidden = !busy;
+  $("retry").hidden = true;
+}
+
 function showText(answer, detail) {
-  $("reading").ariaBusy = "false";
+  showBusy(false);
   $("answer").textContent = answer;
   $("detail").textContent = detail;
   $("warnings").replaceChildren();
@@ -75,13 +130,20 @@ function showError(error) {
   showText("", "");
   $("error").textContent = error.message;
   $("error").hidden = false;
+  $("retry").hidden = !picture && models.length > 0;
 }
 
-function showPrediction(prediction, model) {
+function showPrediction(prediction, model, mode) {
   const { digits, labels, text, confidence, scores, warnings, crop, reconstructions = [] } = prediction;
   const chances = prediction.digit_confidences;
   showText((text ?? labels.join(" and ")) || "No digit", `Confidence ${percent(confidence)}`);
-  $("warnings").append(...warnings.map((warning) => element("li", {}, warning.message)));
+  const notes = warnings.map(({ code, message }) => ADVICE[code] ?? message);
+  // The model cannot tell that it was shown the other kind, so its confidence does not cover that.
+  if (mode === "auto" && text === undefined && reads(model, 1) !== reads(model, 2)) {
+    const kind = reads(model, 1) ? "one digit, even where two overlap" : "two digits, even where there is one";
+    notes.push(`${model.name} always answers with ${kind}.`);
+  }
+  $("warnings").append(...notes.map((note) => element("li", {}, note)));
   $("pictures").replaceChildren(
     figure(crop, "Model input"),
     ...reconstructions.map((image, place) =>
@@ -127,9 +189,10 @@ $("model").addEventListener("change", () => {
   readAgain();
 });
 $("digits").addEventListener("change", readAgain);
+$("retry").addEventListener("click", tryAgain);
 $("key-form").addEventListener("submit", (event) => {
   event.preventDefault();
-  loadModels().then(() => (picture ? read(picture) : forget()), showError);
+  tryAgain();
 });
 
 document.addEventListener("paste", (event) => readPhoto(event.clipboardData.files[0]));
@@ -146,4 +209,5 @@ document.addEventListener("drop", (event) => {
   else showError(new Error("That is not a file. Save the picture first, then drop it here."));
 });
 
+$("digits").append(...["auto", 1, 2, "row", "number"].map((mode) => new Option(MODES[mode], mode)));
 loadModels().catch(showError);

@@ -14,9 +14,10 @@ from ..inference.admission import Admission, Call
 from ..inference.offload import Offload
 from ..inference.registry import Registry
 from ..protocol import v2
+from ..protocol.statistics import model_statistics
 from ..settings import Settings
 from .inference import Context, Streams, answer
-from .messages import POOL, message_class, parse_message
+from .messages import MESSAGE_GROWTH, POOL, message_class, parse_message
 
 SERVICE = "inference.GRPCInferenceService"
 
@@ -74,9 +75,12 @@ class GrpcApp:
             "ServerReady": lambda _: {"ready": admission.ready},
             "ServerMetadata": lambda _: v2.SERVER_METADATA,
             "ModelReady": lambda asked: {"ready": self._model_is_ready(asked.name, asked.version)},
-            "ModelMetadata": lambda asked: v2.model_metadata(models.get(asked.name, asked.version)),
+            "ModelMetadata": lambda asked: v2.model_metadata(
+                models.get(asked.name, asked.version), models.versions(asked.name)
+            ),
             "ModelConfig": lambda asked: {"config": v2.model_config(models.get(asked.name, asked.version))},
-            "RepositoryIndex": lambda _: {"models": v2.repository_index(models, admission.ready)},
+            "RepositoryIndex": lambda asked: {"models": v2.repository_index(models, admission.ready, asked.ready)},
+            "ModelStatistics": lambda asked: model_statistics(models, asked.name, asked.version),
         }
         methods: dict[str, _Method] = {name: functools.partial(self._query, query) for name, query in queries.items()}
         methods["ModelInfer"] = self._infer
@@ -114,9 +118,16 @@ class GrpcApp:
         return handle
 
     async def _query(self, query: Callable[[Any], Any], call: Call, context: Context) -> bytes:
-        asked = parse_message(message_class(f"{call.route}Request"), await self._read(context))
-        serialized: bytes = message_class(f"{call.route}Response")(**query(asked)).SerializeToString()
-        return serialized
+        message = await self._read(context)
+
+        def respond() -> bytes:
+            asked = parse_message(message_class(f"{call.route}Request"), message)
+            serialized: bytes = message_class(f"{call.route}Response")(**query(asked)).SerializeToString()
+            return serialized
+
+        if call.route == "ModelStatistics":  # It reads every worker's files of metrics.
+            return await self._offload.run(respond, MESSAGE_GROWTH * len(message))
+        return await self._offload.convert(respond, MESSAGE_GROWTH * len(message))
 
     async def _infer(self, call: Call, context: Context) -> bytes:
         call.accept()

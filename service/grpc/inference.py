@@ -25,7 +25,7 @@ async def answer(call: Call, message: bytes, models: Registry, offload: Offload,
     request, typed = await offload.convert(
         lambda: parse_inference(models, call, message), MESSAGE_GROWTH * len(message)
     )
-    tensors = await v2.infer(call, request, offload)
+    tensors = await v2.infer(call, request, models, offload)
     return await offload.convert(
         lambda: serialize_answer(request, tensors, typed, streamed), len(request.content) * request.model.image_bytes
     )

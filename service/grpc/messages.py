@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection_pb2
 
 from capsserve.errors import UsageError
 from capsserve.tensors import Floats
+from capsserve.wire import wire_fields
 
 from ..errors import Refusal
 from ..inference.admission import Call
 from ..inference.decoding import Upload
-from ..inference.registry import MODEL_VERSION, Registry
+from ..inference.registry import Registry
 from ..protocol import v2
 from ..protocol.v2_outputs import Tensor
 
@@ -49,26 +51,50 @@ _InferResponse = message_class("ModelInferResponse")
 _StreamResponse = message_class("ModelStreamInferResponse")
 
 MESSAGE_GROWTH = 8  # A parsed message and the arrays made of it, against its size on the wire.
+_MOST_VALUES = 2**16  # In one message, beside packed floats.
+_PACKED_FLOATS = FieldDescriptor.TYPE_FLOAT, FieldDescriptor.TYPE_DOUBLE
+_TEXTS = FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES
 
 
 def parse_message(kind: Any, serialized: bytes) -> Any:
     try:
+        if len(serialized) > _MOST_VALUES:
+            _count_values(kind.DESCRIPTOR, memoryview(serialized), 0)
         return kind.FromString(serialized)
-    except DecodeError:
+    except UsageError:
+        raise
+    except (DecodeError, ValueError):
         raise UsageError(f"the message is not a valid {kind.DESCRIPTOR.name}") from None
+
+
+def _count_values(descriptor: Any, message: memoryview, count: int) -> int:
+    """Two bytes on the wire can become a hundred in memory, so the values are counted before they are built."""
+    for number, value in wire_fields(message):
+        count += 1
+        if isinstance(value, memoryview) and (field := descriptor.fields_by_number.get(number)):
+            if field.message_type:
+                count = _count_values(field.message_type, value, count)
+            elif field.type not in (*_PACKED_FLOATS, *_TEXTS):
+                count += len(value)
+        if count > _MOST_VALUES:
+            raise UsageError(f"the message holds over {_MOST_VALUES:,} values: send files, or packed or raw FP32")
+    return count
 
 
 def parse_inference(models: Registry, call: Call, serialized: bytes) -> tuple[v2.Inference, bool]:
     """The request, and whether its input came as typed contents."""
     request = parse_message(_InferRequest, serialized)
     model = models.get(request.model_name, request.model_version)
-    call.model = model.name
+    model.take(call)
     tensor = v2.only_input(call.admission, request.inputs)
     raws = request.raw_input_contents
     if len(raws) > 1 or (raws and tensor.contents.ListFields()):
         raise UsageError("give the input's data once: as its contents, or as one entry of raw_input_contents")
     content = v2.from_raw(tensor.name, list(tensor.shape), raws[0]) if raws else _from_typed(tensor)
     parameters = {name: value for name, each in request.parameters.items() for _, value in each.ListFields()}
+    if isinstance(content, list):
+        own = tensor.parameters["content_type"].string_param
+        content = v2.decoded_files(content, own, parameters.get("content_type"))
     return v2.Inference(request.id, model, content, parameters, v2.chosen_outputs(request.outputs)), not raws
 
 
@@ -81,7 +107,8 @@ def serialize_answer(request: v2.Inference, tensors: dict[str, Tensor], typed: b
             output["contents"] = {_TYPED_FIELDS[output["datatype"]]: values}
     response = _InferResponse(
         model_name=request.model.name,
-        model_version=MODEL_VERSION,
+        model_version=request.model.version,
+        parameters={"model_sha256": {"string_param": request.model.sha256}},
         id=request.id,
         outputs=outputs,
         raw_output_contents=[v2.to_raw(tensor) for tensor in tensors.values()],
@@ -93,8 +120,8 @@ def serialize_answer(request: v2.Inference, tensors: dict[str, Tensor], typed: b
 def serialize_stream_error(request: bytes, refusal: Refusal) -> bytes:
     """In a stream an error is an answer, which carries the request's id if that can be read."""
     response = _StreamResponse(error_message=f"{refusal.grpc_status}: {refusal}")
-    with suppress(DecodeError):
-        response.infer_response.id = _InferRequest.FromString(request).id
+    with suppress(UsageError):
+        response.infer_response.id = parse_message(_InferRequest, request).id
     serialized: bytes = response.SerializeToString()
     return serialized
 

@@ -25,7 +25,7 @@ _ASSETS = Path(__file__).parents[1] / "assets"
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _REFUSAL_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
 _V2_MODEL_PATH = re.compile(
-    r"/v2/models/(?P<model>[^/]+)(?:/versions/(?P<version>[^/]+))?(?P<action>/infer|/ready|/config)?/?"
+    r"/v2/models/(?P<model>[^/]+)(?:/versions/(?P<version>[^/]+))?(?P<action>/infer|/ready|/config|/stats)?/?"
 )
 
 _Handler = Callable[[Request, Registry], Awaitable[Response]]
@@ -51,7 +51,8 @@ async def _metrics(request: Request, models: Registry) -> Response:
 
 
 async def _openapi(request: Request, models: Registry) -> Response:
-    return json_response(openapi.describe_api(models.names, request.admission.has_key))
+    versions = sorted({version for name in models.names for version in models.versions(name)}, key=int)
+    return json_response(openapi.describe_api(models.names, request.admission.has_key, versions))
 
 
 async def _client_schema(request: Request, models: Registry) -> Response:
@@ -79,6 +80,8 @@ ROUTES = {
     "/v2/models/{model}/config": Route(http_v2.model_config),
     "/v2/models/{model}/ready": Route(http_v2.model_ready),
     "/v2/models/{model}/infer": Route(http_v2.infer, ("POST",)),
+    "/v2/models/{model}/stats": Route(http_v2.statistics),
+    "/v2/models/stats": Route(http_v2.statistics),
     "/v2/repository/index": Route(http_v2.repository_index, ("POST",)),
     "/livez": Route(_live, needs_key=False),
     "/readyz": Route(_ready, needs_key=False),
@@ -90,6 +93,7 @@ ROUTES = {
     "/schema.json": Route(_client_schema),
     "/": _page_file("index.html", "text/html"),
     "/page.css": _page_file("page.css", "text/css"),
+    "/docs": _page_file("api.html", "text/html"),
     "/form": _page_file("form.html", "text/html"),
     **{f"/{script.name}": _page_file(script.name, "text/javascript") for script in sorted(_ASSETS.glob("*.js"))},
 }
@@ -121,13 +125,14 @@ def build_http_app(settings: Settings, admission: Admission, models: Registry, o
 
 
 async def _dispatch(request: Request, models: Registry, method: str, path: str) -> Response:
-    if match := _V2_MODEL_PATH.fullmatch(path):
+    is_all_statistics = path.removesuffix("/") == "/v2/models/stats" and not models.versions("stats")
+    if not is_all_statistics and (match := _V2_MODEL_PATH.fullmatch(path)):
         request.path_values = match.groupdict("")
         path = "/v2/models/{model}" + request.path_values["action"]
     path = path.removesuffix("/") or "/"
     route = ROUTES.get(path)
     if route is None:
-        raise Refusal("unknown_route", "there is no such route: /openapi.json lists them")
+        raise Refusal("unknown_route", "there is no such route: /docs and /openapi.json list them")
     request.call.route = path
     if method not in route.methods:
         raise Refusal("wrong_method", f"{path} does not take {method}: use {route.methods[0]}")

@@ -12,12 +12,11 @@ from pydantic.json_schema import models_json_schema
 from capsserve import __version__
 from capsserve.prediction import Prediction
 
-from ..inference.registry import MODEL_VERSION
 from ..protocol import v2
 from ..protocol.parameters import DIGITS_NAMES
 from .uploads import JsonPictures, PredictOptions
 from .v1 import Model
-from .v2 import InferenceRequest
+from .v2 import IndexRequest, InferenceRequest
 
 _Json = dict[str, Any]
 
@@ -36,10 +35,11 @@ _STRING = {"type": "string"}
 _INTEGER = {"type": "integer"}
 _BOOLEAN = {"type": "boolean"}
 _FILE = {"type": "string", "format": "binary"}
+_STATISTICS = {"type": "object", "required": ["model_stats"], "properties": {"model_stats": {"type": "array"}}}
 
 
-def describe_api(models: Sequence[str], has_key: bool) -> _Json:
-    described = JsonPictures, InferenceRequest, Model, _prediction_model()
+def describe_api(models: Sequence[str], has_key: bool, versions: Sequence[str] = ("1",)) -> _Json:
+    described = JsonPictures, InferenceRequest, IndexRequest, Model, _prediction_model()
     _, schemas = models_json_schema(
         [(each, "validation") for each in described], ref_template="#/components/schemas/{model}"
     )
@@ -55,7 +55,7 @@ def describe_api(models: Sequence[str], has_key: bool) -> _Json:
             "description": "Reads handwritten digits, also where two overlap. /v2 is the Open Inference Protocol.",
         },
         "security": [{name: []} for name in keys if has_key],
-        "paths": _v1_paths(models) | _v2_paths(models) | _operator_paths(),
+        "paths": _v1_paths(models) | _v2_paths(models, versions) | _operator_paths(),
         "components": {"schemas": schemas["$defs"] | _other_schemas(), "securitySchemes": keys},
     }
 
@@ -93,9 +93,11 @@ def _v1_paths(models: Sequence[str]) -> _Json:
         "multipart/form-data": _object({"images": _array(_FILE)}),
         "application/json": _ref("JsonPictures"),
     }
-    answer = _object({"model": _STRING, "predictions": _array(_ref("Prediction"))})
+    answer = _object(
+        {"model": _STRING, "model_version": _STRING, "model_sha256": _STRING, "predictions": _array(_ref("Prediction"))}
+    )
     predict = _operation("predict", "Read the digits in pictures", answer, "Error", *_REFUSALS)
-    listing = _object({"models": _array(_ref("Model"))})
+    listing = _object({"models": _array(_ref("Model")), "templates": _array(_STRING)})
     template = _object({"page_size": _array(_INTEGER), "regions": _array({"type": "object"}), "reference": _STRING})
     refusals = [status for status in _REFUSALS if status != "404"]
     draft = _operation("draftTemplate", "Find the empty boxes on a blank form", template, "Error", *refusals)
@@ -106,17 +108,20 @@ def _v1_paths(models: Sequence[str]) -> _Json:
     }
 
 
-def _v2_paths(models: Sequence[str]) -> _Json:
+def _v2_paths(models: Sequence[str], versions: Sequence[str]) -> _Json:
     server = _object({"name": _STRING, "version": _STRING, "extensions": _array(_STRING)})
-    index = _array(_object({"name": _STRING, "version": _STRING, "state": _STRING}))
+    index = _array(_object({"name": _STRING, "version": _STRING, "state": _STRING, "reason": _STRING}))
+    listing = _operation("repositoryIndex", "Every version and its state", index, "V2Error", "400", "401", "413", "415")
+    listing["requestBody"] = _body({"application/json": _ref("IndexRequest")}) | {"required": False}
     paths = {
         "/v2": {"get": _operation("serverMetadata", "The server's name and extensions", server, "V2Error", "401")},
         "/v2/health/live": {"get": _probe("serverLive", "live")},
         "/v2/health/ready": {"get": _probe("serverReady", "ready")},
-        "/v2/repository/index": {"post": _operation("repositoryIndex", "The loaded models", index, "V2Error", "401")},
+        "/v2/repository/index": {"post": listing},
+        "/v2/models/stats": {"get": _operation("statistics", "Triton's statistics", _STATISTICS, "V2Error", "401")},
     }
     named = [_path_parameter("model", models)]
-    versioned = [*named, _path_parameter("version", [MODEL_VERSION])]
+    versioned = [*named, _path_parameter("version", versions)]
     for prefix, parameters, suffix in [("", named, ""), ("/versions/{version}", versioned, "OfVersion")]:
         for action, item in _v2_model_operations(suffix).items():
             paths[f"/v2/models/{{model}}{prefix}{action}"] = item | {"parameters": parameters}
@@ -134,7 +139,10 @@ def _v2_model_operations(suffix: str) -> _Json:
     readiness = _object({"name": _STRING, "ready": _BOOLEAN})
     ready = lookup("modelReady", "Whether the model is ready", readiness)
     ready["responses"]["503"] = _response("Shutting down.", readiness)
-    answer = _object({"model_name": _STRING, "model_version": _STRING, "outputs": tensors}, {"id": _STRING})
+    answer = _object(
+        {"model_name": _STRING, "model_version": _STRING, "outputs": tensors},
+        {"id": _STRING, "parameters": {"type": "object"}},
+    )
     infer = _operation(f"modelInfer{suffix}", "Run the model on a tensor or on files", answer, "V2Error", *_REFUSALS)
     infer["description"] = "With binary tensors, Inference-Header-Content-Length says where the JSON ends."
     infer["responses"]["200"]["content"]["application/octet-stream"] = {"schema": _FILE}
@@ -145,6 +153,7 @@ def _v2_model_operations(suffix: str) -> _Json:
         "": {"get": lookup("modelMetadata", "The model's inputs and outputs", metadata)},
         "/config": {"get": lookup("modelConfig", "The same, in Triton's form", {"type": "object"})},
         "/ready": {"get": ready},
+        "/stats": {"get": lookup("modelStatistics", "Triton's statistics of the model", _STATISTICS)},
         "/infer": {"post": infer},
     }
 

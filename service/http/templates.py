@@ -31,7 +31,8 @@ async def draft_template(request: Request, models: Registry) -> Response:
     [form] = contents.uploads
     try:
         memory = await request.offload.run(lambda: decoding_memory(form.content, ReadOptions(limits=limits)))
-        return await request.offload.run(lambda: _draft(form.content, limits), memory + _SEARCH_BYTES)
+        drafting = request.offload.run(lambda: _draft(form.content, limits), memory + _SEARCH_BYTES)
+        return await request.while_connected(drafting)
     except PictureError as error:
         raise Refusal(error.code, error.about(form.name).message) from None
 

@@ -12,7 +12,9 @@ from python_multipart.multipart import parse_options_header
 
 from capsserve.errors import UsageError
 from capsserve.images.files import HEADER_BYTES, image_format
+from capsserve.json_limits import check_json_size
 
+from ..inference.admission import Admission
 from ..inference.decoding import Upload
 from ..protocol.parameters import JSON_GROWTH, Parameters, from_base64, parse_json, validate
 
@@ -44,25 +46,27 @@ class Contents:
 _CheckCount = Callable[[int], None]
 
 
-def choose_parser(body: bytes, content_type: str, check_count: _CheckCount) -> tuple[Callable[[], Contents], int]:
+def choose_parser(body: bytes, content_type: str, admission: Admission) -> tuple[Callable[[], Contents], int]:
     """How to read this body, and the memory that takes. The content decides: curl calls every body a form."""
     if image_format(body[:HEADER_BYTES]) is None:
         kind, details = parse_options_header(content_type)
         if kind == b"multipart/form-data":
             growth = JSON_GROWTH if b"template" in body else 2
-            return lambda: _Form(check_count).parse(body, details.get(b"boundary", b"")), growth * len(body)
+            return lambda: _Form(admission.check_image_count).parse(body, details.get(b"boundary", b"")), growth * len(
+                body
+            )
         if body[:1024].lstrip().startswith(b"{") or (body and kind == b"application/json"):
-            return lambda: _parse_json(body, check_count), JSON_GROWTH * len(body)
+            return lambda: _parse_json(body, admission), JSON_GROWTH * len(body)
     return lambda: Contents([Upload(body)]), 0
 
 
-def _parse_json(body: bytes, check_count: _CheckCount) -> Contents:
-    document = parse_json(body)
+def _parse_json(body: bytes, admission: Admission) -> Contents:
+    document = parse_json(body, 2 * admission.max_images, admission.max_images)
     if not isinstance(document, dict):
         raise UsageError('the JSON body is not an object: send {"image": BASE64} or {"images": [BASE64, ...]}')
     pictures = validate(JsonPictures, document)
     texts = pictures.images if pictures.image is None else [pictures.image, *pictures.images]
-    check_count(len(texts))
+    admission.check_image_count(len(texts))
     options = {key: value for key, value in document.items() if key not in JsonPictures.model_fields}
     return Contents([from_base64(text) for text in texts], options)
 
@@ -119,7 +123,7 @@ class _Form:
             if len(content) > _MAX_OPTION_BYTES and not (key == "template" and content.lstrip().startswith(b"{")):
                 raise UsageError(f"form field {key} is an option, and too long for one: give a picture another name")
             if content:
-                self._contents.options[key] = _form_value(content)
+                self._contents.options[key] = _form_value(content, key)
         elif name or image_format(content[:HEADER_BYTES]):
             self._contents.uploads.append(Upload(content, name or None))
         elif content:
@@ -130,8 +134,9 @@ class _Form:
         self._complete = True
 
 
-def _form_value(content: bytes) -> object:
+def _form_value(content: bytes, key: str) -> object:
     """BentoML's client sends JSON where curl and browsers send plain text."""
+    check_json_size(content, f"form field {key}")
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError:

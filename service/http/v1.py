@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import parse_qsl
 
 import orjson
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from capsserve.errors import UsageError
 from capsserve.prediction import Prediction
@@ -16,11 +16,16 @@ from ..protocol.parameters import validate
 from .asgi import Request, Response, json_response
 from .uploads import Contents, PredictOptions, choose_parser
 
+_MOST_QUERY_FIELDS = 100
+
 
 class Model(BaseModel):
     """A loaded model, and what it offers."""
 
     name: str
+    model_version: str
+    model_sha256: str = Field(description="Of its weights file.")
+    versions: list[str] = Field(description="Those that are loaded. The last one answers.")
     description: str
     input_size: list[int]
     labels: list[str]
@@ -35,19 +40,22 @@ class Model(BaseModel):
 
 async def predict(request: Request, models: Registry) -> Response:
     request.call.accept()
+    if request.query.count(b"&") > _MOST_QUERY_FIELDS:
+        raise UsageError(f"the query has more than {_MOST_QUERY_FIELDS} fields: give each option once")
     query: dict[str, object] = dict(parse_qsl(request.query.decode(errors="replace")))
     contents = await read_contents(request)
     return await request.while_connected(_answer(request, models, contents, query))
 
 
 async def list_models(request: Request, models: Registry) -> Response:
-    return json_response({"models": [_describe(models.get(name)).model_dump() for name in models.names]})
+    described = [_describe(models.get(name), models.versions(name)).model_dump() for name in models.names]
+    return json_response({"models": described, "templates": list(models.templates)})
 
 
 async def read_contents(request: Request) -> Contents:
     body = await request.body()
     return await request.offload.convert(
-        *choose_parser(body, request.headers.get("content-type", ""), request.admission.check_image_count)
+        *choose_parser(body, request.headers.get("content-type", ""), request.admission)
     )
 
 
@@ -61,13 +69,15 @@ async def _answer(request: Request, models: Registry, contents: Contents, query:
         )
     wanted = validate(PredictOptions, given)
     model = models.get(wanted.model) if wanted.model else models.default
-    call.model, call.images = model.name, len(contents.uploads)
+    model.take(call)
+    call.images = len(contents.uploads)
     request.admission.check_image_count(call.images)
     if not call.images:
         raise UsageError('the request holds no picture: send a file as the body, as a form or as {"image": BASE64}')
     options = await wanted.read_options(
         request.admission.limits,
         request.offload,
+        models.templates,
         poses=wanted.poses,
         reconstructions=wanted.reconstructions,
         crop=wanted.crop,
@@ -80,13 +90,16 @@ async def _answer(request: Request, models: Registry, contents: Contents, query:
 def _respond(model: ServedModel, predictions: Sequence[Prediction]) -> Response:
     # One at a time: as Python lists, the numbers of a large answer would take five times the memory.
     texts = [orjson.Fragment(orjson.dumps(each.to_dict())) for each in predictions]
-    return json_response({"model": model.name, "predictions": texts})
+    return json_response({**model.identity, "predictions": texts})
 
 
-def _describe(model: ServedModel) -> Model:
+def _describe(model: ServedModel, versions: list[str]) -> Model:
     manifest = model.manifest
     return Model(
         name=model.name,
+        model_version=model.version,
+        model_sha256=model.sha256,
+        versions=versions,
         description=manifest.description,
         input_size=list(manifest.input_size),
         labels=list(manifest.labels),

@@ -10,10 +10,11 @@ from capsserve.errors import UsageError
 from capsserve.tensors import Floats
 
 from ..inference.decoding import Upload
-from ..inference.registry import MODEL_VERSION, Registry
+from ..inference.registry import Registry
 from ..inference.served import ServedModel
 from ..protocol import v2
 from ..protocol.parameters import JSON_GROWTH, from_base64, parse_json, validate
+from ..protocol.statistics import model_statistics
 from ..protocol.v2_outputs import OUTPUT_TYPES, Tensor
 from .asgi import Request, Response, json_response
 
@@ -40,12 +41,17 @@ class InferenceRequest(BaseModel):
     outputs: list[RequestedOutput] | None = Field(None, max_length=64, fail_fast=True)
 
 
+class IndexRequest(BaseModel):
+    ready: bool = Field(False, description="List only the versions that serve.")
+
+
 async def server_metadata(request: Request, models: Registry) -> Response:
     return json_response(v2.SERVER_METADATA)
 
 
 async def model_metadata(request: Request, models: Registry) -> Response:
-    return json_response(v2.model_metadata(_model(request, models)))
+    model = _model(request, models)
+    return json_response(v2.model_metadata(model, models.versions(model.name)))
 
 
 async def model_config(request: Request, models: Registry) -> Response:
@@ -58,16 +64,23 @@ async def model_ready(request: Request, models: Registry) -> Response:
 
 
 async def repository_index(request: Request, models: Registry) -> Response:
-    return json_response(v2.repository_index(models, request.admission.ready))
+    body = await request.body()
+    wanted = await request.offload.convert(lambda: validate(IndexRequest, parse_json(body or b"{}")), len(body))
+    return json_response(v2.repository_index(models, request.admission.ready, wanted.ready))
+
+
+async def statistics(request: Request, models: Registry) -> Response:
+    name, version = (request.path_values.get(key, "") for key in ("model", "version"))
+    return json_response(await request.offload.run(lambda: model_statistics(models, name, version)))
 
 
 async def infer(request: Request, models: Registry) -> Response:
     call = request.call
     model = _model(request, models)
-    call.model = model.name
+    model.take(call)
     call.accept()
     inference, binary = await _read(request, model)
-    tensors = await request.while_connected(v2.infer(call, inference, request.offload))
+    tensors = await request.while_connected(v2.infer(call, inference, models, request.offload))
     return await request.offload.convert(
         lambda: _respond(inference, tensors, binary), len(inference.content) * model.image_bytes
     )
@@ -83,12 +96,14 @@ async def _read(request: Request, model: ServedModel) -> tuple[v2.Inference, set
     length = request.headers.get(_JSON_LENGTH, str(len(body)))
     if not (length.isascii() and length.isdigit() and len(length) < 12 and int(length) <= len(body)):
         raise UsageError(f"Inference-Header-Content-Length is {length!r}: give the length of the body's JSON part")
-    split = int(length)
+    split, (channels, rows, columns) = int(length), model.manifest.input_size
+    numbers = request.admission.max_images * (channels * rows * columns if model.manifest.reads_symbols else 2)
+    lists = request.admission.max_images * (1 + channels + channels * rows)
 
     def parse() -> tuple[v2.Inference, set[str]]:
-        document = validate(InferenceRequest, parse_json(body[:split]))
-        content = _content(v2.only_input(request.admission, document.inputs), body[split:])
+        document = validate(InferenceRequest, parse_json(body[:split], numbers, lists))
         parameters, requested = document.parameters or {}, document.outputs or []
+        content = _content(v2.only_input(request.admission, document.inputs), body[split:], parameters)
         outputs = v2.chosen_outputs(requested)
         binary = {name: parameters.get("binary_data_output") for name in outputs}
         binary |= {each.name: (each.parameters or {}).get("binary_data", binary[each.name]) for each in requested}
@@ -98,14 +113,16 @@ async def _read(request: Request, model: ServedModel) -> tuple[v2.Inference, set
     return await request.offload.convert(parse, JSON_GROWTH * split + 2 * (len(body) - split))
 
 
-def _content(tensor: InputTensor, raw: bytes) -> Floats | list[Upload]:
+def _content(tensor: InputTensor, raw: bytes, parameters: dict[str, Any]) -> Floats | list[Upload]:
     size = (tensor.parameters or {}).get("binary_data_size")
     if size is not None or raw:
         if size != len(raw) or tensor.data is not None:
             raise UsageError(
                 f"{len(raw)} bytes follow the JSON: the input must give that as binary_data_size, and hold no data"
             )
-        return v2.from_raw(tensor.name, tensor.shape, raw)
+        content = v2.from_raw(tensor.name, tensor.shape, raw)
+        content_types = (each.get("content_type") for each in (tensor.parameters or {}, parameters))
+        return v2.decoded_files(content, *content_types) if isinstance(content, list) else content
     if tensor.data is None:
         raise UsageError(f"input {tensor.name} has neither data nor binary_data_size")
     if tensor.name == "encoded":
@@ -133,7 +150,13 @@ def _respond(inference: v2.Inference, tensors: dict[str, Tensor], binary: set[st
         else:
             output["data"] = [each.decode() for each in tensor] if isinstance(tensor, list) else tensor.ravel()
         outputs.append(output)
-    document = {"model_name": inference.model.name, "model_version": MODEL_VERSION, "outputs": outputs}
+    model = inference.model
+    document = {
+        "model_name": model.name,
+        "model_version": model.version,
+        "parameters": {"model_sha256": model.sha256},
+        "outputs": outputs,
+    }
     if inference.id:
         document["id"] = inference.id
     if not raws:

@@ -4,14 +4,19 @@ import hmac
 import re
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
+from typing import TypeVar
 
 from capsserve.images.settings import Limits
 
 from ..errors import Refusal
 from ..monitoring import metrics
 from ..monitoring.logs import Log
+from ..monitoring.metrics import ModelMetrics
+from ..monitoring.tracing import Stage, Tracer
 from ..settings import Settings
+
+T = TypeVar("T")
 
 _REQUEST_ID = re.compile(r"[\w.:/=+-]{1,128}", re.ASCII)
 # A request this small is not refused for lack of memory, so large uploads cannot shut it out.
@@ -21,8 +26,9 @@ _SMALL_REQUEST_BYTES = 2**16
 class Admission:
     """One worker's limits and API key, and its count of the requests that it has taken on."""
 
-    def __init__(self, settings: Settings, log: Log) -> None:
-        self._settings, self._log = settings, log
+    def __init__(self, settings: Settings, log: Log, tracer: Tracer | None) -> None:
+        self._settings, self._log, self.tracer = settings, log, tracer
+        self.max_images = settings.max_images
         self.limits = Limits(settings.max_request_bytes, int(settings.max_megapixels * 1e6))
         self.read_timeout = settings.read_timeout
         self.has_key = settings.api_key is not None
@@ -68,7 +74,10 @@ class Call:
     def __init__(self, admission: Admission, protocol: str, headers: Mapping[str, str]) -> None:
         self.protocol = protocol
         self.route = ""  # Our name for it, never the path that was sent.
-        self.model = ""
+        self.stages: list[Stage] = []
+        self._identity: Mapping[str, str] = {"model": ""}
+        self._metrics: ModelMetrics | None = None
+        self._headers = headers
         self.images = 0
         self.admission = admission
         self._started = time.perf_counter()
@@ -77,6 +86,17 @@ class Call:
         given = headers.get("x-request-id", "")
         self._has_own_id = bool(_REQUEST_ID.fullmatch(given))
         self.id = given if self._has_own_id else secrets.token_hex(8)
+
+    def use(self, identity: Mapping[str, str], model_metrics: ModelMetrics) -> None:
+        """Note which version of which model answers."""
+        self._identity, self._metrics = identity, model_metrics
+
+    async def decoding(self, work: Awaitable[T]) -> T:
+        started = time.perf_counter()
+        try:
+            return await work
+        finally:
+            self.stages.append(Stage("decode", started, time.perf_counter()))
 
     def adopt_id(self, given: str) -> None:
         """Use the id in a v2 request, unless a header gave one."""
@@ -101,18 +121,24 @@ class Call:
             self._change_held(-self._held_bytes)
         elif refusal is None:
             return  # Probes and scrapes would drown the rest.
-        seconds = time.perf_counter() - self._started
-        metrics.count_request(self.model, self.protocol, status, seconds)
-        self.admission.log_request(
-            request_id=self.id,
-            protocol=self.protocol,
-            route=self.route,
-            model=self.model,
-            images=self.images,
-            status=status,
-            error=refusal and refusal.code,
-            ms=round(1000 * seconds, 2),
-        )
+        ended = time.perf_counter()
+        seconds = ended - self._started
+        metrics.count_request(self._identity["model"], self.protocol, status, seconds)
+        if self._metrics:
+            self._metrics.count_call(self.images, seconds, self.stages, refusal is not None)
+        fields = {
+            "request_id": self.id,
+            "protocol": self.protocol,
+            "route": self.route,
+            **self._identity,
+            "images": self.images,
+            "status": status,
+            "error": refusal and refusal.code,
+        }
+        if tracer := self.admission.tracer:
+            whole = Stage(self.route or "unknown route", self._started, ended)
+            fields["trace_id"] = tracer.record(whole, self.stages, self._headers, fields, refusal is not None)
+        self.admission.log_request(**fields, ms=round(1000 * seconds, 2))
 
     def _change_held(self, size: int) -> None:
         self._held_bytes += size

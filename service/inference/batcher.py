@@ -20,6 +20,7 @@ from capsserve.backends.batches import join
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
 from ..monitoring.metrics import ModelMetrics
+from ..monitoring.tracing import Stage
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class _Job:
     rows: Floats
     answer: asyncio.Future[Outputs]
     queued_at: float
+    started_at: float = math.inf  # Of its first batch.
+    ended_at: float = 0.0
     taken: int = 0
     done: int = 0
     parts: dict[int, Outputs] = field(default_factory=dict)  # By first row: batches may end out of order.
@@ -57,13 +60,13 @@ class Batcher:
         self._metrics = metrics
         self._jobs: list[_Job] = []
         self._busy_lanes = 0
-        self._waking = False
+        self._waking = self._closed = False
         self._changed = threading.Condition(threading.Lock())
         for _ in range(lanes.count):
             threading.Thread(target=self._keep_running, name="batcher", daemon=True).start()
 
-    async def infer(self, rows: Floats) -> Outputs:
-        """Cancelling this call drops the rows that have not run yet."""
+    async def infer(self, rows: Floats, stages: list[Stage] | None = None) -> Outputs:
+        """Cancelling this call drops the rows that have not run yet. Their waiting and running join `stages`."""
         if not len(rows):
             return self._run(rows)
         loop = asyncio.get_running_loop()
@@ -74,7 +77,16 @@ class Batcher:
         if not self._waking:
             self._waking = True
             loop.call_soon(self._wake)
-        return await job.answer
+        outputs = await job.answer
+        if stages is not None:
+            stages += Stage("queue", job.queued_at, job.started_at), Stage("inference", job.started_at, job.ended_at)
+        return outputs
+
+    def close(self) -> None:
+        """End the threads, and with them their hold on the model. Nothing may be waiting."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
 
     def _wake(self) -> None:
         self._waking = False
@@ -85,6 +97,8 @@ class Batcher:
         while True:
             with self._changed:
                 while not (size := self._size_after_pruning()):
+                    if self._closed:
+                        return
                     self._changed.wait()
                 batch = self._take_batch(size)
                 lanes = math.ceil(size / self._lanes.width)
@@ -142,10 +156,10 @@ class Batcher:
                 continue
             job.parts[start] = slice_outputs(outcome, begin, end)
             job.done += stop - start
+            job.started_at, job.ended_at = min(job.started_at, started), max(job.ended_at, started + seconds)
             if job.done == len(job.rows):
                 job.answer.set_result(join(job.parts[first] for first in sorted(job.parts)))
-        self._metrics.batch_size.observe(end)
-        self._metrics.inference_seconds.observe(seconds)
+        self._metrics.count_batch(end, seconds)
 
 
 def _take(jobs: Iterable[_Job], room: int) -> Iterator[tuple[_Job, int, int]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from capsserve.images.files import image_format, open_image
-from capsserve.images.notices import Notice, PictureError
+from capsserve.images.notices import PictureError
 from capsserve.images.pages import Page, paged_file, split_pages
 from capsserve.images.prepare import failed
 from capsserve.images.settings import Limits
@@ -14,14 +14,11 @@ from capsserve.model import Model
 from capsserve.reading.batching import is_full, memory_of
 from capsserve.reading.modes import PreparedPicture
 from capsserve.reading.options import ReadOptions
-from capsserve.reading.template import reference_content
 
 from .offload import LIGHT_BYTES, Offload
 
 # A request with many pictures gives up its thread this often, in seconds, so that others get their turn.
 _TURN = 0.005
-_REGION_BYTES = 2 * 2**20  # For the pixels and the windows of the longest line.
-_ALIGNMENT_BYTES = 96 * 2**20  # Mostly the pyramids of SIFT.
 
 # Pillow keeps 4 bytes for a colour pixel. Some decoders hold their own copies of the picture beside that.
 _BYTES_PER_PIXEL = {"JPEG": 4, "MPO": 4, "PNG": 5, "BMP": 5, "HEIF": 12, "AVIF": 20, "JPEG2000": 24, "WEBP": 17}
@@ -38,6 +35,12 @@ class Upload:
     problem: str | None = None
     error_code: str = "not_an_image"  # Of that problem.
     page: int | None = None
+
+    def picture(self, limits: Limits) -> bytes | Page:
+        if self.problem is not None:
+            raise PictureError(self.error_code, self.problem)
+        file = self.page and paged_file(self.content, limits)
+        return Page(file, self.page) if file and self.page else self.content
 
 
 def split_uploads(uploads: Sequence[Upload], limits: Limits, check_count: Callable[[int], None]) -> list[Upload]:
@@ -83,21 +86,12 @@ def decoding_memory(content: bytes, options: ReadOptions) -> int:
     return image.width * image.height * per_pixel
 
 
-def _preparing_memory(content: bytes, options: ReadOptions) -> int:
-    memory = decoding_memory(content, options)
-    if template := options.template:
-        memory += len(template.regions) * _REGION_BYTES
-        if template.reference:
-            memory += _ALIGNMENT_BYTES + decoding_memory(reference_content(template.reference), options)
-    return memory
-
-
 def _prepare_light(uploads: Sequence[Upload], model: Model, options: ReadOptions) -> tuple[list[PreparedPicture], int]:
     """Prepare the first pictures for one turn. On meeting a large one, stop and return the memory that it needs."""
     deadline = time.perf_counter() + _TURN
     prepared: list[PreparedPicture] = []
     for upload in uploads:
-        memory = _preparing_memory(upload.content, options)
+        memory = decoding_memory(upload.content, options)
         if memory > LIGHT_BYTES:
             return prepared, memory
         prepared.append(_prepare(upload, model, options))
@@ -107,8 +101,7 @@ def _prepare_light(uploads: Sequence[Upload], model: Model, options: ReadOptions
 
 
 def _prepare(upload: Upload, model: Model, options: ReadOptions) -> PreparedPicture:
-    if upload.problem is None:
-        file = upload.page and paged_file(upload.content, options.limits)
-        return model.prepare(Page(file, upload.page) if file and upload.page else upload.content, options, upload.name)
-    error = Notice(upload.error_code, f"{upload.name or 'the picture'} {upload.problem}")
-    return failed(upload.name, error, model.manifest.input_size)
+    try:
+        return model.prepare(upload.picture(options.limits), options, upload.name)
+    except PictureError as error:
+        return failed(upload.name, error.about(upload.name), model.manifest.input_size)

@@ -1,21 +1,26 @@
 """A model in service: its bounded queue, its batcher and its metrics. Every protocol comes through here."""
 
-import time
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
+from capsserve.backends.batches import split
 from capsserve.errors import UsageError
+from capsserve.images.notices import PictureError
 from capsserve.images.prepare import Prepared
 from capsserve.model import Model
 from capsserve.prediction import Prediction
+from capsserve.reading.context import confidence_warnings
 from capsserve.reading.decisions import NO_DIGIT, Decisions
+from capsserve.reading.form import form_prediction, read_fields
 from capsserve.reading.modes import PreparedPicture, image_count
 from capsserve.reading.options import ReadOptions
-from capsserve.reading.steps import Stepper
+from capsserve.reading.steps import Stepper, Steps
 from capsserve.reading.uncertainty import spread
 from capsserve.tensors import Floats, Outputs, fit_batch
 
@@ -25,7 +30,11 @@ from ..settings import MIB, Settings
 from .admission import Call
 from .batcher import Batcher, Lanes
 from .decoding import Upload, prepare_group, split_uploads
+from .forms import opened_form
 from .offload import LIGHT_BYTES, Offload
+from .repository import Version
+
+T = TypeVar("T")
 
 # Requests of several images may fill only this share of the queue, which keeps room for single ones.
 _BULK_SHARE = 0.75
@@ -33,6 +42,7 @@ _BULK_SHARE = 0.75
 _MAX_ANSWER_MEMORY = 256 * MIB
 _BYTES_PER_NUMBER = 32  # As JSON text, which is copied twice on its way out.
 _BYTES_PER_PREDICTION = 4096  # For everything but its arrays.
+_DRAWN_AT_ONCE = 16  # Images in one step of measuring uncertainty.
 
 
 @dataclass(frozen=True)
@@ -53,82 +63,117 @@ def answer_memory(predictions: Iterable[Prediction]) -> int:
 
 
 class ServedModel:
-    def __init__(self, model: Model, settings: Settings, offload: Offload) -> None:
-        self.manifest = model.manifest
-        self.name = model.manifest.name
-        self.backend = model.backend
+    """One version. It lives for as long as the registry or a request holds it, so a swap fails no request."""
+
+    def __init__(self, model: Model, version: Version, settings: Settings, offload: Offload) -> None:
+        self.model, self.manifest, self.backend = model, model.manifest, model.backend
+        self.name, self.version = version
+        self.sha256 = model.bundle.weights_sha256
+        self.identity = version.fields | {"model_sha256": self.sha256}
         self.image_bytes = 4 * int(np.prod(model.manifest.input_size))
-        self._model = model
+        self.metrics = ModelMetrics(model, *version)
         self._settings = settings
         self._offload = offload
-        self._metrics = ModelMetrics(model)
         networks = {"symbols": model} if model.manifest.reads_symbols else {}
         if self.offers(ReadOptions("row")):
             networks["lines"] = model.line_reader
         self._batchers = {
-            name: Batcher(network.run, settings.max_batch, _lanes(network, settings), self._metrics)
+            name: Batcher(network.run, settings.max_batch, _lanes(network, settings), self.metrics)
             for name, network in networks.items()
         }
+        for batcher in self._batchers.values():
+            weakref.finalize(self, batcher.close).atexit = False
         self._queued_images = 0
 
     def offers(self, options: ReadOptions) -> bool:
         return options.suit(self.manifest)
 
+    def take(self, call: Call) -> None:
+        call.use(self.identity, self.metrics)
+
     async def read_pictures(self, uploads: Sequence[Upload], options: ReadOptions, call: Call) -> list[Prediction]:
         """A lone bad picture is refused; among several, it gets its own `error`."""
         options.check(self.manifest)
         if options.all_pages:
-            split = partial(split_uploads, uploads, options.limits, call.admission.check_image_count)
-            uploads = await self._offload.run(split, 2 * LIGHT_BYTES)  # It may wait for a page that is being drawn.
+            paging = partial(split_uploads, uploads, options.limits, call.admission.check_image_count)
+            uploads = await self._offload.run(paging, 2 * LIGHT_BYTES)  # It may wait for a page that is being drawn.
             call.images = len(uploads)
         predictions: list[Prediction] = []
-        decode_seconds, memory = 0.0, 0
-        with self._place_in_queue(len(uploads)):
-            while len(predictions) < len(uploads):
-                started = time.perf_counter()
-                group = await prepare_group(uploads[len(predictions) :], self._model, options, self._offload)
-                decode_seconds += time.perf_counter() - started
-                predictions += await self._read_group(group, options, own_places=len(uploads))
-                memory += answer_memory(predictions[-len(group) :])
-                if memory > _MAX_ANSWER_MEMORY:
-                    raise Refusal("answer_too_large", "the answer would be too large: send fewer pictures at once")
-        self._metrics.decode_seconds.observe(decode_seconds)
+        memory, places = 0, len(uploads)
+        with self._place_in_queue(places):
+            while rest := uploads[len(predictions) :]:
+                if options.template:
+                    read = [await self._read_form(rest[0], options, call, places, memory)]
+                else:
+                    group = await call.decoding(prepare_group(rest, self.model, options, self._offload))
+                    read = await self._complete(self.model.steps(group, options), group, options, call, places)
+                predictions += read
+                memory = _checked_answer_size(memory + answer_memory(read))
         for prediction in predictions:
-            self._metrics.count_prediction(prediction)
+            self.metrics.count_prediction(prediction)
         if len(predictions) == 1 and (error := predictions[0].error):
             raise Refusal(error.code, error.message)
         pages = zip(predictions, uploads, strict=True)
         return [replace(each, page=upload.page) if upload.page else each for each, upload in pages]
 
-    async def read_tensor(self, batch: Floats, options: ReadOptions) -> TensorAnswer:
+    async def read_tensor(self, batch: Floats, options: ReadOptions, call: Call) -> TensorAnswer:
         if options.reads_lines(self.manifest):
             raise UsageError("a tensor is not searched for writing: send a number or a form as input encoded")
         options.check(self.manifest)
         with self._place_in_queue(len(batch)):
             size = self.manifest.input_size
             rows = await self._offload.convert(lambda: fit_batch(batch, size), len(batch) * self.image_bytes)
-            outputs = await self._batchers["symbols"].infer(rows)
+            outputs = await self._batchers["symbols"].infer(rows, call.stages)
             uncertainty = np.empty(0, np.float32)
             if options.uncertainty and len(rows):
-                memory = self._step_memory(len(rows), options)
-                uncertainty = await self._offload.run(lambda: spread(self.backend.draws(rows)), memory)
-        decisions = self._model.decide(outputs["scores"], options)
+                uncertainty = await self._spread(rows, options)
+        decisions = self.model.decide(outputs["scores"], options)
         for digits, confidence in zip(decisions.digits.tolist(), decisions.confidence.tolist(), strict=True):
-            self._metrics.count_answer([digit for digit in digits if digit != NO_DIGIT], confidence)
+            self.metrics.count_answer([digit for digit in digits if digit != NO_DIGIT], confidence)
+            for warning in confidence_warnings(confidence, options):
+                self.metrics.count_warning(warning.code)
         return TensorAnswer(outputs, decisions, uncertainty)
 
-    async def _read_group(
-        self, group: list[PreparedPicture], options: ReadOptions, own_places: int
-    ) -> list[Prediction]:
+    async def _spread(self, rows: Floats, options: ReadOptions) -> Floats:
+        def of(piece: Floats) -> Floats:
+            return spread(self.backend.draws(piece))
+
+        memory = self._step_memory(_DRAWN_AT_ONCE, options)
+        return np.concatenate(
+            [await self._offload.run(partial(of, each), memory) for each in split(rows, _DRAWN_AT_ONCE)]
+        )
+
+    async def _read_form(
+        self, upload: Upload, options: ReadOptions, call: Call, places: int, memory: int
+    ) -> Prediction:
+        context, fields = self.model.context(options), dict[str, Prediction]()
+        try:
+            async with AsyncExitStack() as stack:
+                form = await call.decoding(
+                    stack.enter_async_context(opened_form(upload, self.model, options, self._offload))
+                )
+                while (part := await call.decoding(form.next_fields())).fields:
+                    read = await self._complete(
+                        read_fields(part.fields, part.size, context), [part], options, call, places
+                    )
+                    memory = _checked_answer_size(memory + answer_memory(read.values()))
+                    fields |= read
+        except PictureError as error:
+            return Prediction(upload.name, error=error.about(upload.name))
+        return form_prediction(form.page, fields, context)
+
+    async def _complete(
+        self, steps: Steps[T], group: Sequence[PreparedPicture], options: ReadOptions, call: Call, own_places: int
+    ) -> T:
         images = sum(map(image_count, group))
         # Where a step does more than decide, it leaves the event loop however few the images are.
         is_heavy = options.reconstructions or options.uncertainty or any(map(_has_a_line, group))
         run, memory = self._offload.run if is_heavy else self._offload.convert, self._step_memory(images, options)
-        reading = Stepper(self._model.steps(group, options))
+        reading = Stepper(steps)
         with self._place_in_queue(max(0, images - len(group)), own_places):
             await run(reading.advance, memory)
             while request := reading.request:
-                outputs = await self._batchers[request.network].infer(request.images)
+                outputs = await self._batchers[request.network].infer(request.images, call.stages)
                 await run(partial(reading.advance, outputs), memory)
         return reading.result
 
@@ -150,7 +195,13 @@ class ServedModel:
     def _change_queue(self, images: int) -> None:
         if images:
             self._queued_images += images
-            self._metrics.queue_depth.set(self._queued_images)
+            self.metrics.queue_depth.inc(images)  # A model's versions share it.
+
+
+def _checked_answer_size(memory: int) -> int:
+    if memory > _MAX_ANSWER_MEMORY:
+        raise Refusal("answer_too_large", "the answer would be too large: send fewer pictures at once")
+    return memory
 
 
 def _has_a_line(picture: PreparedPicture) -> bool:

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 import orjson
 
 _STANDARD_ERROR = 2
+_OWN_LOGGERS = "capsserve.service"
 _BACKLOG_LINES = 10_000
 _WRITE_INTERVAL = 0.05
 _ATOMIC_WRITE_BYTES = 4096  # Up to this size, a pipe does not mix the writes of several workers.
@@ -31,7 +32,7 @@ class Log(logging.Handler):
     """Writes from its own thread: a stalled reader costs the oldest lines and never holds up a request."""
 
     def __init__(self) -> None:
-        super().__init__(logging.WARNING)
+        super().__init__()
         self._lines: deque[bytes] = deque(maxlen=_BACKLOG_LINES)
         self._closing = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="log", daemon=True)
@@ -41,6 +42,8 @@ class Log(logging.Handler):
         """Make warnings and libraries' messages JSON too."""
         logging.captureWarnings(True)
         logging.getLogger().handlers = [self]
+        self.addFilter(lambda record: record.levelno >= logging.WARNING or record.name.startswith(_OWN_LOGGERS))
+        logging.getLogger(_OWN_LOGGERS).setLevel(logging.INFO)
         for name in ("bentoml", "uvicorn.error"):
             logging.getLogger(name).handlers = []
             logging.getLogger(name).propagate = True
@@ -50,9 +53,8 @@ class Log(logging.Handler):
         self._lines.append(log_line("info", message, **fields))
 
     def emit(self, record: logging.LogRecord) -> None:
-        fields = {"logger": record.name}
-        if hasattr(record, "request_id"):
-            fields["request_id"] = record.request_id
+        fields = {name: _encodable(value) for name, value in getattr(record, "fields", {}).items()}
+        fields["logger"] = record.name
         if record.exc_info:
             fields["exception"] = _encodable("".join(traceback.format_exception(record.exc_info[1])))
         self._lines.append(log_line(record.levelname.lower(), _encodable(record.getMessage()), **fields))

@@ -19,9 +19,11 @@ from ..inference.offload import Offload
 from ..inference.registry import Registry
 from ..monitoring import metrics
 from ..monitoring.logs import Log
+from ..monitoring.tracing import open_tracer
 from ..settings import Settings
 
 _WATCH_INTERVAL = 0.5
+_REPOSITORY_INTERVAL = 1.0
 _LAST_WRITES = 1.0  # Seconds for answers that are on their way out.
 
 
@@ -32,7 +34,7 @@ class Runtime:
         self._settings = settings
         self._log = Log()
         self._log.take_over_logging()
-        self._admission = Admission(settings, self._log)
+        self._admission = Admission(settings, self._log, open_tracer())
         self._offload = Offload(settings.worker_threads, settings.pixel_bytes)
         self._models = Registry(settings, self._offload)
         self.http_app = build_http_app(settings, self._admission, self._models, self._offload)
@@ -45,12 +47,21 @@ class Runtime:
         self._intercept_signals()
         self._watching = asyncio.create_task(self._watch())
         gc.freeze()  # Each full collection would otherwise walk every imported module while requests wait.
+        if self._settings.model_repository:
+            threading.Thread(target=self._follow_repository, name="repository", daemon=True).start()
         self._admission.ready = True
 
     async def stop(self) -> None:
         self._watching.cancel()
         await self._grpc.stop(_LAST_WRITES)
+        if self._admission.tracer:
+            await asyncio.to_thread(self._admission.tracer.close)
         self._log.close()
+
+    def _follow_repository(self) -> None:
+        while self._draining is None:
+            time.sleep(_REPOSITORY_INTERVAL)
+            self._models.refresh()
 
     def _intercept_signals(self) -> None:
         """The HTTP server would close its port at once and stop gRPC last. It gets the signal once both are idle."""

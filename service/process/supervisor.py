@@ -146,6 +146,7 @@ def _work(listener: socket.socket, reports: Connection, scratch: str) -> None:
     # While the worker serves, it has other handlers. uvicorn ends by putting these back and raising SIGTERM.
     signal.signal(signal.SIGTERM, clean_up_and_exit)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tempfile.tempdir = scratch  # BentoML makes a folder there, which a killed worker could not remove.
     try:
         from .worker import serve
 

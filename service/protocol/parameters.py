@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal, TypeVar, get_args
 
@@ -10,12 +11,14 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from capsserve.errors import UsageError
 from capsserve.images.settings import Limits
+from capsserve.json_limits import check_json_size
 from capsserve.reading.options import Digits, ReadOptions, parse_digits
-from capsserve.reading.template import parse_template
+from capsserve.reading.template import Template, parse_template
 from capsserve.schema import first_problem
 
 from ..inference.decoding import Upload
 from ..inference.offload import Offload
+from ..settings import NAME
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -36,11 +39,14 @@ class Parameters(BaseModel):
     min_confidence: float | None = Field(
         None, ge=0, le=1, description="Add a low_confidence warning to answers below this."
     )
-    template: dict[str, Any] | str | None = Field(None, description="Named regions to read, as JSON.")
+    template: dict[str, Any] | str | None = Field(
+        None, description="Named regions to read: as JSON, or the name of a template that the server loaded."
+    )
 
-    async def read_options(self, limits: Limits, offload: Offload, **extras: bool) -> ReadOptions:
-        # A template may carry a picture, so it is parsed away from the event loop.
-        template = None if self.template is None else await offload.run(partial(parse_template, self.template))
+    async def read_options(
+        self, limits: Limits, offload: Offload, loaded: Mapping[str, Template], **extras: bool
+    ) -> ReadOptions:
+        template = None if self.template is None else await _template(self.template, loaded, offload)
         digits = parse_digits(self.digits)
         return ReadOptions(
             digits,
@@ -53,7 +59,18 @@ class Parameters(BaseModel):
         )
 
 
-def parse_json(text: bytes) -> Any:
+async def _template(given: dict[str, Any] | str, loaded: Mapping[str, Template], offload: Offload) -> Template:
+    if isinstance(given, str) and given in loaded:
+        return loaded[given]
+    if isinstance(given, str) and NAME.fullmatch(given):
+        names = ", ".join(loaded) or "none"
+        raise UsageError(f"the template is not JSON, nor the name of one that this server loaded: it has {names}")
+    # A template may carry a picture, so it is parsed away from the event loop.
+    return await offload.run(partial(parse_template, given))
+
+
+def parse_json(text: bytes, numbers: int = 0, lists: int = 0) -> Any:
+    check_json_size(text, "the request", numbers, lists)
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
@@ -67,11 +84,12 @@ def validate(model: type[M], document: object) -> M:
         raise UsageError(f"the request is not valid: {first_problem(error)}") from None
 
 
-def from_base64(text: str) -> Upload:
+def from_base64(text: str | bytes) -> Upload:
     """Decode base64, also URL-safe, with line breaks, without padding or after a `data:` prefix."""
-    if text.startswith("data:"):
-        text = text.partition(",")[2]
-    letters = text.encode().translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n=")
+    letters = text.encode() if isinstance(text, str) else text
+    if letters.startswith(b"data:"):
+        letters = letters.partition(b",")[2]
+    letters = letters.translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n=")
     try:
         return Upload(base64.b64decode(letters + b"=" * (-len(letters) % 4), validate=True))
     except binascii.Error:

@@ -10,24 +10,26 @@ import numpy as np
 
 from capsserve import __version__
 from capsserve.errors import UsageError
+from capsserve.images.files import HEADER_BYTES, image_format
 from capsserve.reading.options import ReadOptions
 from capsserve.tensors import Floats
 
 from ..inference.admission import Admission, Call
 from ..inference.decoding import Upload
 from ..inference.offload import Offload
-from ..inference.registry import MODEL_VERSION, Registry
+from ..inference.registry import Registry
 from ..inference.served import ServedModel, answer_memory
-from .parameters import Parameters, validate
+from .parameters import Parameters, from_base64, validate
 from .v2_outputs import DEFAULT_OUTPUTS, OUTPUT_TYPES, Tensor, output_shapes, tabulate_decisions, tabulate_predictions
 
 SERVER_METADATA = {
     "name": "capsserve",
     "version": __version__,
-    "extensions": ["binary_tensor_data", "model_configuration", "parameters"],
+    "extensions": ["binary_tensor_data", "model_configuration", "parameters", "statistics"],
 }
 INPUT_TYPES = {"image": "FP32", "encoded": "BYTES"}
 
+_TEXT_CONTENT_TYPES = ("base64", "str")
 _LENGTH = struct.Struct("<I")
 # Ignoring these of Triton's would give an answer of another form than the client expects.
 _UNSUPPORTED_PARAMETERS = ("classification", "shared_memory_region")
@@ -44,7 +46,7 @@ class Inference:
     outputs: Sequence[str]
 
 
-def model_metadata(model: ServedModel) -> dict[str, Any]:
+def model_metadata(model: ServedModel, versions: Sequence[str] = ()) -> dict[str, Any]:
     shapes = {"image": model.manifest.input_size, **output_shapes(model.manifest)}
     offered = OUTPUT_TYPES if model.offers(ReadOptions(uncertainty=True)) else DEFAULT_OUTPUTS
     taken = INPUT_TYPES if model.manifest.reads_symbols else {"encoded": INPUT_TYPES["encoded"]}
@@ -54,7 +56,7 @@ def model_metadata(model: ServedModel) -> dict[str, Any]:
     )
     return {
         "name": model.name,
-        "versions": [MODEL_VERSION],
+        "versions": list(versions),
         "platform": model.backend.name,
         "inputs": inputs,
         "outputs": outputs,
@@ -78,9 +80,24 @@ def model_config(model: ServedModel) -> dict[str, Any]:
     }
 
 
-def repository_index(models: Registry, ready: bool) -> list[dict[str, str]]:
-    state = "READY" if ready else "UNAVAILABLE"
-    return [{"name": name, "version": MODEL_VERSION, "state": state} for name in models.names]
+def repository_index(models: Registry, server_is_ready: bool, only_ready: bool) -> list[dict[str, str]]:
+    return [
+        {
+            "name": version.name,
+            "version": version.number,
+            "state": "READY" if ready else "UNAVAILABLE",
+            "reason": entry.problem or ("" if ready else "the server is shutting down"),
+        }
+        for version, entry in models.entries.items()
+        if (ready := server_is_ready and entry.served is not None) or not only_ready
+    ]
+
+
+def decoded_files(uploads: list[Upload], *content_types: object) -> list[Upload]:
+    """KServe's and MLServer's clients send files as base64 text, and say so in a parameter of the input or request."""
+    if next(filter(None, content_types), None) not in _TEXT_CONTENT_TYPES:
+        return uploads
+    return [each if image_format(each.content[:HEADER_BYTES]) else from_base64(each.content) for each in uploads]
 
 
 def only_input(admission: Admission, inputs: Sequence[Any]) -> Any:
@@ -142,12 +159,14 @@ def describe_output(name: str, tensor: Tensor) -> dict[str, Any]:
     return {"name": name, "datatype": OUTPUT_TYPES[name], "shape": shape}
 
 
-async def infer(call: Call, request: Inference, offload: Offload) -> dict[str, Tensor]:
+async def infer(call: Call, request: Inference, models: Registry, offload: Offload) -> dict[str, Tensor]:
     call.adopt_id(request.id)
     call.images = len(request.content)
     model, wanted = request.model, request.outputs
     parameters = validate(Parameters, request.parameters)
-    options = await parameters.read_options(call.admission.limits, offload, uncertainty="uncertainty" in wanted)
+    options = await parameters.read_options(
+        call.admission.limits, offload, models.templates, uncertainty="uncertainty" in wanted
+    )
     # The poses of a row have another shape than the output.
     if "poses" in wanted and not options.reads_lines(model.manifest):
         options = replace(options, poses=True)
@@ -156,7 +175,7 @@ async def infer(call: Call, request: Inference, offload: Offload) -> dict[str, T
         return await offload.convert(
             lambda: tabulate_predictions(model.manifest, predictions, wanted), answer_memory(predictions)
         )
-    return tabulate_decisions(model.manifest, await model.read_tensor(request.content, options), options, wanted)
+    return tabulate_decisions(model.manifest, await model.read_tensor(request.content, options, call), options, wanted)
 
 
 def _refuse_unsupported(parameters: Iterable[str] | None) -> None:

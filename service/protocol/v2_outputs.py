@@ -39,7 +39,7 @@ _DETAILS = ("boxes", "digit_confidences", "fields", "page")
 def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:
     """The outputs' shapes without the batch axis. An output that is not here has no other."""
     classes, dimensions = manifest.architecture.classes, manifest.architecture.pose_dimensions
-    return {"digits": (MAX_DIGITS,), "scores": (classes,), "poses": (classes, dimensions)}
+    return {"digits": (-1,), "scores": (classes,), "poses": (classes, dimensions)}
 
 
 def tabulate_decisions(

@@ -99,6 +99,15 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="CapsserveMixedDevices"}', value: 1}]}
 
+  - name: a damaged version stays in the repository
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'capsserve_model_load_failures{model="m",model_version="2"}', values: 1+0x70}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="CapsserveVersionNotLoaded"}', value: 1}]}
+
   - name: a caller sends broken files
     interval: 1m
     input_series:

@@ -11,7 +11,9 @@ import pytest
 import yaml
 
 import capsserve
+from capsserve.bundle import PRETRAINED, open_bundle
 from capsserve.service.http.app import ROUTES
+from capsserve.service.inference.repository import list_versions
 from capsserve.service.settings import Settings
 from tests.deploy.support import DEPLOY
 from tests.packaging.support import run
@@ -38,6 +40,8 @@ def of_kind(name, kind):
 def pod_of(name):
     if name == "kserve":
         return {key: value for key, value in manifest(name)["spec"]["predictor"].items() if key not in _KSERVE_ONLY}
+    if name == "publish":
+        return manifest(name)["spec"]["template"]["spec"]
     if name == "rayjob":
         return manifest(name)["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["template"]["spec"]
     return of_kind(name, "Deployment")[0]["spec"]["template"]["spec"]
@@ -47,7 +51,7 @@ def validate(resource):
     kubernetes_validate.validate(resource, KUBERNETES_VERSION, strict=True)
 
 
-@pytest.mark.parametrize("name", ["cpu", "gpu"])
+@pytest.mark.parametrize("name", ["cpu", "gpu", "versions"])
 def test_an_overlay_fits_the_kubernetes_schemas_and_its_parts_find_each_other(name):
     for resource in overlay(name):
         validate(resource)
@@ -64,9 +68,9 @@ def test_an_overlay_fits_the_kubernetes_schemas_and_its_parts_find_each_other(na
     assert autoscaler["spec"]["scaleTargetRef"]["name"] == deployment["metadata"]["name"]
 
 
-@pytest.mark.parametrize(("name", "tag"), [("cpu", ""), ("gpu", "-tensorrt"), ("kserve", ""), ("rayjob", "-ray")])
-def test_a_pod_is_valid_unprivileged_and_runs_this_release(name, tag):
-    pod = pod_of(name)
+@pytest.mark.parametrize("name", ["cpu", "gpu", "versions", "publish", "kserve", "rayjob"])
+def test_a_pod_is_valid_unprivileged_and_runs_this_release(name):
+    pod, tag = pod_of(name), {"gpu": "-tensorrt", "rayjob": "-ray"}.get(name, "")
     validate({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod})
     (container,) = pod["containers"]
     assert container["image"] == f"capsserve:{capsserve.__version__}{tag}"
@@ -75,12 +79,15 @@ def test_a_pod_is_valid_unprivileged_and_runs_this_release(name, tag):
     assert {mount["name"] for mount in container["volumeMounts"]} == {volume["name"] for volume in pod["volumes"]}
 
 
-@pytest.mark.parametrize("name", ["cpu", "gpu", "kserve"])
+@pytest.mark.parametrize("name", ["cpu", "gpu", "versions", "kserve"])
 def test_a_serving_pod_agrees_with_the_server(name, monkeypatch):
     pod = pod_of(name)
     (container,) = pod["containers"]
     for variable in container["env"]:
-        assert variable["name"].removeprefix("CAPSSERVE_").lower() in Settings.model_fields
+        assert (
+            variable["name"] == "PROTOCOL"
+            or variable["name"].removeprefix("CAPSSERVE_").lower() in Settings.model_fields
+        )
         monkeypatch.setenv(variable["name"], variable.get("value", "from a secret"))
     settings = Settings()
     assert settings.api_key.get_secret_value() == "from a secret"
@@ -96,6 +103,21 @@ def test_the_gpu_pod_keeps_engines_where_the_image_looks_for_them():
     (claim,) = of_kind("gpu", "PersistentVolumeClaim")
     assert {"name": "engines", "mountPath": cache} in pod["containers"][0]["volumeMounts"]
     assert {"name": "engines", "persistentVolumeClaim": {"claimName": claim["metadata"]["name"]}} in pod["volumes"]
+
+
+def test_the_publishing_job_adds_a_whole_version_and_replaces_none(tmp_path):
+    *shell, script = pod_of("publish")["containers"][0]["command"]
+    variables = os.environ | {"BUNDLE": str(PRETRAINED / "em-mnist"), "NAME": "digits", "VERSION": "2"}
+    command = [*shell, script.replace("/models", str(tmp_path))]
+    assert [subprocess.run(command, env=variables, check=False).returncode for _ in range(2)] == [0, 1]
+    assert {version: open_bundle(path).manifest.name for version, path in list_versions(tmp_path).items()} == {
+        ("digits", "2"): "em-mnist"
+    }
+
+
+def test_the_operators_get_what_they_need_to_start():
+    assert manifest("rayjob")["spec"]["rayClusterSpec"]["authOptions"] == {"mode": "token"}
+    assert {"name": "PROTOCOL", "value": "v2"} in pod_of("kserve")["containers"][0]["env"]
 
 
 def test_the_ray_job_names_the_pinned_ray():

@@ -53,7 +53,7 @@ def prometheus(tmp_path_factory):
             # A rate needs a series to be scraped at two values.
             for total in (1, 2):
                 for body in (SEVEN.read_bytes(), encode(np.full((40, 40), 255, np.uint8)), b"not a picture"):
-                    client.post("/v1/predict", content=body)
+                    client.post("/v1/predict?min_confidence=1", content=body)
                 wait_until(lambda total=total: query('capsserve_requests_total{status="400"}') == [total], 0.3)
             yield query
 

@@ -101,11 +101,11 @@ class Sessions:
                     raise BundleError(
                         f"ONNX Runtime cannot open {self._folder / graph.file} ({one_line(error)}): export it again"
                     ) from error
-                _return_freed_memory()
+                return_freed_memory()
             return self._open[key]
 
 
-def _return_freed_memory() -> None:
+def return_freed_memory() -> None:
     """Transforming the weights leaves hundreds of megabytes of freed blocks, which glibc would keep."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

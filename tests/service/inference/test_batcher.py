@@ -61,7 +61,7 @@ async def busy_service(**settings):
     log = Log()
     settings = {"grpc_port": free_ports()[0], "device": "cpu", "threads": 1, "access_log": False} | settings
     settings = Settings(**settings)
-    admission, offload = Admission(settings, log), Offload(settings.worker_threads, settings.pixel_bytes)
+    admission, offload = Admission(settings, log, None), Offload(settings.worker_threads, settings.pixel_bytes)
     models = Registry(settings, offload)
     admission.ready = True
     model, parts = models.default, (settings, admission, models, offload)

@@ -156,6 +156,7 @@ def test_two_workers_add_up_are_replaced_and_end_with_their_parent():
         server.process.kill()
         server.process.wait()
         wait_until(lambda: all(map(has_ended, workers)))
+        assert list(server.log.parent.iterdir()) == [server.log], "a temporary folder was left behind"
 
 
 @pytest.mark.slow

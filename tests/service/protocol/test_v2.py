@@ -55,7 +55,9 @@ def test_every_output_is_as_the_metadata_says(triton, content):
     for each in outputs:
         array = result.as_numpy(each["name"])
         assert array.dtype == tritonclient.utils.triton_to_np_dtype(each["datatype"])
-        assert array.shape == (3, *map(int, each["shape"][1:]))
+        assert all(int(size) in (-1, found) for size, found in zip(each["shape"], array.shape, strict=True))
+        assert len(array) == 3
+    assert result.as_numpy("digits").shape == (3, 2)
 
 
 @pytest.mark.parametrize("model", ["digits", "capsnet-mnist"])
@@ -235,3 +237,40 @@ def test_our_messages_have_tritons_field_numbers():
         for field in message.fields:
             other = theirs.FindMessageTypeByName(message.full_name).fields_by_name[field.name]
             assert (field.number, field.type, field.is_repeated) == (other.number, other.type, other.is_repeated)
+
+
+@pytest.mark.parametrize("where", ["input", "request"])
+@pytest.mark.parametrize("content", [in_base64(SEVEN).encode(), SEVEN], ids=["base64", "the file itself"])
+def test_files_in_base64_over_grpc(channel, where, content):
+    says = {"parameters": {"content_type": {"string_param": "base64"}}}
+    tensor = {"name": "encoded", "datatype": "BYTES", "shape": [1, 1], "contents": {"bytes_contents": [content]}}
+    request = service_pb2.ModelInferRequest(
+        model_name="digits",
+        inputs=[tensor | (says if where == "input" else {})],
+        outputs=[{"name": "text"}],
+        **(says if where == "request" else {}),
+    )
+    answer = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer(request)
+    assert answer.outputs[0].contents.bytes_contents == [b"7"]
+
+
+def test_statistics(triton):
+    def counts():
+        [model] = ask(triton, "get_inference_statistics", "capsnet-mnist", "1")["model_stats"]
+        durations = model["inference_stats"]
+        figures = [
+            model.get("inference_count", 0),
+            durations["success"].get("count", 0),
+            durations["fail"].get("count", 0),
+        ]
+        return np.array([*figures, model.get("execution_count", 0), durations["compute_infer"].get("ns", 0)], np.int64)
+
+    before = counts()
+    triton_infer(triton, np.repeat(BLANK, 3, 0), "capsnet-mnist")
+    with pytest.raises(InferenceServerException):
+        triton_infer(triton, [b"text"], "capsnet-mnist")
+    *grown, nanoseconds = counts() - before
+    assert grown == [3, 1, 1, 1]
+    assert nanoseconds > 0
+    names = [each["name"] for each in ask(triton, "get_inference_statistics")["model_stats"]]
+    assert names == ["digits", "capsnet-mnist"]
