@@ -44,7 +44,7 @@ class Labelled:
     sources: tuple[str, ...] = ()  # Each picture's file, relative to the data folder.
     skipped: tuple[str, ...] = ()  # Why each unreadable picture was left out.
     files_checksum: str | None = None  # Of the pictures' files. Their prepared pixels change with the finder.
-    groups: NDArray[np.int64] | None = None  # Images of one class and group show one object, so are never split up.
+    instances: NDArray[np.int64] | None = None  # Which of its class's objects each image shows.
     croppable: bool = False  # The object is in the middle, and a model with a smaller input is shown a crop.
 
 

@@ -37,7 +37,7 @@ def smallnorb_in(folder: Path) -> Path:
 
 
 def read_smallnorb(folder: Path, split: Split) -> Labelled:
-    """Stereo pairs at 48x48, grouped by the toy's instance."""
+    """Stereo pairs at 48x48, with the instance of the toy in each."""
     if not _has_originals(folder):
         return _read_parts(folder, split)
     pairs, labels, info = (_read_matrix(folder, split, kind) for kind in ("dat", "cat", "info"))
@@ -57,10 +57,10 @@ def by_viewpoint(folder: Path, split: Split, viewpoints: Viewpoints) -> tuple[La
     familiar = np.isin(_read_matrix(folder, split, "info")[:, _INFO_COLUMNS[viewpoints]], _FAMILIAR[viewpoints])
 
     def part(kind: str, chosen: NDArray[np.bool_]) -> Labelled:
-        assert data.groups is not None
+        assert data.instances is not None
         title = f"{TITLE}, {kind} {viewpoints}s"
         return replace(
-            data, title=title, images=data.images[chosen], labels=data.labels[chosen], groups=data.groups[chosen]
+            data, title=title, images=data.images[chosen], labels=data.labels[chosen], instances=data.instances[chosen]
         )
 
     return part("familiar", familiar), part("novel", ~familiar)
@@ -93,7 +93,7 @@ def _labelled(
 ) -> Labelled:
     if not np.isin(labels, range(len(TOYS))).all():
         raise DataError(f"{folder} has labels other than smallNORB's 0 to {len(TOYS) - 1}: copy it again")
-    return Labelled(title, images, labels.astype(np.int64), TOYS, groups=instances.astype(np.int64), croppable=True)
+    return Labelled(title, images, labels.astype(np.int64), TOYS, instances=instances.astype(np.int64), croppable=True)
 
 
 def _read_matrix(folder: Path, split: Split, kind: str) -> NDArray[Any]:

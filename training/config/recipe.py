@@ -28,6 +28,7 @@ class ImageData(Schema):
     jitter: bool = False  # Of brightness and contrast, for photographs.
     pairs: float = Field(default=0.0, ge=0, le=1)  # The share of images that hold two classes, added and clipped.
     validation: float = Field(default=0.05, gt=0, lt=1)  # The share of each class that is kept out of training.
+    validation_instances: tuple[int, ...] = ()  # Of smallNORB: every picture of these toys takes that share's place.
     keep_classes: bool = False  # The starting model's digits stay, and generated ones are trained on beside the data.
 
 

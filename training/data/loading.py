@@ -119,7 +119,10 @@ def _open_images(
     device: torch.device,
 ) -> TrainingData:
     data, tests = _read_splits(source, settings.viewpoints)
-    held_out = _hold_out(data, settings.validation, least=1 if settings.keep_classes else 2)
+    if settings.validation_instances:
+        held_out = _hold_out_instances(data, settings.validation_instances)
+    else:
+        held_out = _hold_out(data, settings.validation, least=1 if settings.keep_classes else 2)
 
     size = data.images.shape[1:]
     settled = data.sources or recipe.preparation or _is_laid_out_as_mnist(data)  # Pictures come prepared.
@@ -172,19 +175,23 @@ def _is_laid_out_as_mnist(data: Labelled) -> bool:
 
 
 def _hold_out(data: Labelled, share: float, least: int) -> NDArray[np.bool_]:
-    """The same share of every class, with an image or a group on each side where it has two. `least` classes must."""
+    """The same share of every class, with at least one image on each side where it has two. `least` classes must."""
     order = np.random.RandomState(_SPLIT_SEED).permutation(len(data.labels))
     held = np.zeros(len(order), bool)
-    groups = np.arange(len(order)) if data.groups is None else data.groups
     for label in np.unique(data.labels):
         members = order[data.labels[order] == label]
-        kinds = np.array(list(dict.fromkeys(groups[members].tolist())))
-        chosen = kinds[: min(len(kinds) - 1, max(1, round(share * len(kinds))))]
-        held[members[np.isin(groups[members], chosen)]] = True
+        held[members[: min(len(members) - 1, max(1, round(share * len(members))))]] = True
     if len(np.unique(data.labels[held])) < least:
         classes = "two classes" if least == 2 else "a class"
         raise DataError(f"{data.title} is too small to train on: it needs {classes} with two images or more each")
     return held
+
+
+def _hold_out_instances(data: Labelled, instances: tuple[int, ...]) -> NDArray[np.bool_]:
+    known = [] if data.instances is None else np.unique(data.instances).tolist()
+    if data.instances is None or not set(instances) < set(known):
+        raise DataError(f"data.validation_instances must be some, but not all, of those of {data.title}: {known}")
+    return np.isin(data.instances, instances)
 
 
 def _describe(
