@@ -1,7 +1,7 @@
 """Errors that a user can fix. Each message is one line with the cause and, where there is one, the remedy."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 
 class CapsserveError(Exception):
@@ -36,13 +36,14 @@ class ExportError(CapsserveError):
     """A network cannot be exported, or the export does not match it."""
 
 
-@contextmanager
-def needs_extra(extra: str, feature: str) -> Iterator[None]:
+def needs_extra(extra: str, feature: str) -> AbstractContextManager[None]:
     """Turn a failed import into the command that installs what is missing."""
+    return needs_module(f"run pip install 'capsserve[{extra}]' (in a checkout, pip install '.[{extra}]')", feature)
+
+
+@contextmanager
+def needs_module(remedy: str, feature: str = "this back end") -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"{feature} needs {error.name}, which is not installed: run pip install 'capsserve[{extra}]' "
-            f"(in a checkout, pip install '.[{extra}]')"
-        ) from error
+        raise MissingExtraError(f"{feature} needs {error.name}, which is not installed: {remedy}") from error

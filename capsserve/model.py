@@ -6,7 +6,7 @@
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ from .reading.context import Context
 from .reading.decisions import Decisions, decide
 from .reading.modes import PreparedPicture, preprocess, read_pictures
 from .reading.options import ReadOptions
+from .reading.pages import read_pages
 from .reading.steps import Request, Steps, complete
 from .tensors import Floats, Outputs, fit_batch
 
@@ -87,6 +88,10 @@ class Model:
 
     def read(self, pictures: Sequence[PreparedPicture], options: ReadOptions) -> list[Prediction]:
         return complete(self.steps(pictures, options), self._run_request)
+
+    def read_pages(self, pictures: Iterable[Picture], options: ReadOptions) -> list[Prediction]:
+        finder = functools.partial(find_writing, precision=self.precision)
+        return read_pages(pictures, self.context(options), finder, self._run_request)
 
     def steps(self, pictures: Sequence[PreparedPicture], options: ReadOptions) -> Steps[list[Prediction]]:
         """The reading of these pictures, for a caller that schedules the networks' runs itself."""

@@ -1,7 +1,7 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -12,13 +12,8 @@ from PIL import Image
 
 from .errors import UsageError
 from .images.decode import Picture
-from .images.notices import PictureError
-from .images.pages import split_pages
-from .images.prepare import failed
 from .model import Model
 from .prediction import Prediction
-from .reading.batching import in_batches
-from .reading.modes import PreparedPicture
 from .reading.options import Digits, ReadOptions, parse_digits, parse_pages
 from .reading.template import Template, parse_template, read_template
 from .tensors import Outputs
@@ -88,7 +83,7 @@ class Recognizer:
             raise UsageError(
                 f"cannot read a {type(pictures).__name__}: give a path, bytes, a PIL image, an array or a list of them"
             )
-        return self._read(pictures, options)
+        return self._model.read_pages(pictures, options)
 
     def infer(self, batch: ArrayLike) -> Outputs:
         """Float32 [N, C, H, W] in 0..1 to `scores` [N, K] and `poses` [N, K, D]. A smaller image is zero-padded.
@@ -98,30 +93,8 @@ class Recognizer:
         return self._model.infer(batch)
 
     def _read_one(self, picture: Picture, options: ReadOptions) -> Prediction | list[Prediction]:
-        predictions = self._read([picture], options)
+        predictions = self._model.read_pages([picture], options)
         return predictions if options.all_pages else predictions[0]
-
-    def _read(self, pictures: Iterable[Picture], options: ReadOptions) -> list[Prediction]:
-        numbers: list[int | None] = []
-
-        def prepared() -> Iterator[PreparedPicture]:
-            for picture in pictures:
-                for number, page in self._prepare_pages(picture, options):
-                    numbers.append(number)
-                    yield page
-
-        read = [prediction for batch in in_batches(prepared()) for prediction in self._model.read(batch, options)]
-        return [replace(each, page=number) if number else each for each, number in zip(read, numbers, strict=True)]
-
-    def _prepare_pages(self, picture: Picture, options: ReadOptions) -> Iterator[tuple[int | None, PreparedPicture]]:
-        source = os.fsdecode(picture) if isinstance(picture, str | os.PathLike) else None
-        try:
-            pages: Sequence[Picture] = split_pages(picture, options.limits) if options.all_pages else ()
-        except PictureError as error:
-            yield None, failed(source, error.about(source), self.input_size)
-            return
-        for number, page in enumerate(pages or [picture], 1):
-            yield number if options.all_pages else None, self._model.prepare(page, options, source)
 
 
 def _open_template(template: str | os.PathLike[str] | Mapping[str, Any]) -> Template:

@@ -1,7 +1,8 @@
 """Write a bundle whose graphs have been checked, with whatever else its target needs."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from capsserve.atomic import staged_folder
@@ -9,20 +10,25 @@ from capsserve.backends.devices import Gpu, find_gpu
 from capsserve.backends.self_check import write_reference
 from capsserve.backends.tensorrt.builder import RTX, TENSORRT, Library
 from capsserve.backends.tensorrt.store import EngineStore
-from capsserve.bundle import WEIGHTS_FILE, Bundle, seal_bundle
+from capsserve.bundle import WEIGHTS_FILE, Bundle, open_bundle, seal_bundle
+from capsserve.bundle.manifest import Manifest
 from capsserve.errors import BackendError, ExportError
+from capsserve.model import FINDER, LINE_READER
+from capsserve.reading.options import ReadOptions
 from capsserve.tensors import slice_outputs
 
 from .parity import Parity
 from .passes.editing import serialise
 from .samples import calibration_sample, reference_size
 from .settings import ExportSettings
-from .targets.edge import write_edge_kit
+from .targets.edge import write_edge_kit, write_vectors
 from .targets.graphs import ExportedGraph, cpu_encoders, plain_graph, standalone_encoder
 from .targets.triton import complete_repository, version_folder
 from .tracing import Reference
 
 Report = Callable[[str], None]
+
+_COMPANION_BATCH = 16  # Tiles and windows come a few at a time.
 
 
 def export_bundle(
@@ -33,19 +39,42 @@ def export_bundle(
 ) -> Bundle:
     """Write `source` to the vacant folder `out`. If anything fails, nothing is left behind."""
     builder = _find_builder(settings) if settings.builds_engine else None
-    inner = version_folder(source.manifest) if settings.layout == "triton" else Path()
-    with staged_folder(out) as draft:
-        (draft / inner).mkdir(parents=True, exist_ok=True)
-        bundle = _write_graphs(source, draft / inner, settings, report)
+    for_triton, for_device = settings.layout == "triton", settings.target == "jetson"
+
+    def write(model: Bundle, folder: Path, settings: ExportSettings) -> Bundle:
+        folder.mkdir(parents=True, exist_ok=True)
+        bundle = _write_graphs(model, folder, settings, report)
         if builder:
             store = EngineStore(bundle, *builder, settings.workspace_mib)
             (bundle.folder / store.file_name).write_bytes(store.build(report))
-        if settings.target == "jetson":
-            write_edge_kit(bundle)
-        if settings.layout == "triton":
+        if for_triton:
             complete_repository(bundle)
+        return bundle
+
+    inner = version_folder(source.manifest.name) if for_triton else Path()
+    with staged_folder(out) as draft:
+        bundle, companions = write(source, draft / inner, settings), {}
+        for role, name, own_settings in _companions(source.manifest, settings) if for_triton or for_device else ():
+            place = version_folder(name if version_folder(name) != inner else f"{name}-shipped") if for_triton else name
+            written = write(open_bundle(name), draft / place, own_settings)
+            if for_device:
+                write_vectors(written)
+            companions[role] = seal_bundle(written.folder, written.manifest)
+        if for_device:
+            write_edge_kit(bundle, companions)
         bundle = seal_bundle(bundle.folder, bundle.manifest)
     return Bundle(out.resolve() / inner, bundle.manifest)
+
+
+def _companions(manifest: Manifest, settings: ExportSettings) -> Iterator[tuple[str, str, ExportSettings]]:
+    """The shipped networks that a model reads pictures with: their part in that, their name and their settings."""
+    shared = replace(settings, calibration=None, max_batch=None if settings.target == "cpu" else _COMPANION_BATCH)
+    if manifest.preparation.method in ("crop", "ink", "line"):
+        # The finder is tiny, and its rounding would move every box.
+        yield "finder", FINDER, replace(shared, precision="fp32")
+    if manifest.reads_symbols and ReadOptions("row").suit(manifest):
+        halved = settings.precision != "fp32" and settings.target != "cpu"
+        yield "lines", LINE_READER, replace(shared, precision="fp16" if halved else "fp32")
 
 
 def _find_builder(settings: ExportSettings) -> tuple[Library, Gpu | None]:

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import sys
 
 import pytest
 
@@ -43,6 +44,12 @@ def test_torch_stays_where_it_belongs(module):
     found = [path for folder in ("capsserve", *PACKAGES) for path in importers(folder, module)]
     assert found
     assert [path for path in found if not path.startswith(MAY_IMPORT_TORCH)] == []
+
+
+def test_reading_needs_only_what_an_edge_device_has():
+    names = {name.split(".")[0] for path in (ROOT / "capsserve/reading").glob("*.py") for name in imports_of(path)}
+    assert names - sys.stdlib_module_names == {"capsserve", "cv2", "numpy"}
+    assert importers("capsserve/reading", "capsserve.bundle") == []
 
 
 def test_the_normaliser_stands_alone():

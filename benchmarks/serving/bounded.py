@@ -45,7 +45,8 @@ def cost(server: Server, send: Callable[[], object]) -> str:
 def refusals(server: Server, http: httpx.Client) -> None:
     def over_grpc(message: bytes) -> None:
         with grpc.insecure_channel(server.grpc_address) as channel, suppress(grpc.RpcError):
-            channel.unary_unary(_INFER)(message)
+            call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_INFER)
+            call(message)
 
     print("| Refused request | Processor seconds | Peak MB | Slowest probe, ms |\n|---|---|---|---|")
     for name, make in oversized_requests().items():

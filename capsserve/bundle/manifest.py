@@ -7,10 +7,10 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 
 from capsserve.images.settings import Preparation
 from capsserve.reading.alphabet import ALPHABET, DIGITS
+from capsserve.reading.calibration import Calibration
 from capsserve.schema import Schema
 
 from .architecture import Architecture, FinderArchitecture, LineArchitecture, output_shapes
-from .calibration import Calibration
 from .graphs import Graph
 
 FORMAT_VERSION = 1
@@ -50,6 +50,18 @@ class Manifest(Schema):
     @property
     def input_size(self) -> tuple[int, int, int]:
         return self.architecture.input_size
+
+    @property
+    def pose_dimensions(self) -> int:
+        return self.architecture.pose_dimensions
+
+    @property
+    def reconstructs(self) -> bool:
+        return bool(self.architecture.decoder)
+
+    @property
+    def has_draws(self) -> bool:
+        return bool(self.architecture.draws)
 
     @property
     def reads_lines(self) -> bool:

@@ -54,7 +54,7 @@ def template(
     out.parent.mkdir(parents=True, exist_ok=True)
     reference = Path(os.path.relpath(form.resolve(), out.parent.resolve())).as_posix()
     # One region to a line, so that it is easy to rename or delete.
-    listed = ",\n".join(f"    {json.dumps(region.model_dump(exclude_defaults=True))}" for region in regions)
+    listed = ",\n".join(f"    {json.dumps(region.to_json())}" for region in regions)
     head = f'  "reference": {json.dumps(reference)},\n  "page_size": {list(picture.region[2:])},\n'
     write_atomically(out, f'{{\n{head}  "regions": [\n{listed}\n  ]\n}}\n'.encode())
     combs, filled = sum(field.cells > 1 for field in fields), sum(not field.empty for field in fields)

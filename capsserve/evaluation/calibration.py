@@ -1,12 +1,13 @@
 """Fit a model's thresholds and confidence to images that it was not trained on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from capsserve.bundle.calibration import Calibration, LineOdds, Odds
+from capsserve.reading.calibration import Calibration, LineOdds, Odds
 from capsserve.reading.decisions import MAX_DIGITS, NO_DIGIT, cut_features, decide, ranked_scores, second_evidence
 from capsserve.reading.options import Digits
 from capsserve.tensors import Floats
@@ -58,12 +59,11 @@ def fit_calibration(
 
     # A caller who gives the count is usually right about it, but may still send an empty picture.
     given = {count: fit(count, np.isin(true_counts, (0, count))) for count in (1, 2) if count in digit_counts}
-    return thresholds.model_copy(
-        update={
-            "auto": fit("auto", np.ones(len(scores), bool)),
-            "given": {count: odds for fitted in given.values() for count, odds in fitted.items()},
-            "fitted_on": fitted_on,
-        }
+    return replace(
+        thresholds,
+        auto=fit("auto", np.ones(len(scores), bool)),
+        given={count: odds for fitted in given.values() for count, odds in fitted.items()},
+        fitted_on=fitted_on,
     )
 
 

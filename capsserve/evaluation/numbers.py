@@ -136,7 +136,7 @@ def _answers(
 ) -> list[Prediction]:
     pages = by_page(labels)
     pictures = with_progress([picture for picture, _ in pages], len(pages), "testing")
-    predictions = model.predict(pictures, digits, template=template.model_dump() if template else None)
+    predictions = model.predict(pictures, digits, template=template.to_json() if template else None)
     return [
         prediction.fields[label.field] if prediction.fields and label.field else prediction
         for prediction, (_, group) in zip(predictions, pages, strict=True)

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from capsserve.bundle.manifest import Manifest
 from capsserve.images.notices import Notice
 from capsserve.images.settings import WINDOW
 from capsserve.tensors import Floats
 
 from .options import ReadOptions
+from .traits import Traits
 from .uncertainty import spread
 
 
 @dataclass(frozen=True)
 class Context:
-    manifest: Manifest  # Of the model that was named.
+    manifest: Traits  # Of the model that was named.
     options: ReadOptions
     reconstruct: Callable[[Floats, Sequence[int]], Floats]
     draws: Callable[[Floats], Floats]

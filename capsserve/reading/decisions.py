@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from capsserve.bundle.calibration import Calibration, Odds
+from capsserve.reading.calibration import Calibration, Odds
 from capsserve.tensors import Floats, Integers
 
 Digits = Literal["auto", 1, 2, "row", "number"]

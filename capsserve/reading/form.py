@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsserve.bundle.manifest import Manifest
 from capsserve.images.alignment import mapped_corners
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import DOUBTFUL, Notice, PictureError
@@ -23,6 +22,7 @@ from .number import PreparedLine, prepare_line, read_number
 from .options import ReadOptions, is_line_mode
 from .steps import Steps, together
 from .template import Region, Template
+from .traits import Traits
 from .transcript import Prior
 from .values import fits, parse_value
 
@@ -45,7 +45,7 @@ class PreparedForm:
 
 
 def open_form(
-    decoded: Decoded, template: Template, manifest: Manifest, options: ReadOptions, finder: Finder, source: str | None
+    decoded: Decoded, template: Template, manifest: Traits, options: ReadOptions, finder: Finder, source: str | None
 ) -> tuple[PreparedForm, Iterator[PreparedField]]:
     """The aligned page without its fields, and the fields, each of which is prepared when it is asked for."""
     size = decoded.region[2:]
@@ -111,7 +111,7 @@ def _read_field(field: PreparedField, page_size: tuple[int, int], context: Conte
         region.digits
     ):  # A line reader takes a count as a length.
         length = region.digits if isinstance(region.digits, int) else region.length
-        region = region.model_copy(update={"digits": "row", "length": length})
+        region = replace(region, digits="row", length=length)
     context = replace(context, options=replace(context.options, digits=region.digits, template=None))
     if isinstance(content, PreparedLine):
         answer = yield from read_number(content, context, _prior(region))

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from capsserve.bundle.manifest import Manifest
 from capsserve.images.decode import Decoded, Picture
 from capsserve.images.notices import Notice, PictureError, unforeseen_errors
 from capsserve.images.prepare import Prepared, failed, prepare
@@ -18,12 +17,13 @@ from .form import PreparedForm, open_form, read_form
 from .number import PreparedLine, prepare_line, read_number
 from .options import ReadOptions
 from .steps import Steps, together
+from .traits import Traits
 
 PreparedPicture = Prepared | PreparedLine | PreparedForm
 
 
 def preprocess(
-    picture: Picture, manifest: Manifest, options: ReadOptions, finder: Finder, source: str | None
+    picture: Picture, manifest: Traits, options: ReadOptions, finder: Finder, source: str | None
 ) -> PreparedPicture:
     if not options.reads_lines(manifest):
         size, preparation = manifest.input_size, manifest.preparation

@@ -144,7 +144,7 @@ def _prediction(
     scores = np.zeros((0, len(manifest.labels)), np.float32) if answer.scores is None else answer.scores
     confidence = round(min(1.0, answer.confidence), 6)
     images = np.zeros((0, *manifest.input_size), np.float32)
-    poses = np.zeros((0, len(manifest.labels), manifest.architecture.pose_dimensions), np.float32)
+    poses = np.zeros((0, len(manifest.labels), manifest.pose_dimensions), np.float32)
     if answer.symbols:
         images, poses = answer.symbols[0], answer.symbols[1]["poses"]
     own_poses = poses[np.arange(len(poses)), digits[: len(poses)]]

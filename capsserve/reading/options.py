@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from capsserve.bundle.manifest import Manifest
 from capsserve.errors import UsageError
 from capsserve.images.settings import Limits
 
 from .decisions import Digits as Digits
 from .template import Template
+from .traits import Traits
 
 _DIGITS_BY_NAME: dict[str, Digits] = {"auto": "auto", "1": 1, "2": 2, "row": "row", "number": "number"}
 
@@ -44,18 +44,18 @@ class ReadOptions:
     template: Template | None = None  # Its regions have their own `digits`.
     all_pages: bool = False
 
-    def reads_lines(self, manifest: Manifest) -> bool:
+    def reads_lines(self, manifest: Traits) -> bool:
         """Whether a picture is searched for lines or fields, and so becomes any number of images."""
         return is_line_mode(self.digits) or self.template is not None or manifest.reads_lines
 
-    def suit(self, manifest: Manifest) -> bool:
+    def suit(self, manifest: Traits) -> bool:
         try:
             self.check(manifest)
         except UsageError:
             return False
         return True
 
-    def check(self, manifest: Manifest) -> None:
+    def check(self, manifest: Traits) -> None:
         """Refuse what this model cannot do, before any picture is read."""
         if not (manifest.reads_symbols or manifest.reads_lines):
             raise UsageError(f"model {manifest.name} finds writing but does not read it: use digits or numbers")
@@ -74,7 +74,7 @@ class ReadOptions:
             raise UsageError("a template gives digits for each region: leave digits out")
         if self.min_confidence is not None and not 0 <= self.min_confidence <= 1:
             raise UsageError(f"min_confidence is {self.min_confidence}: give a value from 0 to 1")
-        if self.reconstructions and not manifest.architecture.decoder:
+        if self.reconstructions and not manifest.reconstructs:
             raise UsageError(f"model {manifest.name} has no decoder, so it cannot draw reconstructions")
-        if self.uncertainty and not manifest.architecture.draws:
+        if self.uncertainty and not manifest.has_draws:
             raise UsageError(f"model {manifest.name} stores no draws, so it has no uncertainty: use uncertainty-mnist")

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from capsserve.bundle.manifest import Manifest
 from capsserve.images.crops import cut_line
 from capsserve.images.planes import Array, bounds
 from capsserve.images.render import render
@@ -15,6 +14,7 @@ from capsserve.tensors import Floats
 
 from .alphabet import DIGITS, OTHER, SIGNS
 from .columns import Columns
+from .traits import Traits
 from .transcript import Character
 
 _ZOOM = 2
@@ -23,7 +23,7 @@ _FAINTEST_STROKE = 0.25
 _SURE_SYMBOL = 0.7
 
 
-def symbol_images(found: Found, columns: Columns, characters: Sequence[Character], manifest: Manifest) -> Floats:
+def symbol_images(found: Found, columns: Columns, characters: Sequence[Character], manifest: Traits) -> Floats:
     """Each character without its neighbours and the form around it, at the size that the model expects."""
     images = np.zeros((len(characters), *manifest.input_size), np.float32)
     cut, to_patch = cut_line(found.patch.pixels, columns.line, _ZOOM)

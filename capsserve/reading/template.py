@@ -3,79 +3,49 @@
 import base64
 import binascii
 import json
+import math
 import os
 import re
 from collections.abc import Mapping
-from datetime import date
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from datetime import date, datetime
 from pathlib import Path
-from typing import Literal, Self
-
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    StrictFloat,
-    StrictInt,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from typing import Any, Literal, cast, get_args
 
 from capsserve.errors import UsageError
 from capsserve.images.files import image_format, open_image, read_file
 from capsserve.images.notices import PictureError
 from capsserve.images.settings import MAX_ROW_DIGITS, Limits
 from capsserve.json_limits import check_json_size
-from capsserve.schema import Schema, first_problem
 
 from .decisions import Digits
+from .json_fields import list_of, object_of, one_of, text, tuple_of, whole
 
 FORMAT_VERSION = 1
 MAX_REGIONS = 400
 _MAX_BYTES = 2 * Limits().max_bytes  # Room for a reference inside it.
 _INLINE = "data:"
 _DATE_FORMAT = re.compile(r"[./\-:, ]*".join(["%([dmYy])"] * 3) + r"\.?")
+_LARGEST_SIDE = 10**6
+
+FieldType = Literal["integer", "decimal", "date"]
+Bound = int | float | date
 
 
-class Region(Schema):
-    name: str = Field(min_length=1, max_length=100)
-    box: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt]  # x, y, width, height.
+@dataclass(frozen=True)
+class Region:
+    name: str
+    box: tuple[int, int, int, int]  # x, y, width, height.
     digits: Digits = "row"
-    length: int | None = Field(default=None, ge=1, le=MAX_ROW_DIGITS)  # How many digits the field should hold.
-    type: Literal["integer", "decimal", "date"] | None = None
-    format: str | None = Field(default=None, max_length=20)  # Of a date, as for strptime.
+    length: int | None = None  # How many digits the field should hold.
+    type: FieldType | None = None
+    format: str | None = None  # Of a date, as for strptime.
     decimal_mark: Literal[".", ","] | None = None
-    min: StrictInt | StrictFloat | date | None = None
-    max: StrictInt | StrictFloat | date | None = None
+    min: Bound | None = None
+    max: Bound | None = None
 
-    @property
-    def date_format(self) -> str:
-        return self.format or "%Y-%m-%d"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_type_implies_number(cls, keys: object) -> object:
-        return {"digits": "number", **keys} if isinstance(keys, Mapping) and keys.get("type") else keys
-
-    @field_validator("digits", mode="before")
-    @classmethod
-    def _counts_may_be_quoted(cls, digits: object) -> object:
-        return int(str(digits)) if digits in ("1", "2") else digits
-
-    @field_validator("box", mode="before")
-    @classmethod
-    def _fractions_are_rounded(cls, box: object) -> object:
-        return _rounded(box)
-
-    @field_validator("box")
-    @classmethod
-    def _box_is_on_a_page(cls, box: tuple[int, ...]) -> tuple[int, ...]:
-        if any(side > 10**6 for side in box):
-            raise ValueError("no picture is that large")
-        return box
-
-    @model_validator(mode="after")
-    def _keys_suit_the_type(self) -> Self:
+    def __post_init__(self) -> None:
         is_date, bounds = self.type == "date", [bound for bound in (self.min, self.max) if bound is not None]
         if self.type and self.digits != "number":
             raise ValueError(f"a field of type {self.type} is read as a number: leave digits out")
@@ -90,39 +60,85 @@ class Region(Schema):
             raise ValueError("min and max must be numbers, or for a date in the form 2026-01-31")
         if bounds != sorted(bounds):
             raise ValueError(f"min is {self.min}, above the max of {self.max}")
-        return self
+
+    @property
+    def date_format(self) -> str:
+        return self.format or "%Y-%m-%d"
+
+    def to_json(self) -> dict[str, Any]:
+        return _without_defaults(self)
 
 
-class Template(Schema):
+@dataclass(frozen=True)
+class Template:
+    regions: tuple[Region, ...]
     format_version: int = FORMAT_VERSION
     # The width and height of the page on which the boxes were measured. With it they scale to each picture.
-    page_size: tuple[PositiveInt, PositiveInt] | None = None
+    page_size: tuple[int, int] | None = None
     # A picture of the form, to which pages are aligned. Once the template is loaded it is a data URL, never a path.
-    reference: str | None = Field(default=None, repr=False)
-    regions: tuple[Region, ...] = Field(min_length=1, max_length=MAX_REGIONS, fail_fast=True)
+    reference: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        names = self.field_names
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two regions are named {repeated!r}")
 
     @property
     def field_names(self) -> list[str]:
         return [region.name for region in self.regions]
 
-    @field_validator("format_version")
-    @classmethod
-    def _is_readable(cls, version: int) -> int:
-        if version != FORMAT_VERSION:
-            raise ValueError(f"this release reads version {FORMAT_VERSION}, not {version}: upgrade capsserve")
-        return version
+    def to_json(self) -> dict[str, Any]:
+        """Without its defaults, so that it stays the same in a release that has added one."""
+        return _without_defaults(self) | {"regions": [region.to_json() for region in self.regions]}
 
-    @field_validator("page_size", mode="before")
-    @classmethod
-    def _fractions_are_rounded(cls, size: object) -> object:
-        return _rounded(size)
 
-    @model_validator(mode="after")
-    def _names_differ(self) -> Self:
-        names = self.field_names
-        if repeated := next((name for name in names if names.count(name) > 1), None):
-            raise ValueError(f"two regions are named {repeated!r}")
-        return self
+def _without_defaults(part: Region | Template) -> dict[str, Any]:
+    def plain(value: object) -> object:
+        return list(value) if isinstance(value, tuple) else value.isoformat() if isinstance(value, date) else value
+
+    return {each.name: plain(value) for each in fields(part) if (value := getattr(part, each.name)) != each.default}
+
+
+def _bound(value: object) -> Bound:
+    if type(value) in (int, date) or (isinstance(value, float) and math.isfinite(value)):
+        return cast(Bound, value)
+    with suppress(TypeError, ValueError):
+        return datetime.strptime(cast(str, value), "%Y-%m-%d").date()
+    raise ValueError("give a number, or for a date the form 2026-01-31")
+
+
+def _version(value: object) -> int:
+    if (version := whole(0)(value)) != FORMAT_VERSION:
+        raise ValueError(f"this release reads version {FORMAT_VERSION}, not {version}: upgrade capsserve")
+    return FORMAT_VERSION
+
+
+# Annotation tools give fractions of a pixel.
+_PLACE, _SIDE = (whole(least, _LARGEST_SIDE, rounding=True) for least in (0, 1))
+_REGION_KEYS = {
+    "name": text(100),
+    "box": tuple_of(_PLACE, _PLACE, _SIDE, _SIDE),
+    "digits": one_of(*get_args(Digits)),
+    "length": whole(1, MAX_ROW_DIGITS),
+    "type": one_of(*get_args(FieldType)),
+    "format": text(20),
+    "decimal_mark": one_of(".", ","),
+    "min": _bound,
+    "max": _bound,
+}
+
+
+def parse_region(document: object) -> Region:
+    keys = object_of(_REGION_KEYS, "name", "box")(document)
+    return Region(**{"digits": "number", **keys} if "type" in keys else keys)
+
+
+_TEMPLATE_KEYS = {
+    "format_version": _version,
+    "page_size": tuple_of(*[whole(1, rounding=True)] * 2),
+    "reference": text(),
+    "regions": list_of(parse_region, MAX_REGIONS),
+}
 
 
 def reference_content(reference: str) -> bytes:
@@ -135,12 +151,14 @@ def parse_template(
     """From JSON text, or from the object that it holds. Only with a `folder` may its reference be a path."""
     if isinstance(document, str | bytes):
         check_json_size(document, origin)
+        try:
+            document = json.loads(document)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{origin} is not JSON: {error}") from None
     try:
-        template = Template.model_validate(json.loads(document) if isinstance(document, str | bytes) else document)
-    except ValidationError as error:
-        raise UsageError(f"{origin} is not valid: {first_problem(error)}") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{origin} is not JSON: {error}") from None
+        template = Template(**object_of(_TEMPLATE_KEYS, "regions")(document))
+    except ValueError as error:
+        raise UsageError(f"{origin} is not valid: {error}") from None
     if (reference := template.reference) is None:
         return template
     path = folder / reference if folder and not reference.startswith(_INLINE) else None
@@ -154,7 +172,7 @@ def parse_template(
         raise UsageError(
             f"the reference of {origin} is not base64: give the picture itself, not a path or a URL"
         ) from None
-    return template.model_copy(update={"reference": f"{_INLINE};base64,{base64.b64encode(content).decode()}"})
+    return replace(template, reference=f"{_INLINE};base64,{base64.b64encode(content).decode()}")
 
 
 def read_template(path: str | os.PathLike[str]) -> Template:
@@ -164,10 +182,3 @@ def read_template(path: str | os.PathLike[str]) -> Template:
     except OSError as error:
         raise UsageError(f"cannot read template {os.fspath(path)}: {error.strerror}") from None
     return parse_template(content, f"template {os.fspath(path)}", Path(path).parent)
-
-
-def _rounded(numbers: object) -> object:
-    """Annotation tools give fractions of a pixel."""
-    if not isinstance(numbers, list | tuple) or len(numbers) > 4:
-        return numbers
-    return [round(each) if isinstance(each, float) and abs(each) < 10**9 else each for each in numbers]

@@ -140,8 +140,7 @@ class Job:
                 "raw": options.raw,
                 "pages": "all" if options.all_pages else None,
                 "min-confidence": options.min_confidence,
-                # Without its defaults, a template stays the same in a release that has added one.
-                "template": options.template and options.template.model_dump(mode="json", exclude_defaults=True),
+                "template": options.template and options.template.to_json(),
             },
         }
 

@@ -100,7 +100,7 @@ class Listing:
                 unsure.append(Entry(name, name, size, modified))
         headers = s3.read_many((f"{self.root}/{entry.path}" for entry in unsure), HEADER_BYTES)
         for entry, header in zip(unsure, headers, strict=True):
-            if isinstance(header, OSError) or image_format(header):
+            if isinstance(header, Exception) or image_format(header):
                 yield entry
             else:
                 self._skip(entry.path)

@@ -27,7 +27,7 @@ def open_onnxruntime(graph: Path, device: str, threads: int, calibration: Floats
 
     content = graph.read_bytes() if calibration is None else _quantised(graph, calibration)
     if device != "cpu":
-        return partial(run_encoder, cuda_session(content, b"", find_gpu(device), tuned=False))
+        return partial(run_encoder, cuda_session(content, b"", find_gpu(device)))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3  # Errors only.

@@ -1,14 +1,17 @@
-"""What an edge device needs beside the graph: scripts, the preprocessing code and test vectors for both."""
+"""What an edge device needs beside the graph: scripts, a copy of the code that reads, and test vectors."""
 
 import json
+import os
+import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
 import numpy as np
 import onnx
 
-import capsserve.images
+import capsserve
 from capsserve.backends.onnx.folding import fold_constants
 from capsserve.backends.onnx.sessions import encoders
 from capsserve.backends.self_check import OUTLIER_SHARE, OUTLIER_TOLERANCE, TOLERANCES, read_reference
@@ -16,24 +19,56 @@ from capsserve.bundle import Bundle, open_bundle
 from capsserve.bundle.manifest import Manifest
 from capsserve.evaluation.mnist_sample import NOTICE, digit_sheet
 from capsserve.model import FINDER
+from capsserve.reading.traits import PLAIN_TRAITS
 
 from ..samples import Pixels, model_inputs
 
 _VECTORS_VERSION = 1
 _SCRIPTS = Path(__file__).with_name("device")
 _ASSETS = Path(__file__).parents[1] / "assets"
+_CORE = Path(capsserve.__file__).parent
+_READER_FILES = "errors.py", "json_limits.py", "prediction.py", "tensors.py", "cli/answers.py", "cli/terminal.py"
+# The copies have names of their own, so that they never stand in for an installed capsserve.
+_IMPORTS = {r"capsserve\.images\b": "normaliser", r"capsserve\.": "reader."}
 
 
-def write_edge_kit(bundle: Bundle) -> None:
-    """Add the device's files to a bundle. Only a model for single symbols gets the code that prepares pictures."""
-    manifest = bundle.manifest
-    shutil.copyfile(_SCRIPTS / "build_engine.py", bundle.folder / "build_engine.py")
-    shutil.copyfile(_ASSETS / "edge-readme.md", bundle.folder / "README.md")
+def write_edge_kit(bundle: Bundle, companions: Mapping[str, Bundle]) -> None:
+    """Add the device's files to a bundle. `companions` are the networks that it reads with, by their part in that."""
+    manifest, folder = bundle.manifest, bundle.folder
+    shutil.copyfile(_ASSETS / "edge-readme.md", folder / "README.md")
+    shutil.copyfile(_SCRIPTS / "build_engine.py", folder / "build_engine.py")
+    own_role = "symbols" if manifest.reads_symbols else "lines" if manifest.reads_lines else "finder"
+    places = {role: Path(os.path.relpath(each.folder, folder)).as_posix() for role, each in companions.items()}
+    traits = {name: getattr(manifest, name) for name in PLAIN_TRAITS}
+    (folder / "reader.json").write_text(json.dumps({"networks": {own_role: ".", **places}, "traits": traits}, indent=2))
+    write_vectors(bundle, with_pictures=manifest.reads_symbols)
+    if own_role != "finder":
+        _copy_reader(folder)
     if manifest.reads_symbols:
-        shutil.copyfile(_SCRIPTS / "preprocess.py", bundle.folder / "preprocess.py")
-        normaliser = Path(capsserve.images.__file__).parent
-        shutil.copytree(normaliser, bundle.folder / "normaliser", ignore=shutil.ignore_patterns("__pycache__"))
-        (bundle.folder / "finder.onnx").write_bytes(_standalone_finder())
+        _copy(_SCRIPTS / "preprocess.py", folder / "preprocess.py", "")
+        (folder / "finder.onnx").write_bytes(_standalone_finder())
+
+
+def _copy_reader(folder: Path) -> None:
+    for script in ("read.py", "engine.py"):
+        _copy(_SCRIPTS / script, folder / script, "")
+    for path in (_CORE / "images").glob("*.py"):
+        _copy(path, folder / "normaliser" / path.name)
+    for path in [*(_CORE / "reading").glob("*.py"), *(_CORE / name for name in _READER_FILES)]:
+        _copy(path, folder / "reader" / path.relative_to(_CORE), "capsserve." if path.parent == _CORE else ".")
+    (folder / "reader" / "__init__.py").touch()
+
+
+def _copy(source: Path, target: Path, package: str = ".") -> None:
+    """`package` takes the place of the dot in a relative import."""
+    code = source.read_text("utf-8").replace("\nfrom .", f"\nfrom {package}")
+    for ours, copied in _IMPORTS.items():
+        code = re.sub(rf"(?m)^from {ours}", f"from {copied}", code)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(code, "utf-8")
+
+
+def write_vectors(bundle: Bundle, with_pictures: bool = False) -> None:
     vectors = bundle.folder / "vectors"
     vectors.mkdir()
     shutil.copyfile(NOTICE, vectors / "NOTICE")
@@ -44,7 +79,7 @@ def write_edge_kit(bundle: Bundle) -> None:
         "tolerance": TOLERANCES[encoders(bundle)[0].precision],
         "outlier_share": OUTLIER_SHARE,
         "outlier_tolerance": OUTLIER_TOLERANCE,
-        "pictures": _write_pictures(vectors, manifest) if manifest.reads_symbols else {},
+        "pictures": _write_pictures(vectors, bundle.manifest) if with_pictures else {},
         "scores": expected["scores"].reshape(len(images), -1).tolist(),
         "poses": expected["poses"].reshape(len(images), -1).tolist(),
     }

@@ -1,5 +1,6 @@
 """A Triton model repository, whose one version folder is the bundle."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 from capsserve.backends.onnx.sessions import encoders
 from capsserve.backends.tensorrt.builder import BuildSettings
 from capsserve.bundle import Bundle
-from capsserve.bundle.manifest import Manifest
 
 _LABELS_FILE = "labels.txt"
 _CONFIG = """\
@@ -28,8 +28,8 @@ dynamic_batching {{ }}
 """
 
 
-def version_folder(manifest: Manifest) -> Path:
-    return Path(re.sub(r"[^A-Za-z0-9_-]", "_", manifest.name), "1")
+def version_folder(name: str) -> Path:
+    return Path(re.sub(r"[^A-Za-z0-9_-]", "_", name), "1")
 
 
 def complete_repository(bundle: Bundle) -> None:
@@ -38,8 +38,9 @@ def complete_repository(bundle: Bundle) -> None:
     instance = "kind: KIND_CPU" if graph.target == "cpu" else "kind: KIND_GPU"
     if graph.target == "tensorrt":
         shutil.copyfile(next(bundle.folder.glob("*.engine")), bundle.folder / "model.plan")
-        # Only the last profile takes every batch size.
-        instance += f' profile: "{len(BuildSettings(graph.gpu_chunk).batch_sizes) - 1}"'
+        # For each batch, Triton takes the listed profile that is tuned nearest to it.
+        profiles = [str(index) for index, _ in enumerate(BuildSettings(graph.gpu_chunk).batch_sizes)]
+        instance += f" profile: {json.dumps(profiles)}"
     elif graph.target != "jetson":
         shutil.copyfile(bundle.folder / graph.file, bundle.folder / "model.onnx")
     config = _CONFIG.format(

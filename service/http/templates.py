@@ -47,7 +47,7 @@ def _draft(content: bytes, limits: Limits) -> Response:
     return json_response(
         {
             "page_size": page.size,
-            "regions": [region.model_dump(exclude_defaults=True) for region in as_regions(fields)],
+            "regions": [region.to_json() for region in as_regions(fields)],
             "reference": f"data:image/jpeg;base64,{base64.b64encode(reference.getvalue()).decode()}",
         }
     )

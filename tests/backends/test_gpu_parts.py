@@ -8,10 +8,12 @@ import torch
 
 from capsserve import backends
 from capsserve.backends.devices import Gpu
-from capsserve.backends.onnx.cuda import BoundBackend
+from capsserve.backends.onnx.cuda import BoundBackend, cuda_settings
 from capsserve.backends.self_check import first_mismatch, read_reference
+from capsserve.backends.torch.cuda import compile_alone
 from capsserve.backends.torch.rewrites import rewrite_for_gpu
 from capsserve.bundle import open_bundle, shipped_names
+from capsserve.bundle.graphs import Graph
 from capsserve.errors import BackendError
 from tests.export.support import assert_close, plain_session, torch_reference, without_gpu
 
@@ -30,6 +32,37 @@ def test_bound_buffers_pad_split_and_hand_out_copies():
     backend.infer(images[3:6])
     assert_close(whole, expected)
     assert_close(first, {name: values[:3] for name, values in expected.items()})
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_a_cuda_session_suits_its_graph(precision):
+    graph = Graph(file="encoder.onnx", role="encoder", target="cuda", precision=precision)
+    options, provider = cuda_settings(Gpu(1, "Test GPU", "8.9"), graph)
+    assert (provider["device_id"], provider.get("use_tf32")) == ("1", "0" if precision == "fp32" else None)
+    for entry in ("session.disable_cpu_ep_fallback", "session.disable_quant_qdq"):
+        assert options.get_session_config_entry(entry) == "1"
+
+
+def test_a_missing_cudnn_names_the_extra(unusable_gpu, monkeypatch):
+    def run(binding):
+        raise RuntimeError("NOT_IMPLEMENTED: cuDNN is unavailable or disabled for CUDA Execution Provider")
+
+    session = plain_session(open_bundle("digits").folder / "encoder.onnx")
+    session.run_with_iobinding = run
+    monkeypatch.setattr("capsserve.backends.onnx.cuda.cuda_session", lambda *_: session)
+    monkeypatch.setattr(Gpu, "device", "cpu")
+    with pytest.raises(BackendError, match=r"cuDNN.*capsserve\[cuda\]"):
+        backends.open_backend(open_bundle("digits"), "onnxruntime", "cuda", None)
+
+
+def test_any_number_of_networks_compile_in_one_process():
+    class Scaler(torch.nn.Linear):
+        def forward(self, image):
+            return super().forward(image), image
+
+    for width in range(2, 14):
+        network, image = Scaler(width, width), torch.ones(2, width)
+        torch.testing.assert_close(compile_alone(network, "eager")(image), network(image))
 
 
 def test_a_session_with_wrong_answers_never_serves():
@@ -78,4 +111,4 @@ def test_the_rewritten_network_compiles_as_one_graph(model):
     torch.compiler.reset()
     network = rewrite_for_gpu(torch_reference(model).network, half=False)
     images = torch.from_numpy(read_reference(open_bundle(model))[0][:2])
-    torch.testing.assert_close(torch.compile(network, fullgraph=True, backend="eager")(images), network(images))
+    torch.testing.assert_close(compile_alone(network, "eager")(images), network(images))

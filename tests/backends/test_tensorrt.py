@@ -100,21 +100,27 @@ def simulated_context(gpu, session, profiles):
 @pytest.fixture(params=["tensorrt", "tensorrt_rtx"])
 def open_simulated(request, monkeypatch):
     gpu = SimulatedGpu()
+    real_runtime = rtx.Runtime
     monkeypatch.setattr(cuda_driver, "driver", gpu)
     monkeypatch.setattr(tensorrt.EngineStore, "build", lambda store, progress: b"engine")
 
     def open_backend(answers_like="digits"):
         bundle = open_bundle("digits")
         bundle.manifest.__dict__["graphs"] = [
-            graph.model_copy(update={"gpu_chunk": 20}) for graph in bundle.manifest.graphs
+            graph.model_copy(update={"gpu_chunk": 70}) for graph in bundle.manifest.graphs
         ]
         session = plain_session(open_bundle(answers_like).folder / "encoder.onnx")
-        engine = mock.Mock(rtx.ICudaEngine, num_optimization_profiles=4)
+        engine = mock.Mock(rtx.ICudaEngine, num_optimization_profiles=5)
         engine.get_tensor_dtype.return_value = rtx.DataType.FLOAT
-        engine.create_runtime_config.return_value = mock.Mock(spec_set=rtx.IRuntimeConfig)
-        engine.create_execution_context = lambda *_: simulated_context(gpu, session, [[1], [4], [16], range(1, 21)])
-        runtime = mock.Mock(rtx.Runtime, **{"deserialize_cuda_engine.return_value": engine})
-        monkeypatch.setattr(rtx, "Runtime", lambda logger, real=rtx.Runtime: runtime)
+        gpu.kernels = mock.Mock(rtx.IRuntimeCache, **{"serialize.return_value": b"kernels"})
+        config = {"spec_set": rtx.IRuntimeConfig, "create_runtime_cache.return_value": gpu.kernels}
+        engine.create_runtime_config.side_effect = lambda: mock.Mock(**config)
+        gpu.settings, profiles = [], [[1], [4], [16], range(1, 65), range(1, 71)]
+        engine.create_execution_context = lambda how: (
+            gpu.settings.append(how) or simulated_context(gpu, session, profiles)
+        )
+        runtime = mock.Mock(real_runtime, **{"deserialize_cuda_engine.return_value": engine})
+        monkeypatch.setattr(rtx, "Runtime", lambda logger: runtime)
         library = tensorrt.Library.load("tensorrt_rtx")
         monkeypatch.setattr(library, "name", request.param)
         monkeypatch.setattr(tensorrt, "library_for", lambda target: library)
@@ -128,15 +134,31 @@ def test_every_size_runs_in_buffers_that_are_allocated_once_and_freed(open_simul
     gpu, open_backend, library = open_simulated
     backend, (images, expected) = open_backend(), read_reference(open_bundle("digits"))
     allocated, launches = set(gpu.memory), gpu.launches
-    batches = [np.random.default_rng(size).integers(16, size=size) for size in (3, 1, 18, 45)]
+    batches = [np.random.default_rng(size).integers(16, size=size) for size in (3, 1, 18, 66, 75)]
     for rows, found in zip(batches, [backend.infer(images[rows]) for rows in batches], strict=True):
         assert_close(found, {name: values[rows] for name, values in expected.items()})
     assert set(gpu.memory) == allocated
-    # 3, 1 and the last 5 of 45 are replayed. TensorRT-RTX captures for itself.
+    # 3, 1 and the last 5 of 75 are replayed. TensorRT-RTX captures for itself.
     assert gpu.launches - launches == (3 if library == "tensorrt" else 0)
     del backend
     gc.collect()
     assert not gpu.memory
+
+
+def test_contexts_take_their_own_profiles_memory_and_rtx_keeps_its_kernels(open_simulated):
+    gpu, open_backend, library = open_simulated
+    open_backend()
+    by_profile = rtx.ExecutionContextAllocationStrategy.ON_PROFILE_CHANGE
+    if library == "tensorrt":
+        assert gpu.settings == [by_profile] * 5
+        return
+    for config in gpu.settings:
+        config.set_execution_context_allocation_strategy.assert_called_once_with(by_profile)
+        config.set_runtime_cache.assert_called_once_with(gpu.kernels)
+    strategies = [config.dynamic_shapes_kernel_specialization_strategy.name for config in gpu.settings]
+    assert strategies == ["EAGER"] * 3 + ["LAZY"] * 2
+    open_backend()
+    gpu.kernels.deserialize.assert_called_once_with(b"kernels")
 
 
 def test_a_wrong_engine_never_serves(open_simulated):

@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -117,7 +118,7 @@ def test_scoring_goes_on_from_a_progress_file_and_keeps_its_rows(stored):
 
 def test_a_template_keeps_its_regions_and_reads_a_page(stored, load):
     path = stored / "template.json"
-    assert_kept(read_json(path), template.read_template(path).model_dump(mode="json"))
+    assert_kept(read_json(path), json.loads(json.dumps(asdict(template.read_template(path)))))
     page = Image.new("L", (600, 300))
     page.paste(Image.open(SAMPLES / "seven.png").convert("L").resize((300, 300)), (0, 0))
     page.paste(page.crop((0, 0, 300, 300)), (300, 0))

@@ -60,7 +60,7 @@ def export(source, out, *settings, report=lambda line: None, **options):
     trace = Reference._trace
 
     def remembered(reference, module, inputs, outputs, *rest):
-        key = source.manifest.files[WEIGHTS_FILE], *outputs
+        key = reference._bundle.weights_sha256, *outputs
         if key not in _traces:
             _traces[key] = trace(reference, module, inputs, outputs, *rest)
         return _traces[key]

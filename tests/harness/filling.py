@@ -25,7 +25,7 @@ def empty_fields(blank: Path) -> list[PrintedField]:
 
 def template_of(blank: Path, fields: list[PrintedField]) -> dict[str, Any]:
     """As `capsserve template` makes it."""
-    return {"reference": str(blank), "regions": [region.model_dump() for region in as_regions(fields)]}
+    return {"reference": str(blank), "regions": [region.to_json() for region in as_regions(fields)]}
 
 
 def fill(fields: list[PrintedField], glyphs: Sequence[Glyph], rng: np.random.Generator) -> tuple[Array, list[str]]:

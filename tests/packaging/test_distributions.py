@@ -4,8 +4,10 @@ import sys
 import tarfile
 import tomllib
 import zipfile
+from itertools import chain
 
 import pytest
+from packaging.requirements import Requirement
 
 import capsserve
 from tests.packaging.support import assert_reads_on_both_ports, assert_stayed_inside, run
@@ -93,3 +95,12 @@ def test_a_command_that_needs_torch_names_the_extra(command, builder, data):
     (line,) = container.output.splitlines()
     assert line.startswith("error: ")
     assert "[train]" in line
+
+
+@pytest.mark.parametrize("platform", ["linux x86_64", "linux aarch64", "win32 AMD64", "darwin arm64"])
+def test_every_platform_gets_one_onnx_runtime_with_any_extras(platform):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = map(Requirement, chain(project["dependencies"], *project["optional-dependencies"].values()))
+    machine = dict(zip(["sys_platform", "platform_machine"], platform.split(), strict=True))
+    chosen = {each.name for each in listed if each.marker is None or each.marker.evaluate(machine)}
+    assert len(chosen & {"onnxruntime", "onnxruntime-gpu"}) == 1

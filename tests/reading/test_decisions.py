@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from capsserve.bundle.calibration import Calibration, Odds
 from capsserve.evaluation.calibration import fit_calibration
+from capsserve.reading.calibration import Calibration, Odds
 from capsserve.reading.decisions import decide, second_evidence
 
 SCORES = np.array([[0.1, 0.2, 0.3], [0.1, 0.9, 0.3], [0.7, 0.1, 0.9]], np.float32)

@@ -1,7 +1,7 @@
 import pytest
 
 from capsserve import CapsserveError
-from capsserve.reading.template import Region, parse_template
+from capsserve.reading.template import parse_region, parse_template
 from capsserve.reading.values import parse_value
 from tests.images.pages import blank, codes, scanned, signed
 
@@ -36,7 +36,7 @@ def region(**keys):
     ],
 )
 def test_text_becomes_its_value(keys, text, value):
-    parsed = parse_value(text, Region(**region(**keys)))
+    parsed = parse_value(text, parse_region(region(**keys)))
     assert (parsed, type(parsed)) == (value, type(value))
 
 
@@ -59,7 +59,7 @@ def test_text_becomes_its_value(keys, text, value):
 )
 def test_text_that_does_not_fit_says_why(keys, text, cause):
     with pytest.raises(ValueError, match=cause):
-        parse_value(text, Region(**region(**keys)))
+        parse_value(text, parse_region(region(**keys)))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from capsserve import __version__
 from capsserve.bundle import MANIFEST_FILE, WEIGHTS_FILE, Bundle, seal_bundle
-from capsserve.bundle.calibration import Calibration
 from capsserve.bundle.manifest import Manifest, Measurement
 from capsserve.errors import CapsserveError
 from capsserve.evaluation.calibration import fit_calibration, fit_line_odds
@@ -18,6 +17,7 @@ from capsserve.evaluation.results import run_trial
 from capsserve.nn.networks import Network, build_network
 from capsserve.nn.weights import save_weights
 from capsserve.plugins import export_bundle
+from capsserve.reading.calibration import Calibration
 from capsserve.tensors import Floats
 
 from ..data.batches import Batch

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import onnxruntime
 
 from capsserve.bundle import Bundle
+from capsserve.bundle.graphs import Graph
 from capsserve.bundle.manifest import Manifest
 from capsserve.errors import BackendError
 from capsserve.tensors import Floats, Outputs, slice_outputs
@@ -25,32 +27,50 @@ CUDA = "CUDAExecutionProvider"
 _TUNING = {
     "cudnn_conv_algo_search": "HEURISTIC",  # The default times every algorithm again for each new batch size.
     "prefer_nhwc": "1",  # The layout of tensor cores.
-    "use_tf32": "0",  # Float32 in a graph is there for its precision.
 }
+_REMEDY = "install the CUDA and cuDNN libraries with pip install 'capsserve[cuda]'"
+_LEFT_TO_THE_CPU = "assigned to the default CPU EP"
 
 
-def cuda_session(graph: bytes, weights: bytes, gpu: Gpu, tuned: bool = True) -> Any:
+def cuda_settings(gpu: Gpu, graph: Graph | None) -> tuple[Any, dict[str, str]]:
+    """The session's options and the provider's. A graph that is not ours gets the defaults."""
+    provider = {"device_id": str(gpu.index)}
+    if graph is None:
+        return session_options(1), provider
+    options = session_options(1, graph.target)
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    # Float32 is there for its precision. But without TF32, cuDNN is denied every tensor-core engine, in float16 too.
+    return options, provider | _TUNING | ({"use_tf32": "0"} if graph.precision == "fp32" else {})
+
+
+def cuda_session(content: bytes, weights: bytes, gpu: Gpu, graph: Graph | None = None) -> Any:
     """Never a session that has fallen back to the CPU."""
     if CUDA not in onnxruntime.get_available_providers():
         raise BackendError("this ONNX Runtime has no CUDA provider: replace onnxruntime with onnxruntime-gpu")
-    remedy = "install the CUDA libraries with pip install 'capsserve[cuda]'"
-    options = {"device_id": str(gpu.index)} | (_TUNING if tuned else {})
+    options, provider = cuda_settings(gpu, graph)
     try:
         # It reports missing libraries on standard output, which is for results.
         with contextlib.redirect_stdout(io.StringIO()):
             onnxruntime.preload_dlls()
-            session = open_session(graph, weights, session_options(1), [(CUDA, options)])
+            session = open_session(content, weights, options, [(CUDA, provider)])
     except Exception as error:
-        raise BackendError(f"the CUDA provider did not start ({one_line(error)}): {remedy}") from error
+        # A provider that cannot load leaves every node to the CPU, which looks the same as one that lacks a kernel.
+        other = "; if they are installed, use another back end" if _LEFT_TO_THE_CPU in str(error) else ""
+        raise BackendError(f"the CUDA provider did not start ({one_line(error)}): {_REMEDY}{other}") from error
     if CUDA not in session.get_providers():
-        raise BackendError(f"the CUDA provider did not load: {remedy}")
+        raise BackendError(f"the CUDA provider did not load: {_REMEDY}")
     return session
 
 
 def open_on_cuda(bundle: Bundle, gpu: Gpu) -> "BoundBackend":
     graph = encoders(bundle)[0]
-    session = cuda_session((bundle.folder / graph.file).read_bytes(), bundle.weights_path.read_bytes(), gpu)
-    return BoundBackend(bundle, session, gpu.device, padded_sizes(graph.gpu_chunk))
+    session = cuda_session((bundle.folder / graph.file).read_bytes(), bundle.weights_path.read_bytes(), gpu, graph)
+    try:
+        return BoundBackend(bundle, session, gpu.device, padded_sizes(graph.gpu_chunk))
+    except Exception as error:
+        if re.search("cudnn", str(error), re.IGNORECASE):  # It is loaded only by the first convolution.
+            raise BackendError(f"the CUDA provider cannot use cuDNN ({one_line(error)}): {_REMEDY}") from error
+        raise
 
 
 class BoundBackend(Sessions):

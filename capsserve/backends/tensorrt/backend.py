@@ -45,8 +45,10 @@ class TensorRtBackend(Sessions):
         weakref.finalize(self, self._stream.close).atexit = False
 
         def attempt(engine: bytes) -> None:
-            self._engine = _Engine(library, engine, self._stream, bundle.manifest, self._sizes)
+            self._engine = _Engine(library, engine, self._stream, bundle.manifest, store)
             self_check(self, bundle, self._sizes)
+            if self._engine.kernels is not None:
+                store.keep_kernels(bytes(self._engine.kernels.serialize()))
 
         with self._stream.current():
             store.start(attempt)
@@ -62,8 +64,11 @@ class TensorRtBackend(Sessions):
 class _Engine:
     """One execution context for each profile, since changing a context's shape spoils the graph captured from it."""
 
-    def __init__(self, library: Library, content: bytes, stream: Stream, manifest: Manifest, sizes: list[int]) -> None:
-        self._library, self._stream = library, stream
+    def __init__(
+        self, library: Library, content: bytes, stream: Stream, manifest: Manifest, store: EngineStore
+    ) -> None:
+        self._library, self._stream, self._store = library, stream, store
+        sizes = store.settings.batch_sizes
         self._runtime = library.require(library.api.Runtime(library.logger), "start its runtime")
         self._engine = library.require(self._runtime.deserialize_cuda_engine(content), "load the engine")
         if self._engine.num_optimization_profiles != len(sizes):
@@ -71,9 +76,10 @@ class _Engine:
         self._shapes = {"image": manifest.input_size, **manifest.output_shapes}
         self._buffers = {name: stream.allocate(sizes[-1], *shape) for name, shape in self._shapes.items()}
         self._configs: list[Any] = []  # Each must outlive its context.
-        self._contexts = [self._context(profile, size) for profile, size in enumerate(sizes)]
+        self.kernels: Any = None  # What TensorRT-RTX has compiled for this GPU, shared by the contexts.
+        self._contexts = {size: self._context(profile, size) for profile, size in enumerate(sizes)}
         self._fixed = {
-            size: self._replay(context, size) for context, size in zip(self._contexts, sizes[:-1], strict=False)
+            size: self._replay(self._contexts[size], size) for size in sizes if store.settings.is_fixed(size)
         }
 
     def run(self, piece: Floats) -> Outputs:
@@ -84,8 +90,9 @@ class _Engine:
             if replay:
                 replay()
             else:
-                self._resize(self._contexts[-1], rows)
-                self._enqueue(self._contexts[-1], rows)
+                context = next(context for size, context in self._contexts.items() if size >= rows)
+                self._resize(context, rows)
+                self._enqueue(context, rows)
         finally:
             self._stream.wait()
         return {
@@ -95,14 +102,10 @@ class _Engine:
 
     def _context(self, profile: int, size: int) -> Any:
         api, require = self._library.api, self._library.require
-        if self._library.name == RTX:
-            # It compiles kernels while it runs, so only it knows when to capture them.
-            config = require(self._engine.create_runtime_config(), "configure its runtime")
-            config.cuda_graph_strategy = api.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
-            self._configs.append(config)
-            context = self._engine.create_execution_context(config)
-        else:
-            context = self._engine.create_execution_context()
+        # By default every context would take the memory of the largest profile.
+        allocation = api.ExecutionContextAllocationStrategy.ON_PROFILE_CHANGE
+        is_rtx = self._library.name == RTX
+        context = self._engine.create_execution_context(self._rtx_config(size, allocation) if is_rtx else allocation)
         require(context, "make an execution context")
         require(context.set_optimization_profile_async(profile, self._stream.handle), f"select profile {profile}")
         self._resize(context, size)
@@ -112,6 +115,25 @@ class _Engine:
                 raise BackendError(f"the engine's {name} is {found[1]} {list(found[0])}, unlike the model's")
             require(context.set_tensor_address(name, buffer.address), f"bind {name}")
         return context
+
+    def _rtx_config(self, size: int, allocation: Any) -> Any:
+        api, require = self._library.api, self._library.require
+        config = require(self._engine.create_runtime_config(), "configure its runtime")
+        self._configs.append(config)
+        config.set_execution_context_allocation_strategy(allocation)
+        # It compiles kernels while it runs, so only it knows when to capture them.
+        config.cuda_graph_strategy = api.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
+        # A fixed size is compiled at once, or the self-check would test its fallback kernels. For a range of sizes
+        # that would stall a request at each new one.
+        strategies = api.DynamicShapesKernelSpecializationStrategy
+        eager = self._store.settings.is_fixed(size)
+        config.dynamic_shapes_kernel_specialization_strategy = strategies.EAGER if eager else strategies.LAZY
+        if self.kernels is None:
+            self.kernels = require(config.create_runtime_cache(), "make a runtime cache")
+            if stored := self._store.read_kernels():
+                self.kernels.deserialize(stored)  # It refuses those of another GPU or driver, and stays empty.
+        require(config.set_runtime_cache(self.kernels), "use a runtime cache")
+        return config
 
     def _replay(self, context: Any, size: int) -> Callable[[], None]:
         enqueue = functools.partial(self._enqueue, context, size)

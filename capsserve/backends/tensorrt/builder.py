@@ -17,6 +17,7 @@ DEFAULT_WORKSPACE_MIB = 4096
 _EXTRAS = {TENSORRT: "tensorrt", RTX: "rtx"}
 _OLDEST_TENSORRT = 10
 _LARGEST_FIXED_BATCH = 16
+_SERVED_BATCH = 64  # The most that the service sends by default.
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,12 @@ class BuildSettings:
 
     @property
     def batch_sizes(self) -> list[int]:
-        """One optimisation profile each. All but the last are fixed, so that a CUDA graph can replay them."""
-        return [size for size in padded_sizes(self.max_batch)[:-1] if size <= _LARGEST_FIXED_BATCH] + [self.max_batch]
+        """One optimisation profile each, which is tuned for that size and takes none larger."""
+        return [size for size in padded_sizes(self.max_batch)[:-1] if size <= _SERVED_BATCH] + [self.max_batch]
+
+    def is_fixed(self, size: int) -> bool:
+        """Whether its profile takes that size alone, so that a CUDA graph can replay it."""
+        return size <= _LARGEST_FIXED_BATCH and size < self.max_batch
 
 
 def is_installed(name: str) -> bool:
@@ -88,7 +93,7 @@ def build_engine(
     image = network.get_input(0)
     for size in settings.batch_sizes:
         profile = builder.create_optimization_profile()
-        smallest = 1 if size == settings.max_batch else size
+        smallest = size if settings.is_fixed(size) else 1
         profile.set_shape(image.name, *((batch, *tuple(image.shape)[1:]) for batch in (smallest, size, size)))
         require(config.add_optimization_profile(profile) >= 0, f"add a profile for batch {size}")
 

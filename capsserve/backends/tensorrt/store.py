@@ -3,11 +3,15 @@
 import hashlib
 import json
 import logging
+import os
 import sys
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import onnx
+from filelock import BaseFileLock, FileLock
 from platformdirs import user_cache_path
 
 from capsserve.atomic import write_atomically
@@ -19,7 +23,7 @@ from ..onnx.folding import fold_constants
 from ..onnx.sessions import encoders
 from .builder import DEFAULT_WORKSPACE_MIB, RTX, BuildSettings, Library, build_engine
 
-_LAYOUT_VERSION = 1  # Of an engine's profiles. It is part of each name, so other releases' engines are never picked up.
+_LAYOUT_VERSION = 2  # Of an engine's profiles. It is part of each name, so other releases' engines are never picked up.
 _log = logging.getLogger(__name__)
 
 
@@ -39,28 +43,54 @@ class EngineStore:
         cache = user_cache_path("capsserve") / "engines"
         self._cached = cache / self.file_name
         self._timings = cache / f"{library.name}-{_digest(platform)}.timings"
+        self._kernels = cache / f"{self.file_name}.{_digest(gpu and gpu.name)}.kernels"
+        self._building = _build_lock(cache)
 
     def start(self, attempt: Callable[[bytes], None]) -> None:
         """Hand engines to `attempt` until one is not refused. A new one is kept only once it has been accepted."""
         shipped = [self._bundle.folder / self.file_name] if self.file_name in self._bundle.manifest.files else []
-        for path in [*shipped, self._cached]:
-            if engine := _read(path):
+        refused = {b""}
+
+        def is_accepted(path: Path) -> bool:
+            if (engine := _read(path)) not in refused:
                 try:
                     attempt(engine)
-                    return
+                    return True
                 except BackendError as error:
                     _log.warning("%s does not fit, so it is built again: %s", path, error)
-        engine = self.build(lambda line: print(line, file=sys.stderr))
-        attempt(engine)
-        _keep(self._cached, engine)
+                    refused.add(engine)
+            return False
+
+        if any(map(is_accepted, [*shipped, self._cached])):
+            return
+        with self._building:
+            if not is_accepted(self._cached):  # Another worker may have built it while this one waited.
+                engine = self.build(lambda line: print(line, file=sys.stderr))
+                attempt(engine)
+                _keep(self._cached, engine)
+
+    def read_kernels(self) -> bytes:
+        return _read(self._kernels)
+
+    def keep_kernels(self, kernels: bytes) -> None:
+        if kernels != self.read_kernels():
+            _keep(self._kernels, kernels)
 
     def build(self, progress: Callable[[str], None]) -> bytes:
         model = onnx.load(self._bundle.folder / self._graph.file, load_external_data=False)
         graph = fold_constants(model, self._bundle.weights_path.read_bytes()).SerializeToString()
-        engine, timings = build_engine(self._library, graph, self.settings, _read(self._timings), progress)
-        if timings:
-            _keep(self._timings, timings)
+        with self._building:
+            engine, timings = build_engine(self._library, graph, self.settings, _read(self._timings), progress)
+            if timings:
+                _keep(self._timings, timings)
         return engine
+
+
+def _build_lock(cache: Path) -> BaseFileLock:
+    """TensorRT chooses kernels by timing them, so two builds at once, of any models, would spoil each other."""
+    with suppress(OSError):
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return FileLock((cache if os.access(cache, os.W_OK) else Path(tempfile.gettempdir())) / "building-engines.lock")
 
 
 def _digest(*parts: object) -> str:

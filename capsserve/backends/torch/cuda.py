@@ -1,5 +1,6 @@
 """PyTorch on CUDA: compiled, and replayed as CUDA graphs."""
 
+import itertools
 import threading
 from collections.abc import Callable
 
@@ -19,6 +20,17 @@ from .rewrites import rewrite_for_gpu
 Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 _WARM_UP_RUNS = 3
+_networks = itertools.count()
+
+
+def compile_alone(network: Forward, backend: str = "inductor") -> Forward:
+    """Dynamo counts recompilations by code object and allows eight, so each network is called through its own."""
+
+    def forward(image: Tensor) -> tuple[Tensor, Tensor]:
+        return network(image)
+
+    forward.__code__ = forward.__code__.replace(co_name=f"forward_{next(_networks)}")
+    return torch.compile(forward, fullgraph=True, backend=backend)
 
 
 class TorchCudaBackend(TorchBackend):
@@ -36,7 +48,7 @@ class TorchCudaBackend(TorchBackend):
         self.precision = "fp32" if graph.precision == "fp32" else "fp16"
         sizes = padded_sizes(graph.gpu_chunk)
         self._network = rewrite_for_gpu(self.network, half=self.precision == "fp16").to(device)
-        compiled = torch.compile(self._network, fullgraph=True)
+        compiled = compile_alone(self._network)
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._stream.wait_stream(torch.cuda.current_stream(device))
         # A graph replays the kernels chosen now, so these settings need not outlast the capture.

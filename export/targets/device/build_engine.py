@@ -1,4 +1,4 @@
-"""Build this bundle's TensorRT engine on the device that will run it, and keep it only if it answers as PyTorch does.
+"""Build this bundle's TensorRT engines on the device that will run them, and keep those that answer as PyTorch does.
 
 It needs trtexec and Python 3.10, and no package.
 """
@@ -21,6 +21,31 @@ _LOG_LINES = 15
 
 class BuildError(Exception):
     pass
+
+
+class Network:
+    """One of the bundle's networks, each of which has a folder of its own."""
+
+    def __init__(self, folder: Path, engine: Path | None) -> None:
+        self.folder, self.engine = folder, engine or folder / "model.plan"
+        self._manifest = json.loads((folder / "model.json").read_text(encoding="utf-8"))
+        self.graph = next(graph for graph in self._manifest["graphs"] if graph["role"] == "encoder")
+        self.input_size: list[int] = self._manifest["architecture"]["input_size"]
+
+    def checked_graph(self) -> Path:
+        path: Path = self.folder / self.graph["file"]
+        if hashlib.sha256(path.read_bytes()).hexdigest() != self._manifest["files"][path.name]:
+            raise BuildError(f"{path} does not match its checksum: copy the bundle again")
+        return path
+
+
+def networks(out: Path | None) -> dict[str, Network]:
+    """By their part in reading. With `out`, the model's engine is that file, and the others lie beside it."""
+    found = {}
+    for role, place in json.loads((BUNDLE / "reader.json").read_text(encoding="utf-8"))["networks"].items():
+        engine = out if out is None or place == "." else out.with_stem(f"{out.stem}-{role}")
+        found[role] = Network((BUNDLE / place).resolve(), engine)
+    return found
 
 
 class Trtexec:
@@ -84,10 +109,10 @@ class Trtexec:
             raise BuildError(f"trtexec failed with exit code {result.returncode}: its last lines are above")
 
 
-def check_engine(trtexec: Trtexec, max_batch: int) -> float:
+def check_engine(trtexec: Trtexec, folder: Path, max_batch: int) -> float:
     """The largest difference from PyTorch, measured as `capsserve export` measures it."""
-    vectors = json.loads((BUNDLE / "vectors" / "vectors.json").read_text())
-    images = (BUNDLE / "vectors" / "image.bin").read_bytes()
+    vectors = json.loads((folder / "vectors.json").read_text())
+    images = (folder / "image.bin").read_bytes()
     image_bytes = len(images) // len(vectors["scores"])
     batches = [trtexec.infer(batch, len(batch) // image_bytes) for batch in _pieces(images, max_batch * image_bytes)]
     scores, poses = ([row for batch in batches for row in batch[name]] for name in ("scores", "poses"))
@@ -106,18 +131,14 @@ def check_engine(trtexec: Trtexec, max_batch: int) -> float:
     return max(gaps)
 
 
-def build(program: str, out: Path, workspace_mib: int) -> None:
-    manifest = json.loads((BUNDLE / "model.json").read_text(encoding="utf-8"))
-    graph = next(graph for graph in manifest["graphs"] if graph["role"] == "encoder")
-    path = BUNDLE / graph["file"]
-    if hashlib.sha256(path.read_bytes()).hexdigest() != manifest["files"][graph["file"]]:
-        raise BuildError(f"{path} does not match its checksum: copy the bundle again")
-    with tempfile.TemporaryDirectory(prefix=".build-", dir=out.resolve().parent) as scratch:
-        trtexec = Trtexec(program, Path(scratch), manifest["architecture"]["input_size"])
-        engine = trtexec.build(path, graph["gpu_chunk"], workspace_mib)
-        difference = check_engine(trtexec, graph["gpu_chunk"])
-        engine.replace(out)
-    print(f"{out} takes batches of 1 to {graph['gpu_chunk']}, and is within {difference:.1g} of PyTorch")
+def build(program: str, network: Network, workspace_mib: int) -> None:
+    path, largest = network.checked_graph(), network.graph["gpu_chunk"]
+    with tempfile.TemporaryDirectory(prefix=".build-", dir=network.engine.resolve().parent) as scratch:
+        trtexec = Trtexec(program, Path(scratch), network.input_size)
+        engine = trtexec.build(path, largest, workspace_mib)
+        difference = check_engine(trtexec, network.folder / "vectors", largest)
+        engine.replace(network.engine)
+    print(f"{network.engine} takes batches of 1 to {largest}, and is within {difference:.1g} of PyTorch")
 
 
 def _gap(found: list[float], expected: list[float]) -> float:
@@ -132,11 +153,12 @@ def _pieces(values: Any, size: int) -> list[Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trtexec", default=shutil.which("trtexec") or _JETPACK_TRTEXEC)
-    parser.add_argument("--out", type=Path, default=BUNDLE / "model.plan")
+    parser.add_argument("--out", type=Path, help="default: model.plan in each network's folder")
     parser.add_argument("--workspace", type=int, default=1024, help="scratch memory in MiB")
     arguments = parser.parse_args()
     try:
-        build(arguments.trtexec, arguments.out, arguments.workspace)
+        for network in networks(arguments.out).values():
+            build(arguments.trtexec, network, arguments.workspace)
     except (BuildError, OSError) as error:
         sys.exit(f"error: {error}")
 

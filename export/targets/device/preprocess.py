@@ -9,21 +9,14 @@ import json
 import sys
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-if TYPE_CHECKING:  # A bundle's `normaliser` is a copy of this package.
-    from capsserve.images.decode import Picture
-    from capsserve.images.planes import Array
-    from capsserve.images.prepare import Prepared, prepare
-    from capsserve.images.settings import Preparation
-else:
-    from normaliser.decode import Picture
-    from normaliser.planes import Array
-    from normaliser.prepare import Prepared, prepare
-    from normaliser.settings import Preparation
+from capsserve.images.decode import Picture
+from capsserve.images.planes import Array
+from capsserve.images.prepare import Prepared, prepare
+from capsserve.images.settings import Preparation
 
 BUNDLE = Path(__file__).resolve().parent
 MANIFEST = json.loads((BUNDLE / "model.json").read_text(encoding="utf-8"))

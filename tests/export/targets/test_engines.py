@@ -2,6 +2,9 @@
 
 import importlib.util
 import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import onnx
 import pytest
@@ -46,7 +49,7 @@ def test_a_shipped_bundle_builds_as_it_is():
     assert EngineStore(open_bundle("digits"), Library.load(RTX), None).build(print)
 
 
-@pytest.mark.parametrize(("largest", "sizes"), [(1, [1]), (4, [1, 4]), (10, [1, 4, 10]), (1024, [1, 4, 16, 1024])])
+@pytest.mark.parametrize(("largest", "sizes"), [(1, [1]), (4, [1, 4]), (10, [1, 4, 10]), (1024, [1, 4, 16, 64, 1024])])
 def test_small_batches_get_profiles_of_their_own(largest, sizes):
     assert BuildSettings(largest).batch_sizes == sizes
 
@@ -80,6 +83,24 @@ def test_an_engine_that_is_refused_is_rebuilt_and_then_cached(tiny, cache_folder
     store.build = None  # The cached one has to do.
     store.start(attempt)
     assert tried[3] == tried[1]
+
+
+def test_workers_that_start_together_build_one_engine(monkeypatch):
+    library, together, builds, started = Library.load(RTX), threading.Barrier(3), [], []
+
+    def build(*_):
+        builds.append(time.sleep(0.2))
+        return b"engine", b""
+
+    def start_worker(_):
+        store = EngineStore(open_bundle("em-mnist"), library, None)
+        together.wait()
+        store.start(started.append)
+
+    monkeypatch.setattr("capsserve.backends.tensorrt.store.build_engine", build)
+    with ThreadPoolExecutor(3) as workers:
+        list(workers.map(start_worker, range(3)))
+    assert (len(builds), started) == (1, [b"engine"] * 3)
 
 
 def test_an_engine_that_never_passes_is_not_cached(tiny, cache_folder):

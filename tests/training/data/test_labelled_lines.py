@@ -9,9 +9,9 @@ import torch
 import capsserve
 from capsserve import CapsserveError
 from capsserve.bundle import open_bundle, read_manifest
-from capsserve.bundle.calibration import LineOdds
 from capsserve.evaluation.calibration import fit_line_odds
 from capsserve.reading.alphabet import ALPHABET
+from capsserve.reading.calibration import LineOdds
 from capsserve.training.config.files import load_recipe
 from capsserve.training.data.loading import open_data
 from capsserve.training.trainer.line_loss import line_losses

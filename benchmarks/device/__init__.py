@@ -1,0 +1,1 @@
+"""A first look at a machine, above all one with a GPU."""

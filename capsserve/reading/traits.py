@@ -1,0 +1,39 @@
+"""What reading needs to know of a model. A manifest has it, and an edge bundle stores it as plain JSON."""
+
+from typing import Literal, Protocol
+
+from capsserve.images.settings import Preparation
+
+from .calibration import Calibration
+
+PLAIN_TRAITS = (
+    *("name", "labels", "digit_counts", "input_size", "pose_dimensions"),
+    *("reads_symbols", "reads_lines", "classifies_in_rows", "reconstructs", "has_draws"),
+)
+
+
+class Traits(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def labels(self) -> tuple[str, ...]: ...
+    @property
+    def digit_counts(self) -> tuple[Literal[0, 1, 2], ...]: ...
+    @property
+    def input_size(self) -> tuple[int, int, int]: ...
+    @property
+    def pose_dimensions(self) -> int: ...
+    @property
+    def reads_symbols(self) -> bool: ...
+    @property
+    def reads_lines(self) -> bool: ...
+    @property
+    def classifies_in_rows(self) -> bool: ...
+    @property
+    def reconstructs(self) -> bool: ...
+    @property
+    def has_draws(self) -> bool: ...
+    @property
+    def preparation(self) -> Preparation: ...
+    @property
+    def calibration(self) -> Calibration: ...
