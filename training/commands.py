@@ -65,15 +65,18 @@ def train(
 
 def experiment(
     name: Annotated[
-        Literal["routing", "overlap", "affine"],
+        Literal["routing", "overlap", "affine", "norb", "azimuth", "elevation"],
         typer.Argument(
             metavar="NAME",
             help="routing: 1 or 3 iterations, with or without reconstruction, and a CNN, on MNIST. "
-            "overlap: the same on MultiMNIST. affine: train on shifted digits, test on transformed ones.",
+            "overlap: the same on MultiMNIST. affine: train on shifted digits, test on transformed ones. "
+            "norb: the matrix routers on smallNORB. azimuth, elevation: the same, tested on novel viewpoints.",
         ),
     ],
     out: Annotated[Path, typer.Option("--out", help="A new folder for the runs and their results.")],
-    data: Annotated[Path | None, typer.Option("--data", help="MNIST's IDX files. Default: download them.")] = None,
+    data: Annotated[
+        Path | None, typer.Option("--data", help="MNIST's or smallNORB's files. Default: download them.")
+    ] = None,
     scale: Annotated[
         Literal["small", "paper"], typer.Option("--scale", help="small takes minutes on a CPU; paper needs a GPU.")
     ] = "small",
@@ -85,7 +88,7 @@ def experiment(
     device: flags.DeviceFlag = "auto",
     threads: flags.ThreadsFlag = None,
 ) -> None:
-    """Run an experiment of Sabour, Frosst and Hinton (2017) and print it beside the paper's figures."""
+    """Run an experiment of the capsule papers and print it beside their figures."""
     from capsserve.errors import needs_extra
 
     with needs_extra("train", "training"):

@@ -1,4 +1,4 @@
-"""The experiments of Sabour, Frosst and Hinton (2017): each trains a few variants and tests them alike."""
+"""The experiments of the capsule papers: each trains a few variants and tests them alike."""
 
 import json
 from collections.abc import Sequence
@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from capsserve.atomic import write_atomically
-from capsserve.bundle.manifest import Manifest
+from capsserve.bundle import read_manifest
+from capsserve.bundle.manifest import Manifest, Measurement
 from capsserve.cli.terminal import table
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.evaluation.affine import read_affnist
 from capsserve.evaluation.datasets import DataError, Labelled, read_labelled_idx
 from capsserve.evaluation.downloads import download
-from capsserve.evaluation.report import with_interval
-from capsserve.evaluation.results import Result, run_trial
+from capsserve.evaluation.measures import wilson_interval
+from capsserve.evaluation.report import rate_and_interval
+from capsserve.evaluation.results import run_trial
 from capsserve.evaluation.trials import Trial, affine_trial, possible_trials, shifted_trial, single_trial
 from capsserve.model import Model
 
@@ -32,9 +34,10 @@ _ONE_ITERATION, _NO_DECODER = "architecture.routing.iterations=1", "architecture
 
 class Variant(NamedTuple):
     name: str
-    paper_error: float  # On the experiment's last test set.
+    paper_error: float | None  # On the experiment's last test set.
     overrides: tuple[str, ...] = ()
     cnn: bool = False
+    recipe: str | None = None  # In place of the scale's.
 
 
 class Scale(NamedTuple):
@@ -46,6 +49,13 @@ class Scale(NamedTuple):
 class Experiment(NamedTuple):
     variants: tuple[Variant, ...]
     scales: dict[str, Scale]
+    dataset: str = "mnist"
+
+
+def _on_smallnorb(paper_errors: dict[str, float], *overrides: str) -> Experiment:
+    names = "em", "vb", "uncertainty", "star", "em-once", "cnn"
+    variants = tuple(Variant(name, paper_errors.get(name), recipe=f"{name}-norb") for name in names)
+    return Experiment(variants, {"small": Scale("em-norb", "cnn-norb", overrides)}, "smallnorb")
 
 
 _PAIRS = ("architecture.input_size=[1,36,36]", "data.shift=4", "data.pairs=1")
@@ -64,7 +74,12 @@ EXPERIMENTS = {
         {"small": Scale("quickstart", "quickstart-cnn"), "paper": Scale("paper-mnist", "paper-cnn-mnist")},
     ),
     "overlap": Experiment(
-        (Variant("capsules", 0.052), Variant("cnn", 0.081, cnn=True)),
+        (
+            Variant("capsules", 0.052),
+            Variant("1-iteration", None, (_ONE_ITERATION,)),
+            Variant("uncertainty", None, (_ONE_ITERATION, "architecture.routing.algorithm=uncertainty")),
+            Variant("cnn", 0.081, cnn=True),
+        ),
         {
             "small": Scale("quickstart", "quickstart-cnn", _PAIRS),
             "paper": Scale("paper-multimnist", "paper-cnn-multimnist"),
@@ -77,6 +92,9 @@ EXPERIMENTS = {
             "paper": Scale("paper-mnist", "paper-cnn-multimnist", (*_SHIFTED, *_AS_GOOD_AS_THE_PAPER)),
         },
     ),
+    "norb": _on_smallnorb({"em": 0.018, "vb": 0.016, "uncertainty": 0.014, "star": 0.02, "cnn": 0.052}),
+    "azimuth": _on_smallnorb({"em": 0.135, "cnn": 0.2}, "data.viewpoints=azimuth"),
+    "elevation": _on_smallnorb({"em": 0.123, "cnn": 0.178}, "data.viewpoints=elevation"),
 }
 
 
@@ -96,7 +114,7 @@ class Outcome(NamedTuple):
     variant: Variant
     manifest: Manifest
     record: Record
-    results: list[Result]
+    results: list[tuple[Measurement, tuple[float, float]]]  # Each with its error's 95% interval.
 
 
 def run_experiment(study: Study, cluster: Cluster) -> str:
@@ -108,9 +126,7 @@ def run_experiment(study: Study, cluster: Cluster) -> str:
     if study.affnist and study.name != "affine":
         raise UsageError(f"--affnist is for the experiment affine, not {study.name}")
     affnist = read_affnist(study.affnist.expanduser()) if study.affnist else None
-    test = read_labelled_idx(study.data.expanduser() if study.data else download("mnist"), "test", "mnist")
-    if test.title != "MNIST":
-        raise DataError(f"{study.data} holds {test.title}, and the paper's figures are for MNIST: give that as --data")
+    test = _read_mnist_test(study.data) if EXPERIMENTS[study.name].dataset == "mnist" else None
     cluster.from_leader(lambda: _require_unused(study))
 
     for request in requests:
@@ -126,11 +142,13 @@ def run_experiment(study: Study, cluster: Cluster) -> str:
 
 
 def requests_for(study: Study) -> list[Request]:
-    variants, scales = EXPERIMENTS[study.name]
+    variants, scales, _ = EXPERIMENTS[study.name]
+    if study.scale not in scales:
+        raise UsageError(f"the experiment {study.name} has only the small scale: enlarge it with --set")
     scale = scales[study.scale]
     return [
         Request(
-            scale.cnn if variant.cnn else scale.capsules,
+            variant.recipe or (scale.cnn if variant.cnn else scale.capsules),
             study.out / variant.name,
             study.data,
             [f"name={variant.name}", *scale.overrides, *study.overrides, *variant.overrides],
@@ -141,19 +159,31 @@ def requests_for(study: Study) -> list[Request]:
     ]
 
 
+def _read_mnist_test(data: Path | None) -> Labelled:
+    test = read_labelled_idx(data.expanduser() if data else download("mnist"), "test", "mnist")
+    if test.title != "MNIST":
+        raise DataError(f"{data} holds {test.title}, and the paper's figures are for MNIST: give that as --data")
+    return test
+
+
 def _require_unused(study: Study) -> None:
     if not study.resume and study.out.exists() and any(study.out.iterdir()):
         raise CapsserveError(f"{study.out} already exists: add --resume to go on with it, or choose another --out")
 
 
-def _test(study: Study, variant: Variant, test: Labelled, affnist: Labelled | None, device: str) -> Outcome:
+def _test(study: Study, variant: Variant, test: Labelled | None, affnist: Labelled | None, device: str) -> Outcome:
     folder = study.out / variant.name
     record, _ = parse_checkpoint((folder / CHECKPOINT_FILE).read_bytes(), folder / CHECKPOINT_FILE)
+    if test is None:  # The run has measured its test sets itself, and last its validation split.
+        manifest = read_manifest(folder)
+        measured = [(each, wilson_interval(each.error, each.images)) for each in manifest.accuracy[:-1]]
+        return Outcome(variant, manifest, record, measured)
     # On a GPU, PyTorch is the one back end that is sure to be installed for it.
     model = Model(folder, "auto" if device == "cpu" else "torch", device, study.threads)
     trials = _trials(study, test, affnist, model.manifest)
     results = [run_trial(trial, model.manifest, lambda batch: model.run(batch)["scores"]) for trial in trials]
-    return Outcome(variant, model.manifest, record, results)
+    measured = [(result.measurement, result.interval(result.measurement.error)) for result in results]
+    return Outcome(variant, model.manifest, record, measured)
 
 
 def _trials(study: Study, test: Labelled, affnist: Labelled | None, manifest: Manifest) -> list[Trial]:
@@ -172,22 +202,19 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "batch": outcome.record.recipe.batch,
         "seconds": round(outcome.record.seconds),
         "paper_error": outcome.variant.paper_error,
-        "results": [
-            result.measurement.model_dump() | {"interval": result.interval(result.measurement.error)}
-            for result in outcome.results
-        ],
+        "results": [measured.model_dump() | {"interval": interval} for measured, interval in outcome.results],
     }
 
 
 def _table(outcomes: list[Outcome]) -> str:
-    titles = [f"{result.trial.title} error" for result in outcomes[0].results]
+    titles = [f"{measured.dataset} error" for measured, _ in outcomes[0].results]
     rows = [
         [
             variant.name,
             f"{manifest.parameters:,}",
             f"{record.step:,} x {record.recipe.batch}",
-            *(with_interval(result, result.measurement.error) for result in results),
-            f"{100 * variant.paper_error:.2g}%",
+            *(rate_and_interval(measured.error, interval) for measured, interval in results),
+            f"{100 * variant.paper_error:.3g}%" if variant.paper_error else "",
         ]
         for variant, manifest, record, results in outcomes
     ]

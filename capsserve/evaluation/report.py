@@ -31,10 +31,11 @@ def error_table(results: Sequence[Result]) -> str:
 
 
 def with_interval(result: Result, rate: float | None) -> str:
-    if rate is None:
-        return ""
-    low, high = result.interval(rate)
-    return f"{rate:.2%} ({100 * low:.2f} to {100 * high:.2f})"
+    return "" if rate is None else rate_and_interval(rate, result.interval(rate))
+
+
+def rate_and_interval(rate: float, interval: tuple[float, float]) -> str:
+    return f"{rate:.2%} ({100 * interval[0]:.2f} to {100 * interval[1]:.2f})"
 
 
 def confusion_table(result: Result) -> str:

@@ -7,6 +7,8 @@ import pytest
 
 from capsserve.evaluation import downloads
 from capsserve.evaluation.datasets import DataError
+from capsserve.evaluation.smallnorb import read_smallnorb
+from tests.evaluation.support import write_smallnorb
 from tests.support import MNIST_SAMPLE, fashion_mnist
 
 IMAGES = "train-images-idx3-ubyte.gz"
@@ -61,6 +63,17 @@ def test_a_file_that_fails_its_checksum_is_not_kept(mirror, tmp_path, spoil):
     with pytest.raises(DataError, match="does not match its checksum"):
         downloads.download("mnist")
     assert not list(tmp_path.rglob(f"*{IMAGES}*"))
+
+
+def test_smallnorb_is_checked_as_it_is_zipped(mirror, tmp_path, monkeypatch):
+    files = {path.name: path.read_bytes() for path in write_smallnorb(tmp_path / "home", zipped=True).iterdir()}
+    assert files.keys() == downloads.CHECKSUMS["smallnorb"].keys()
+    mirror.files = {f"/smallnorb/{name}": content for name, content in files.items()}
+    with pytest.raises(DataError, match="does not match its checksum"):
+        downloads.download("smallnorb")
+    sums = {name: hashlib.md5(content).hexdigest() for name, content in files.items()}
+    monkeypatch.setitem(downloads.CHECKSUMS, "smallnorb", sums)
+    assert len(read_smallnorb(downloads.download("smallnorb"), "test").images) == 90
 
 
 def test_a_failed_download_points_to_data(mirror):
