@@ -29,6 +29,7 @@ class Refusal(CapsserveError):
     """A code that has no status of its own, such as a picture's, means bad input."""
 
     def __init__(self, code: str, message: str) -> None:
+        message = message.encode(errors="backslashreplace").decode()  # JSON can spell half of a character.
         if len(message) > _MAX_MESSAGE:
             message = f"{message[: _MAX_MESSAGE // 2]}...{message[-_MAX_MESSAGE // 2 :]}"
         super().__init__(message)

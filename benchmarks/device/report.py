@@ -2,7 +2,7 @@
 
 python -m benchmarks.device.report [--out device-report.md] [--device cuda] [--minutes 7.5]
 
-Each step is a process of its own, with a share of the time. One that fails, crashes or hangs costs only its own row.
+Each step is a process of its own. One that fails, crashes or hangs costs only its own row.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +32,7 @@ from capsserve.evaluation.datasets import read_idx_set
 from .parity import DOES_NOT_APPLY
 
 _MNIST_SAMPLE = Path(__file__).parents[2] / "tests" / "data" / "mnist"
-# The shares of the time at which parity and then the speed table must have ended. Training gets the rest.
-_PARITY_ENDS, _SPEED_ENDS = 0.55, 0.8
+_SPEED_SHARE = 0.4  # Of the time, at most. The speed table runs first and alone, and the rest share the cores.
 _LAST_LINES = 15
 
 
@@ -48,12 +48,12 @@ class Step:
         return self.output.strip().rpartition("\n")[2][:200].replace("|", "/")
 
 
-def run(name: str, arguments: Sequence[object], deadline: float, cache: Path) -> Step:
+def run(name: str, arguments: Sequence[object], deadline: float, scratch: Path) -> Step:
     started = time.monotonic()
     if started >= deadline:
         return Step(name, "OUT OF TIME", 0, "it was not started")
     # With a cache of its own, a step's engines neither wait for another's nor end up in the user's.
-    variables = os.environ | {"XDG_CACHE_HOME": str(cache), "PYTHONUNBUFFERED": "1"}
+    variables = os.environ | {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=scratch), "PYTHONUNBUFFERED": "1"}
     command = [sys.executable, "-m", *map(str, arguments)]
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, env=variables, start_new_session=True)
@@ -71,18 +71,23 @@ def run(name: str, arguments: Sequence[object], deadline: float, cache: Path) ->
     return step
 
 
-def parity(models: Sequence[str], device: str, deadline: float, scratch: Path) -> list[Step]:
-    ways = [("onnxruntime", precision) for precision in ("fp32", "fp16", "int8")]
+def parity_checks(models: Sequence[str], device: str, scratch: Path) -> dict[str, list[object]]:
+    """Each step's arguments, by its name. The quick ones, which need no export on a CPU, come first."""
+    backends = ["onnxruntime", "torch"]
     if device != "cpu" and (is_installed(TENSORRT) or is_installed(RTX)):
-        ways += [("tensorrt", precision) for precision in ("fp32", "fp16", "int8")]
-    ways += [("torch", "fp32"), *([("torch", "fp16")] if device != "cpu" else [])]
+        backends.append("tensorrt")
+    return {
+        f"{model}, {backend}, {precision}": ["benchmarks.device.parity", model, precision, backend, device, scratch]
+        for precision, backend, model in product(("fp32", "fp16", "int8"), backends, models)
+        if backend != "torch" or precision == "fp32" or (precision == "fp16" and device != "cpu")
+    }
 
-    def check(model: str, backend: str, precision: str) -> Step:
-        arguments = ["benchmarks.device.parity", model, precision, backend, device, scratch]
-        return run(f"{model}, {backend}, {precision}", arguments, deadline, scratch / f"{model}-{backend}-{precision}")
 
-    with ThreadPoolExecutor(usable_cores()) as threads:
-        return [each.result() for each in [threads.submit(check, model, *way) for way in ways for model in models]]
+def training(device: str, scratch: Path) -> list[object]:
+    images, labels = read_idx_set(_MNIST_SAMPLE, "train")
+    np.savez(scratch / "digits.npz", images=images, labels=labels)
+    command = ["capsserve", "train", "quickstart", "--device", device, "--threads", 1, "--set", "steps=200"]
+    return [*command, "--data", scratch / "digits.npz", "--out", scratch / "run"]
 
 
 def render(hardware: str, steps: Sequence[Step], shown: Sequence[Step], seconds: float) -> str:
@@ -94,7 +99,7 @@ def render(hardware: str, steps: Sequence[Step], shown: Sequence[Step], seconds:
         table(["step", "result", "seconds", "last line"], rows),
         *(f"## {step.name}\n\n```\n{step.output.strip()}\n```" for step in shown),
     ]
-    for step in (step for step in bad if step not in shown):
+    for step in (step for step in bad if step not in shown and step.seconds and step.output):
         parts.append("\n".join([f"## {step.name}", "", "```", *step.output.splitlines()[-_LAST_LINES:], "```"]))
     return "\n\n".join(parts) + "\n"
 
@@ -111,21 +116,19 @@ def main() -> int:
         gpu = list_gpus()[0].name
     device = given.device or ("cuda" if gpu else "cpu")
     hardware = (gpu or "a missing GPU") if device == "cuda" else processor_name()
-
-    def by(share: float) -> float:
-        return float(started + 60 * given.minutes * share)
+    seconds = 60 * given.minutes
 
     given.out.touch()  # A place that cannot be written is better found now.
-    with tempfile.TemporaryDirectory(prefix="capsserve-") as folder:
+    with tempfile.TemporaryDirectory(prefix="capsserve-") as folder, ThreadPoolExecutor(usable_cores()) as threads:
         scratch = Path(folder)
-        steps = parity(given.model or shipped_names(), device, by(_PARITY_ENDS), scratch)
         bench = ["capsserve", "bench", "--device", device, "--model", (given.model or ["capsnet-mnist"])[0]]
-        steps.append(run("speed", [*bench, "--seconds", 0.5], by(_SPEED_ENDS), scratch))
-        images, labels = read_idx_set(_MNIST_SAMPLE, "train")
-        np.savez(scratch / "digits.npz", images=images, labels=labels)
-        training = ["capsserve", "train", "quickstart", "--device", device, "--data", scratch / "digits.npz"]
-        steps.append(run("training", [*training, "--out", scratch / "run", "--set", "steps=200"], by(1), scratch))
-    given.out.write_text(render(hardware, steps, steps[-2:], time.monotonic() - started), encoding="utf-8")
+        speed = run("speed", [*bench, "--seconds", 0.5], started + _SPEED_SHARE * seconds, scratch)
+        others = {
+            "training": training(device, scratch),
+            **parity_checks(given.model or shipped_names(), device, scratch),
+        }
+        steps = [speed, *threads.map(lambda name: run(name, others[name], started + seconds, scratch), others)]
+    given.out.write_text(render(hardware, steps, steps[:2], time.monotonic() - started), encoding="utf-8")
     print(given.out)
     return int(any(step.status.isupper() for step in steps))
 

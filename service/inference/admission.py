@@ -116,9 +116,10 @@ class Call:
         self._change_held(size)
 
     def finish(self, status: str, refusal: Refusal | None) -> None:
+        if self._held_bytes:
+            self._change_held(-self._held_bytes)
         if self._accepted:
             self.admission.open_calls -= 1
-            self._change_held(-self._held_bytes)
         elif refusal is None:
             return  # Probes and scrapes would drown the rest.
         ended = time.perf_counter()

@@ -78,7 +78,7 @@ def test_only_probes_and_the_page_are_open(https):
     }
     assert {path for path, status in statuses.items() if status != 401} == {
         *("/livez", "/readyz", "/healthz", "/v2/health/live", "/v2/health/ready"),
-        *("/", "/page.css", "/page.js", "/pad.js", "/common.js", "/form", "/form.js", "/sheet.js"),
+        *("/", "/page.css", "/page.js", "/pad.js", "/common.js", "/form", "/form.js", "/sheet.js", "/docs", "/api.js"),
     }
 
 

@@ -16,11 +16,12 @@ REQUESTS, MESSAGES = oversized_requests(), oversized_messages()
 
 
 @pytest.mark.parametrize("name", REQUESTS)
-def test_json_values_are_counted_before_they_are_built(http, name):
+def test_json_values_are_counted_before_they_are_built(server, http, name):
     path, headers, body = REQUESTS[name]()
     response = http.post(path, content=body, headers=headers)
     assert response.status_code == 400
     assert "more JSON values" in response.text
+    assert server.metric("upload_bytes") == 0
 
 
 @pytest.mark.parametrize("name", MESSAGES)

@@ -27,13 +27,14 @@ class _Kind(NamedTuple):
     shift: int
     other_hands: float  # How often a digit is not from MNIST.
     apart: int = 0  # Pixels by which each of the two is moved outwards.
+    plain: float = 0.4  # How often it is not warped. Pairs never repeat, so they need less of that.
 
 
 _KINDS = {
     "clean_singles": _Kind(paired=False, worn=False, shift=2, other_hands=0.08),
-    "clean_pairs": _Kind(paired=True, worn=False, shift=SHIFT, other_hands=0.04),
+    "clean_pairs": _Kind(paired=True, worn=False, shift=SHIFT, other_hands=0.04, plain=0.7),
     "worn_singles": _Kind(paired=False, worn=True, shift=2, other_hands=0.6),
-    "worn_pairs": _Kind(paired=True, worn=True, shift=SHIFT, other_hands=0.15),
+    "worn_pairs": _Kind(paired=True, worn=True, shift=SHIFT, other_hands=0.15, plain=0.7),
     "worn_neighbours": _Kind(paired=True, worn=True, shift=2, other_hands=0.3, apart=7),
 }
 
@@ -88,7 +89,7 @@ class PictureSampler:
 
         digits = self._images[picks.flatten()].unsqueeze(1) / 255
         warped, plain = (place(digits, self._size, kind.shift, warp, generator) for warp in (True, False))
-        keep_plain = torch.rand(count, 1, 1, 1, 1, generator=generator, device=device) < 0.4
+        keep_plain = torch.rand(count, 1, 1, 1, 1, generator=generator, device=device) < kind.plain
         sources = torch.where(keep_plain, torch.unflatten(plain, 0, (count, 2)), torch.unflatten(warped, 0, (count, 2)))
         labels = self._labels[picks]
         if kind.apart:

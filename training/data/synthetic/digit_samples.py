@@ -16,7 +16,7 @@ from capsserve.reading.alphabet import DIGITS, OTHER
 
 from .canvas import Canvas
 from .corrections import cross_out
-from .glyphs import curve, from_strokes
+from .glyphs import Glyph, curve, from_strokes
 from .hands import Hand
 from .layout import write_pair, write_text
 from .line_samples import false_alarm
@@ -93,12 +93,8 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
         return _flagged_one(random)
     if kind < 0.86:
         writing = write_text(hand, [digit], 2, 0.2, pitch, random)
-        if digit == "0" and hand.uses_pen and random.random() < 0.08:
-            left, top, right, bottom = writing.glyphs[0].box
-            over = random.uniform(-0.1, 0.2)
-            writing.strokes.append(
-                curve((right - 0.05 + over / 2, top - over), (left + 0.05 - over / 2, bottom + over))
-            )
+        if digit == "0" and hand.uses_pen and random.random() < 0.16:
+            writing.strokes.append(_stroke_in_zero(writing.glyphs[0].box, random))
         return writing
     if kind < 0.96:
         return write_text(hand, [OTHER if kind < 0.95 else random.choice("-+=%$")], 2, 0.2, pitch, random)
@@ -108,6 +104,17 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
         return writing
     doodle = curve(*((random.uniform(0, 1.1), random.random()) for _ in range(random.randint(9, 18))))
     return Writing([OTHER], [doodle], pen=min(hand.pen, 0.08))
+
+
+def _stroke_in_zero(box: tuple[float, float, float, float], random: Random) -> Glyph:
+    """A slash, or the end of the ring where the pen runs on and curls inwards."""
+    left, top, right, bottom = box
+    if random.random() < 0.5:
+        over = random.uniform(-0.1, 0.2)
+        return curve((right - 0.05 + over / 2, top - over), (left + 0.05 - over / 2, bottom + over))
+    start, bend, end = (left + (right - left) * random.uniform(*span) for span in ((0.5, 0.7), (0.65, 0.9), (0.4, 0.7)))
+    depth = random.uniform(0.25, 0.55)
+    return curve((start, top + 0.02), (bend, top + 0.45 * depth), (end, top + depth))
 
 
 def _flagged_one(random: Random) -> Writing:
