@@ -24,7 +24,7 @@ def blocks(page, language):
 
 def readme_commands(program):
     lines = [line for block in blocks("README.md", "sh") for line in block.splitlines()]
-    assert {line.split()[0] for line in lines} == {"make", "curl", "capsserve"}
+    assert {line.split()[0] for line in lines} == {"make", "curl", "capsserve", "python"}
     return [line for line in lines if line.startswith(program)]
 
 
@@ -58,6 +58,8 @@ def test_the_readme_s_other_commands_make_their_files(checkout):
     output = [shell(command, checkout) for command in readme_commands("capsserve")]
     assert "seven.png: 7" in output[0]
     assert {"results.csv", "results.html", "why.png", "digits-edge"} <= {path.name for path in checkout.iterdir()}
+    [on_a_device] = readme_commands("python")
+    assert "number.png: 2077" in shell(on_a_device, checkout)
 
 
 @pytest.mark.parametrize(

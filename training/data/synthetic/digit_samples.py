@@ -91,11 +91,12 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
         return write_text(hand, text, 4, random.uniform(0, 0.3), None, random)
     if 0.83 < kind < 0.86:
         return _flagged_one(random)
-    if kind < 0.86:
-        writing = write_text(hand, [digit], 2, 0.2, pitch, random)
-        if digit == "0" and hand.uses_pen and random.random() < 0.16:
-            writing.strokes.append(_stroke_in_zero(writing.glyphs[0].box, random))
+    if 0.79 < kind < 0.83 and hand.uses_pen:  # Often, because pairs teach that this is a 0 and a 1.
+        writing = write_text(hand, ["0"], 2, 0.2, pitch, random)
+        writing.strokes.append(_stroke_in_zero(writing.glyphs[0].box, random))
         return writing
+    if kind < 0.86:
+        return write_text(hand, [digit], 2, 0.2, pitch, random)
     if kind < 0.96:
         return write_text(hand, [OTHER if kind < 0.95 else random.choice("-+=%$")], 2, 0.2, pitch, random)
     writing = write_text(hand, [digit], 2, 0.2, pitch, random)
@@ -109,9 +110,9 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
 def _stroke_in_zero(box: tuple[float, float, float, float], random: Random) -> Glyph:
     """A slash, or the end of the ring where the pen runs on and curls inwards."""
     left, top, right, bottom = box
-    if random.random() < 0.5:
-        over = random.uniform(-0.1, 0.2)
-        return curve((right - 0.05 + over / 2, top - over), (left + 0.05 - over / 2, bottom + over))
+    if random.random() < 0.75:
+        over, inset = random.uniform(-0.12, 0.18), random.uniform(-0.15, 0.25) * (right - left)
+        return curve((right - inset, top - over), (left + inset, bottom + over))
     start, bend, end = (left + (right - left) * random.uniform(*span) for span in ((0.5, 0.7), (0.65, 0.9), (0.4, 0.7)))
     depth = random.uniform(0.25, 0.55)
     return curve((start, top + 0.02), (bend, top + 0.45 * depth), (end, top + depth))
