@@ -115,15 +115,17 @@ class Registry:
             self._replace(version, Entry(ServedModel(model, version, self._settings, self._offload)))
 
     def _follow(self, found: dict[Version, Path]) -> None:
-        if shadowed := self._named & {version.name for version in found}:
-            raise UsageError(f"{min(shadowed)!r} is both a --model and in the model repository: rename one")
         for version, folder in found.items():
+            if version.name in self._named:
+                continue
             entry, files = self.entries.get(version, Entry(None)), fingerprint(folder)
             if files != entry.files or (entry.problem and time.monotonic() > entry.tried_at + _RETRY_SECONDS):
                 self._replace(version, self._attempt(version, folder, files, entry))
         # Afterwards, so that a model is never without a version while one takes another's place.
         for version in [each for each in self.entries if each not in found and each.name not in self._named]:
             self._replace(version, None)
+        if shadowed := self._named & {version.name for version in found}:
+            raise UsageError(f"{min(shadowed)!r} is both a --model and in the model repository: rename one")
 
     def _attempt(self, version: Version, folder: Path, files: Fingerprint, before: Entry) -> Entry:
         try:
