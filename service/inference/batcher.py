@@ -1,6 +1,6 @@
 """Gather concurrent requests into batches: whenever the model is free, it takes what is waiting.
 
-There is no batching window, so a lone request never waits, and batches grow by themselves under load. BentoML's
+There is no fixed window, so a lone request never waits, and batches grow by themselves under load. BentoML's
 dispatcher is not used: after a busy spell it keeps holding lone requests back, its queue has no bound, and only its
 own HTTP routes can reach it.
 """
@@ -21,6 +21,9 @@ from capsserve.tensors import Floats, Outputs, slice_outputs
 
 from ..monitoring.metrics import ModelMetrics
 from ..monitoring.tracing import Stage
+
+# In seconds. A turn of the event loop that is shorter than the first has done no work.
+_IDLE_TURN, _LONGEST_GATHERING = 40e-6, 0.01
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,9 @@ class Batcher:
         job = _Job(rows, loop.create_future(), time.perf_counter())
         with self._changed:
             self._jobs.append(job)
-        # Requests that arrive in one turn of the loop share one wake-up, and so one batch.
         if not self._waking:
             self._waking = True
-            loop.call_soon(self._wake)
+            loop.call_soon(self._wake, job.queued_at + _LONGEST_GATHERING)
         outputs = await job.answer
         if stages is not None:
             stages += Stage("queue", job.queued_at, job.started_at), Stage("inference", job.started_at, job.ended_at)
@@ -88,7 +90,12 @@ class Batcher:
             self._closed = True
             self._changed.notify_all()
 
-    def _wake(self) -> None:
+    def _wake(self, deadline: float, last_turn: float = 0.0) -> None:
+        """Start an idle model once the loop has nothing else to do, since what it is doing may add to the batch."""
+        now = time.perf_counter()
+        if last_turn + _IDLE_TURN < now < deadline:
+            asyncio.get_running_loop().call_soon(self._wake, deadline, now)
+            return
         self._waking = False
         with self._changed:
             self._wake_if_due()

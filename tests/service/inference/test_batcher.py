@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+import time
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -164,6 +165,38 @@ def test_a_second_lane_starts_when_it_is_full_and_parts_keep_their_order():
         assert batches[2:] == [[8, 9, 20, 21]]
 
     asyncio.run(scenario())
+
+
+async def busy_turn():
+    time.sleep(0.001)
+    await asyncio.sleep(0)
+
+
+def test_requests_that_keep_the_loop_busy_share_a_batch(monkeypatch):
+    monkeypatch.setattr("capsserve.service.inference.batcher._LONGEST_GATHERING", 1)
+    run = Mock(side_effect=lambda batch: {"scores": batch, "poses": batch})
+
+    async def scenario():
+        batcher, tasks = Batcher(run, 64, Lanes(), Mock()), []
+        for turn in range(6):
+            tasks.append(asyncio.create_task(batcher.infer(np.array([turn]))))
+            await busy_turn()
+        await asyncio.gather(*tasks)
+
+    asyncio.run(scenario())
+    assert [call.args[0].tolist() for call in run.call_args_list] == [[0, 1, 2, 3, 4, 5]]
+
+
+def test_a_loop_that_never_idles_does_not_hold_a_request_for_ever():
+    async def scenario():
+        batcher = Batcher(lambda batch: {"scores": batch, "poses": batch}, 64, Lanes(), Mock())
+        task = asyncio.create_task(batcher.infer(np.array([7])))
+        async with asyncio.timeout(PATIENCE):
+            while not task.done():
+                await busy_turn()
+        return task.result()
+
+    assert asyncio.run(scenario())["scores"].tolist() == [7]
 
 
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
