@@ -47,7 +47,7 @@ class LineCapsNet(Network):
 
 
 class ColumnCapsules(nn.Module):
-    """Routing by agreement within each column. Columns are the last axis, so that every sum runs over whole rows."""
+    """Routing by agreement within each column. Parents and columns are the last axes: steps then run on long rows."""
 
     def __init__(self, architecture: LineArchitecture) -> None:
         super().__init__()
@@ -60,19 +60,20 @@ class ColumnCapsules(nn.Module):
     def forward(self, primary: Tensor) -> tuple[Tensor, Tensor]:
         """Primary capsules [N, I * entries, T] to scores [N, J, T], and the pose [N, D, T] that they weigh up to."""
         capsules = squash(torch.unflatten(primary, 1, self.children_shape), dim=2)
+        transforms = torch.unflatten(self.transforms, 1, self.parents_shape).transpose(1, 2).flatten(1, 2)
         with torch.autocast(primary.device.type, enabled=False):
-            votes = torch.unflatten(self.transforms @ capsules, 2, self.parents_shape)  # [N, I, J, D, T]
-        poses = squash((self._coupling(votes.detach()) * votes).sum(dim=1), dim=2)
-        scores = length(poses, dim=2)
-        return scores, (scores.square().square().unsqueeze(2) * poses).sum(dim=1)
+            votes = torch.unflatten(transforms @ capsules, 2, self.parents_shape[::-1])  # [N, I, D, J, T]
+        poses = squash((self._coupling(votes.detach()) * votes).sum(dim=1), dim=1)
+        scores = length(poses, dim=1)
+        return scores, (scores.square().square().unsqueeze(1) * poses).sum(dim=2)
 
     def _coupling(self, votes: Tensor) -> Tensor | float:
         """Each child's share for each parent, scaled so that an even split is 1. No gradient flows through it."""
         coupling: Tensor | float = 1.0
         agreed: Tensor | float = 0.0
         for iteration in range(self.iterations - 1):
-            agreed = agreed + squash((coupling * votes if iteration else votes).sum(dim=1, keepdim=True), dim=3)
-            coupling = (votes * agreed).sum(dim=3, keepdim=True).softmax(dim=2) * self.parents_shape[0]
+            agreed = agreed + squash((coupling * votes if iteration else votes).sum(dim=1, keepdim=True), dim=2)
+            coupling = (votes * agreed).sum(dim=2, keepdim=True).softmax(dim=3) * self.parents_shape[0]
         return coupling
 
 

@@ -26,8 +26,9 @@ def speed_up_middle_axes(model: ModelProto) -> ModelProto:
         if node.op_type == "Softmax" and 0 < (axis := node.attributes.get_int("axis", -1)) < len(sizes) - 1:
             shares = softmax_over_rows(edit, _around(edit, values, axis), sizes[axis])
             edit.replace(result, edit.reshape(shares, -1, *sizes[1:]))
-        elif node.op_type == "ReduceSum" and _listed(axes) == [1] and math.prod(sizes[1:]) >= _FEWEST_VALUES:
-            summed = edit("MatMul", np.ones((1, sizes[1])), _around(edit, values, 1))
+        elif node.op_type == "ReduceSum" and _listed(axes) in ([1], [2]) and math.prod(sizes[1:]) >= _FEWEST_VALUES:
+            [axis] = _listed(axes)
+            summed = edit("MatMul", np.ones((1, sizes[axis])), _around(edit, values, axis))
             edit.replace(result, edit.reshape(summed, -1, *shape(result)[1:]))
     return edit.finish()
 

@@ -55,15 +55,17 @@ def with_votes(edit: Editor, layer: Layer) -> ir.Value:
     capsules = _squash(edit, capsules, 2, layer)
     weights = edit.reshape(edit.transpose(layer.transforms, 0, 3, 1, 2), children, child_dimensions, -1)
     votes = edit("MatMul", edit.transpose(capsules, 1, 0, 2), weights)
-    votes = edit.transpose(edit.reshape(votes, children, -1, classes * dimensions), 1, 2, 0)
+    uniform = edit("MatMul", np.full((1, children), 1 / classes), edit.reshape(votes, children, -1))
     # Images and classes share an axis: with four axes and a dynamic batch, TensorRT-RTX 1.7 fails to compile this.
-    votes = edit.reshape(votes, -1, dimensions, children)
+    votes = edit.reshape(votes, children, -1, dimensions)
 
-    total = poses = _squash(edit, edit("MatMul", votes, np.full((children, 1), 1 / classes)), 1, layer)
+    total = poses = _squash(edit, edit.reshape(uniform, -1, 1, dimensions), 2, layer)
     for _ in range(layer.iterations - 1):
-        logits = edit("MatMul", edit.reshape(total, -1, 1, dimensions), votes)
+        # ONNX Runtime folds these transpositions into the products, so the votes are never moved.
+        logits = edit("MatMul", total, edit.transpose(votes, 1, 2, 0))
         coupling = softmax_over_rows(edit, edit.reshape(logits, -1, classes, children), classes)
-        poses = _squash(edit, edit("MatMul", votes, edit.reshape(coupling, -1, children, 1)), 1, layer)
+        summed = edit("MatMul", edit.reshape(coupling, -1, 1, children), edit.transpose(votes, 1, 0, 2))
+        poses = _squash(edit, summed, 2, layer)
         total = edit("Add", total, poses)
     return edit.reshape(poses, -1, classes, dimensions)
 
