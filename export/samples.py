@@ -15,9 +15,10 @@ from capsserve.evaluation.mnist_sample import digit_sheet
 from capsserve.images.crops import Line, cut_line
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import PictureError
+from capsserve.images.planes import Array, resized
 from capsserve.images.prepare import prepare
-from capsserve.images.search import glance, search
-from capsserve.images.settings import Limits
+from capsserve.images.search import search
+from capsserve.images.settings import TILE, Limits
 from capsserve.images.tiles import cut_tiles
 from capsserve.model import find_writing
 from capsserve.reading.columns import cut_windows
@@ -56,7 +57,7 @@ def model_inputs(path: Path, manifest: Manifest) -> Floats:
     with suppress(PictureError):
         decoded = Decoded(path, Limits())
         if not manifest.reads_lines:
-            return cut_tiles(glance(decoded))
+            return _one_tile(decoded.view(2 * TILE, grey=True))
         if found := search(decoded, finder).found:
             return cut_windows(cut_line(found.patch.pixels, found.line)[0], manifest.input_size[2])
     return np.empty((0, *manifest.input_size), np.float32)
@@ -116,5 +117,10 @@ def _in_rows(digits: Pixels, manifest: Manifest) -> Pixels:
             line = Line(grey.shape[1] / 2, len(grey) / 2, row.shape[1], 20)
             images.append(cut_windows(cut_line(grey, line)[0], manifest.input_size[2])[0])
         else:
-            images.append(cut_tiles(glance(Decoded(grey, Limits())))[0])
+            images.append(_one_tile(grey)[0])
     return np.asarray(np.rint(np.array(images) * 255), np.uint8)
+
+
+def _one_tile(grey: Array) -> Floats:
+    height, width = (max(1, round(side * TILE / max(grey.shape))) for side in grey.shape)
+    return cut_tiles(resized(grey, (width, height)))

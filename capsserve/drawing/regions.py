@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
+from capsserve.images.boxes import place
 from capsserve.images.decode import Decoded
-from capsserve.images.planes import place
 from capsserve.reading.template import Region
 
 from .page import MUTED, PAPER

@@ -149,14 +149,6 @@ def cut_field(page: Array, to_page: Array, size: tuple[int, int]) -> Array:
     )
 
 
-def mapped_corners(box: Sequence[float], homography: Array) -> Array:
-    """Clockwise from the top left."""
-    x, y, width, height = box
-    corners = np.array([[(x, y), (x + width, y), (x + width, y + height), (x, y + height)]], float)
-    mapped: Array = cv2.perspectiveTransform(corners, homography)[0]
-    return mapped
-
-
 def _from_shares(pixels: Array) -> Array:
     """OpenCV counts from the centres of pixels."""
     return np.array([[pixels.shape[1], 0, -0.5], [0, len(pixels), -0.5], [0, 0, 1]])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .planes import Array, warp
+from .planes import Array, Box, warp
 from .settings import DIGIT_HEIGHT, LINE_HEIGHT, STRETCH
 
 _MARGIN = 0.6  # Digit heights of paper kept before and after the writing.
@@ -27,11 +27,16 @@ class Line:
     angle: float = 0.0  # In radians, clockwise.
     light: bool = False  # Whether the ink is lighter than the paper.
 
-    @property
-    def corners(self) -> Array:
-        """Top left and bottom right, were it level."""
-        across, down = self.length / 2, self.height / 2
-        return np.array([(self.x - across, self.y - down), (self.x + across, self.y + down)])
+    def box(self, margin: float) -> Box:
+        """Its upright box, with `margin` digit heights on every side."""
+        across = self.length / 2 + margin * self.height
+        down = (0.5 + margin) * self.height + across * abs(math.sin(self.angle))
+        return math.floor(self.x - across), math.floor(self.y - down), math.ceil(2 * across), math.ceil(2 * down)
+
+    def scaled(self, across: float, down: float, left: float, top: float) -> "Line":
+        angle = math.atan2(math.sin(self.angle) * down, math.cos(self.angle) * across)
+        x, y = self.x * across + left, self.y * down + top
+        return Line(x, y, self.length * across, self.height * down, angle, self.light)
 
 
 def cut_line(grey: Array, line: Line, zoom: int = 1) -> tuple[Array, Array]:
@@ -41,20 +46,18 @@ def cut_line(grey: Array, line: Line, zoom: int = 1) -> tuple[Array, Array]:
     width, height = max(1, round((line.length + 2 * _MARGIN * line.height) * across)), zoom * LINE_HEIGHT
     cut, to_picture = _cut(grey, line, (across, down), (width, height), zoom)
     margin = min(round(_MARGIN * line.height * across), (width - 1) // 2)
-    strongest = float(cut[height // 4 : -height // 4, margin : width - margin].max())
-    return np.minimum(cut / np.float32(max(strongest, _FAINTEST_LINE)), 1), to_picture
+    middle = cut[height // 4 : -height // 4, margin : width - margin]
+    return np.minimum(cut / middle.max(initial=_FAINTEST_LINE), 1), to_picture
 
 
 def cut_digit(grey: Array, box: Line, size: tuple[int, int], digit_size: float, zoom: int = 1) -> tuple[Array, Array]:
     """The levelled box in the middle of `size` pixels, its longer side `digit_size` of them, and the matrix back."""
     scale, size = zoom * digit_size / max(box.length, box.height), (zoom * size[0], zoom * size[1])
     cut, to_picture = _cut(grey, box, (scale, scale), size, zoom)
-    left, top = (
-        min(max(0, round((side - extent * scale) / 2)), (side - 1) // 2)
-        for side, extent in zip(size, (box.length, box.height), strict=True)
-    )
-    strongest = float(cut[top : size[1] - top, left : size[0] - left].max())
-    return np.minimum(cut / np.float32(max(strongest, _FAINTEST_DIGIT)), 1), to_picture
+    margins = np.rint((size - scale * np.array([box.length, box.height])) / 2)
+    left, top = margins.clip(0, (np.array(size) - 1) // 2).astype(int).tolist()
+    middle = cut[top : size[1] - top, left : size[0] - left]
+    return np.minimum(cut / middle.max(initial=_FAINTEST_DIGIT), 1), to_picture
 
 
 def _cut(grey: Array, line: Line, scale: tuple[float, float], size: tuple[int, int], zoom: int) -> tuple[Array, Array]:

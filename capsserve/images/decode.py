@@ -13,8 +13,7 @@ from PIL import Image
 from .files import check_pixels, decoder_errors, open_image, read_file
 from .notices import Notice, PictureError, multiple_pages
 from .pages import PAGED_SUFFIXES, Page, count_pages, open_page, paged_file
-from .pixels import Pixels, channels_last, drop_alpha, to_eight_bits
-from .planes import grey_of
+from .pixels import Pixels, channels_last, drop_alpha, grey_of, to_eight_bits
 from .settings import Limits
 
 Picture = Page | str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | NDArray[Any]

@@ -60,9 +60,8 @@ def _fitted(maps: Array, cells: Array) -> Detection:
     right = max(float(firm.max()), float(xs.max()) - CELL) + CELL / 2
     x, angle = (left + right) / 2, math.atan(slope)
     y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle)
-    return Detection(
-        Line(x, y, length, height, angle, bool(weights @ light > 0.5)), presence, presence * float(weights @ number)
-    )
+    line = Line(x, y, length, height, angle, bool(weights @ light > 0.5))
+    return Detection(line, presence, presence * float(weights @ number))
 
 
 def _continues(first: Detection, second: Detection) -> bool:

@@ -2,7 +2,7 @@
 
 import cv2
 
-from .planes import Array, Box, grey_of
+from .planes import Array, Box
 
 # Side of the picture to the least and greatest extent of its ink, and how far off centre its weight may lie.
 _LAYOUTS = {28: (14, 20, 1.5), 36: (14, 32, 6.5)}
@@ -12,9 +12,8 @@ def has_mnist_size(size: tuple[int, int], height: int, width: int) -> bool:
     return size[0] == size[1] and size[0] in _LAYOUTS and size[0] <= min(height, width)
 
 
-def as_mnist(pixels: Array) -> tuple[Array, Box] | None:
+def as_mnist(grey: Array) -> tuple[Array, Box] | None:
     """The picture as light ink on pure black, with the ink's box; None if it must be cropped."""
-    grey = grey_of(pixels)
     side = len(grey)
     if cv2.countNonZero(grey) > grey.size // 2:
         grey = 255 - grey

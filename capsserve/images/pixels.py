@@ -44,6 +44,10 @@ def to_eight_bits(array: NDArray[Any]) -> Pixels:
     return np.rint(values, out=values).clip(0, 255).astype(np.uint8)
 
 
+def grey_of(pixels: NDArray[Any]) -> NDArray[Any]:
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
 def drop_alpha(rgba: Pixels) -> Pixels:
     """Lay RGBA on a background that keeps the writing visible, whether the ink is dark or light."""
     alpha = rgba[:, :, 3]

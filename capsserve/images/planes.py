@@ -32,26 +32,12 @@ def warp(pixels: Array, to_source: Array, size: tuple[int, int]) -> Array:
     return cv2.warpAffine(pixels, centred, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
 
-def grey_of(pixels: Array) -> Array:
-    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-
-
 def bounds(mask: Array) -> Box:
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
     return x, y, width, height
 
 
-def box_around(points: Array, size: tuple[int, int]) -> Box:
-    """The points' box in whole pixels, at least one, within a picture of this width and height."""
-    (xs, ys), (width, height) = points.T.tolist(), size
-    left, top = min(max(0, round(min(xs))), width - 1), min(max(0, round(min(ys))), height - 1)
-    return left, top, max(1, min(round(max(xs)), width) - left), max(1, min(round(max(ys)), height) - top)
-
-
-def place(box: Box, size: tuple[int, int], region: Box) -> Box:
-    """A box on pixels of this width and height, in the picture of which they show `region`."""
+def window(box: Box) -> tuple[slice, slice]:
+    """The rows and columns of a box, which may reach beyond the picture."""
     x, y, width, height = box
-    across, down = region[2] / size[0], region[3] / size[1]
-    left, top = int(x * across), int(y * down)
-    right, bottom = max(left + 1, round((x + width) * across)), max(top + 1, round((y + height) * down))
-    return region[0] + left, region[1] + top, right - left, bottom - top
+    return slice(max(0, y), max(0, y + height)), slice(max(0, x), max(0, x + width))

@@ -7,13 +7,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from .boxes import box_of, place
 from .crops import cut_digit
 from .decode import Decoded, Picture
+from .found import Found
 from .mnist_style import as_mnist, has_mnist_size
 from .notices import DOUBTFUL, SEVERAL_DIGITS, Notice, PictureError, unforeseen_errors
-from .planes import Array, Box, bounds, box_around, grey_of, place
+from .pixels import grey_of
+from .planes import Array, Box, bounds, window
 from .render import render
-from .search import Found, search
+from .search import search
 from .settings import Limits, Preparation
 from .tiles import Finder
 
@@ -60,8 +63,6 @@ def prepare(
                 prepared = _padded(decoded, input_size) or _cropped(decoded, input_size, preparation, finder)
     except PictureError as error:
         return failed(source, error.about(source), input_size)
-    if source is None and not decoded.warnings:
-        return prepared
     return replace(prepared, source=source, warnings=(*decoded.warnings, *prepared.warnings))
 
 
@@ -70,11 +71,8 @@ def failed(source: str | None, error: Notice, input_size: InputSize) -> Prepared
 
 
 def _padded(decoded: Decoded, input_size: InputSize) -> Prepared | None:
-    if has_mnist_size(decoded.size, *input_size[1:]) and (
-        ready := as_mnist(decoded.view(max(decoded.size), grey=True))
-    ):
-        return Prepared(None, _centred(ready[0], input_size), ready[1])
-    return None
+    ready = has_mnist_size(decoded.size, *input_size[1:]) and as_mnist(decoded.view(max(decoded.size), grey=True))
+    return Prepared(None, _centred(ready[0], input_size), ready[1]) if ready else None
 
 
 def _cropped(decoded: Decoded, input_size: InputSize, preparation: Preparation, finder: Finder) -> Prepared:
@@ -87,9 +85,9 @@ def _cropped(decoded: Decoded, input_size: InputSize, preparation: Preparation, 
         image, _ = cut_digit(found.patch.pixels, box, (width, height), preparation.digit_size)
     else:
         ink = found.clean(*cut_digit(found.patch.pixels, box, (32, 32), 26, _INK_ZOOM))
-        x, y, columns, rows = bounds(ink >= _FAINTEST_STROKE * ink.max())
-        image = render(ink[y : y + rows, x : x + columns] / max(ink.max(), 1e-3), height, width, preparation)
-    where = place(box_around(found.patch.outward(box).corners, decoded.size), decoded.size, decoded.region)
+        ink = ink[window(bounds(ink >= _FAINTEST_STROKE * ink.max()))]
+        image = render(ink / max(ink.max(), 1e-3), height, width, preparation)
+    where = place(box_of(found.patch.outward(box), decoded.size), decoded.size, decoded.region)
     prepared = Prepared(None, np.full((1, *input_size), image), where, presence=presence)
     if found.rival > 0.5 or box.length > _LONGEST_PAIR * max(box.height, found.line.height):
         return replace(prepared, warnings=(SEVERAL_DIGITS,), max_confidence=DOUBTFUL)
@@ -97,13 +95,10 @@ def _cropped(decoded: Decoded, input_size: InputSize, preparation: Preparation, 
 
 
 def _unscaled(decoded: Decoded, input_size: InputSize) -> Array:
-    (_, height, width), (picture_width, picture_height) = input_size, decoded.size
-    if picture_width > width or picture_height > height:
-        raise PictureError(
-            "too_large_for_raw",
-            f"is {picture_width}x{picture_height} pixels, larger than the model's {width}x{height} input: "
-            "raw pictures are never rescaled, so leave raw off",
-        )
+    (_, height, width), (columns, rows) = input_size, decoded.size
+    if columns > width or rows > height:
+        size = f"is {columns}x{rows} pixels, larger than the model's {width}x{height} input"
+        raise PictureError("too_large_for_raw", f"{size}: raw pictures are never rescaled, so leave raw off")
     return decoded.view(max(decoded.size))
 
 

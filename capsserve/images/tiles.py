@@ -1,7 +1,6 @@
 """Show a picture to the finder, in square tiles, and join what it sees in them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,11 +13,6 @@ Finder = Callable[[Array], tuple[Array, Array]]  # From tiles to their ink and t
 _NEIGHBOURHOOD = (11, 11)
 _HALF_CONTRAST = 0.1  # Detail of this strength fills half of its plane's range, so that pencil shows beside print.
 _OVERLAP = 32  # Between neighbouring tiles. Each answers for its own half of it.
-
-
-class Sighting(NamedTuple):
-    ink: Array  # [H, W]: the chance that a pixel is written on.
-    maps: Array  # [5, H / CELL, W / CELL]: the line maps.
 
 
 def finder_planes(grey: Array) -> Array:
@@ -40,9 +34,10 @@ def cut_tiles(grey: Array) -> Array:
     return tiles
 
 
-def look_at(grey: Array, finder: Finder) -> Sighting:
+def look_at(grey: Array, finder: Finder) -> tuple[Array, Array]:
+    """The chance that each pixel is written on, [H, W], and the line maps, [5, H / CELL, W / CELL]."""
     inks, maps = finder(cut_tiles(grey))
-    return Sighting(_joined(inks, grey.shape, 1), _joined(maps, grey.shape, CELL))
+    return _joined(inks, grey.shape, 1), _joined(maps, grey.shape, CELL)
 
 
 def _corners(shape: tuple[int, ...]) -> list[tuple[int, int]]:

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from capsserve.images.found import Found
 from capsserve.images.notices import Notice
-from capsserve.images.search import Found
 from capsserve.images.settings import DIGIT_HEIGHT, LINE_HEIGHT, STRETCH, WINDOW
 
 from .form import PreparedForm

@@ -5,9 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from capsserve.images.found import Found
 from capsserve.images.notices import DOUBTFUL, NO_DIGIT_IN_WRITING, SEVERAL_DIGITS, Notice, not_a_digit
+from capsserve.images.planes import Array, bounds
 from capsserve.images.prepare import Prepared
-from capsserve.images.search import CLEARLY_WRITING, Found
+from capsserve.images.search import CLEARLY_WRITING
 from capsserve.prediction import Prediction, rounded
 
 from .alphabet import ALPHABET, DIGITS, OTHER, SIGNS
@@ -18,6 +20,7 @@ from .transcript import transcribe
 
 _NO_INK = Notice("no_ink", "the picture looks empty, so the digits that were asked for are a guess")
 _SIDE_BY_SIDE = 0.5  # Characters whose centres are this many digit heights apart are no overlapping pair.
+_APART = 0.25  # Of its height: a gap that no single digit has.
 _SURE_COUNT = 0.5  # A line reader that is less sure of the number of characters is not heeded.
 
 
@@ -77,7 +80,7 @@ def _what_else(found: Found, count: int, context: Context) -> Steps[Notice | Non
     transcript = yield from transcribe(found.patch.pixels, found.line, context, ALPHABET, None)
     characters = [each for each in transcript.kept if each.label in (*DIGITS, OTHER)]
     # Strokes that stand apart and were not read are most likely a small digit.
-    unread = SEVERAL_DIGITS if found.has_neighbours() else None
+    unread = SEVERAL_DIGITS if _has_neighbours(found.strokes()) else None
     if transcript.count_confidence < _SURE_COUNT or not characters:
         return unread
     centres = [transcript.columns.corners(each.column)[:, 0].mean() for each in characters]
@@ -91,3 +94,10 @@ def _what_else(found: Found, count: int, context: Context) -> Steps[Notice | Non
     places = [sum(each.column < sign for each in characters) for sign in signs]
     # The line reader takes a small digit after a large one for a stroke that closes the number.
     return not_a_digit(places) if 0 in places or (places and not unread) else unread
+
+
+def _has_neighbours(strokes: Array) -> bool:
+    """Whether strokes as high as a small digit stand well apart, side by side."""
+    gap, columns = _APART * bounds(strokes)[3], np.flatnonzero(strokes.any(axis=0))
+    groups = np.split(columns, np.flatnonzero(np.diff(columns) > gap) + 1)
+    return sum(bounds(np.ascontiguousarray(strokes[:, group]))[3] > gap for group in groups if len(group)) > 1

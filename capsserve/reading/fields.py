@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsserve.images.alignment import Form, cut_field, mapped_corners
+from capsserve.images.alignment import Form, cut_field
+from capsserve.images.boxes import mapped_corners
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import Notice, PictureError
 from capsserve.images.planes import Array

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsserve.images.alignment import mapped_corners
+from capsserve.images.boxes import box_around, mapped_corners
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import DOUBTFUL, Notice, PictureError
-from capsserve.images.planes import Array, box_around
+from capsserve.images.planes import Array
 from capsserve.images.prepare import Prepared, prepare
 from capsserve.images.tiles import Finder
 from capsserve.prediction import Prediction

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from capsserve.images.boxes import box_around, place
 from capsserve.images.decode import Decoded
+from capsserve.images.found import Found
 from capsserve.images.notices import (
     CROSSED_OUT,
     DOUBTFUL,
@@ -16,8 +18,8 @@ from capsserve.images.notices import (
     not_a_digit,
     too_many_digits,
 )
-from capsserve.images.planes import Box, box_around, place
-from capsserve.images.search import CLEARLY_WRITING, Found, search
+from capsserve.images.planes import Box
+from capsserve.images.search import CLEARLY_WRITING, search
 from capsserve.images.settings import GEOMETRY_SIZE, MAX_ROW_DIGITS
 from capsserve.images.tiles import Finder
 from capsserve.prediction import Prediction, rounded

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from capsserve.images.boxes import place
 from capsserve.images.decode import Decoded
-from capsserve.images.planes import Array, Box, place, rescale
+from capsserve.images.planes import Array, Box, rescale
 
 from .template import Region
 

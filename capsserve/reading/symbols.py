@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from capsserve.images.crops import cut_line
+from capsserve.images.found import Found
 from capsserve.images.planes import Array, bounds
 from capsserve.images.render import render
-from capsserve.images.search import Found
 from capsserve.images.settings import DIGIT_HEIGHT, STRETCH
 from capsserve.tensors import Floats
 
