@@ -42,6 +42,13 @@ def test_a_row_must_match_its_folder_in_order(numbers):
     assert "<strong>0077</strong>" in (top / "r.html").read_text()
 
 
+def test_the_summary_says_how_many_numbers_need_review(numbers, score, tmp_path):
+    top, _ = numbers
+    summary = score(top / "images", tmp_path / "r.jsonl", digits="row", min_confidence=1)
+    unsure = sum(not row["error"] and row["confidence"] < 1 for row in read_json_lines(tmp_path / "r.jsonl"))
+    assert f"{unsure} answers to review: their confidence is under 1" in summary.lines()
+
+
 @pytest.fixture(scope="module")
 def forms(tmp_path_factory, score):
     top = tmp_path_factory.mktemp("forms")
