@@ -22,10 +22,11 @@ from capsserve.model import Model
 
 from .config.files import load_recipe
 from .output.checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
+from .output.plots import Bar, plot_errors
 from .run import Request, train
 from .trainer.cluster import Cluster
 
-RESULTS_FILE = "results.json"
+RESULTS_FILE, PLOT_FILE = "results.json", "results.png"
 FORMAT_VERSION = 1
 
 _AFFINE_COPIES = {"small": 3, "paper": 32}  # Of each test digit; affNIST has 32.
@@ -138,6 +139,7 @@ def run_experiment(study: Study, cluster: Cluster) -> str:
     document = {"format_version": FORMAT_VERSION, "experiment": study.name, "scale": study.scale}
     runs = {"runs": [_summary(outcome) for outcome in outcomes]}
     write_atomically(study.out / RESULTS_FILE, json.dumps(document | runs, indent=2).encode())
+    _plot(outcomes, study.out / PLOT_FILE)
     return _table(outcomes)
 
 
@@ -204,6 +206,15 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "paper_error": outcome.variant.paper_error,
         "results": [measured.model_dump() | {"interval": interval} for measured, interval in outcome.results],
     }
+
+
+def _plot(outcomes: list[Outcome], path: Path) -> None:
+    """The last test set, which is the one that the paper's figures are for."""
+    bars = []
+    for variant, _, _, results in outcomes:
+        measured, interval = results[-1]
+        bars.append(Bar(variant.name, measured.error, interval, variant.paper_error))
+    plot_errors(f"{measured.dataset} error", bars, path)
 
 
 def _table(outcomes: list[Outcome]) -> str:

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.training.config.files import load_recipe
@@ -56,6 +57,8 @@ def test_affine_tells_a_generated_set_from_the_real_one(tmp_path, mnist):
     assert "affNIST-like error" in header
     assert "21%" in capsules.split("|")[-2]
     assert "34%" in cnn.split("|")[-2]
+    with Image.open(out / "results.png") as plot:
+        assert plot.format == "PNG"
 
     affnist = write_affnist(tmp_path / "test.mat", np.pad(mnist[0][:20], ((0, 0), (6, 6), (6, 6))), mnist[1][:20])
     run_experiment(study("affine", out, affnist=affnist, overrides=short, resume=True), Cluster(CPU))

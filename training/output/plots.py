@@ -1,8 +1,9 @@
-"""Pictures of a run: its curves, and validation images beside their reconstructions."""
+"""Pictures of a run: its curves, and validation images beside their reconstructions. And of an experiment's errors."""
 
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from matplotlib.figure import Figure
@@ -19,6 +20,13 @@ from .checkpoints import Metrics
 CURVES_FILE, RECONSTRUCTIONS_FILE = "curves.png", "reconstructions.png"
 
 _EXAMPLES, _TILE, _LEFT = 12, 72, 96
+
+
+class Bar(NamedTuple):
+    name: str
+    error: float
+    interval: tuple[float, float]
+    paper_error: float | None
 
 
 def plot_curves(history: Sequence[Metrics], out: Path) -> None:
@@ -38,9 +46,21 @@ def plot_curves(history: Sequence[Metrics], out: Path) -> None:
         axes.grid(alpha=0.3)
     losses.legend()
     errors.yaxis.set_major_formatter(PercentFormatter(1))
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
-    write_atomically(out / CURVES_FILE, buffer.getvalue())
+    _save(figure, out / CURVES_FILE)
+
+
+def plot_errors(title: str, bars: Sequence[Bar], path: Path) -> None:
+    figure = Figure(figsize=(7, 1.2 + 0.4 * len(bars)), layout="constrained")
+    axes = figure.subplots()
+    axes.barh([bar.name for bar in bars], [bar.error for bar in bars], 0.6, color="lightsteelblue")
+    axes.hlines(range(len(bars)), *zip(*(bar.interval for bar in bars), strict=True), "black", label="95% interval")
+    published = {row: bar.paper_error for row, bar in enumerate(bars) if bar.paper_error}
+    axes.plot(list(published.values()), list(published), "D", color="firebrick", label="published")
+    axes.set(title=title)
+    axes.invert_yaxis()
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    _save(figure, path)
 
 
 @torch.no_grad()
@@ -62,3 +82,9 @@ def plot_reconstructions(network: Network, validation: AnyBatch, out: Path) -> N
         for column, image in enumerate(tiles.cpu().numpy()):
             page.paste((_LEFT + column * (_TILE + 4), top), tile(image, _TILE))
     save_png(page.finish(), out / RECONSTRUCTIONS_FILE)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    write_atomically(path, buffer.getvalue())
