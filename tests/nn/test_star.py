@@ -31,7 +31,7 @@ def test_attention_is_a_grouped_convolution(router):
         side = 3 if layer.weight.dim() == 4 else 1
         kernel = layer.weight.flatten(0, 1).reshape(norm.num_features, -1, side, side)
         expected = torch.conv2d(expected, kernel, padding=side // 2, groups=TYPES * PARENTS)
-        expected = (expected * norm.weight[:, None, None] / (1 + norm.eps) ** 0.5).relu()
+        expected = (expected * norm.weight[:, None, None] / (1 + norm.eps) ** 0.5 + norm.bias[:, None, None]).relu()
     found = router.attention(BY_PAIR).squeeze(3).permute(3, 0, 1, 2)
     torch.testing.assert_close(found.reshape(expected.shape), expected)
 

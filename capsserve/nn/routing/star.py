@@ -18,7 +18,7 @@ from .base import BatchLastRouter, BatchNormByType
 
 _ATTENTION_WIDTH = 3
 _LARGEST_ATTENTION = 30.0  # Its exponential must fit float32 with room to spare.
-_GATE_BIAS = 3.0  # Nearly all gates start open.
+_GATE_BIAS = 6.0  # Gates start open: shutting even a few at random drowns the gradient of a deep network.
 
 
 class _Pointwise(nn.Module):
@@ -50,9 +50,10 @@ class _Spatial(nn.Module):
         return (matrix @ features.flatten(3).flatten(1, 2)).reshape(features.shape)
 
 
-def _rectified(features: int, gain: float = 1.0) -> tuple[nn.Module, nn.Module]:
+def _rectified(features: int, gain: float = 1.0, shift: float = 0.0) -> tuple[nn.Module, nn.Module]:
     norm = BatchNormByType(features)
     nn.init.constant_(norm.weight, gain)
+    nn.init.constant_(norm.bias, shift)
     return norm, nn.ReLU()
 
 
@@ -76,7 +77,7 @@ class StarRouter(BatchLastRouter):
             _Spatial(pairs, width, side),
             *_rectified(pairs * width),
             _Pointwise(pairs, width, taps),
-            *_rectified(pairs * taps, gain=0.1),  # Attention starts nearly even.
+            *_rectified(pairs * taps, gain=0.1, shift=1.0),  # Attention starts nearly even, and clear of the ReLU.
         )
         self.gate = nn.Sequential(_Pointwise(pairs, taps, taps), *_rectified(pairs * taps), _Pointwise(pairs, taps, 1))
         self.gate_bias = nn.Parameter(torch.full((pairs, 1, 1, 1), _GATE_BIAS))
