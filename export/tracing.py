@@ -110,7 +110,7 @@ def _export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) ->
         with quietly():
             program = torch.export.export(module, tuple(inputs.values()), dynamic_shapes=shapes)
             if any(node.target is einsum for node in program.graph.nodes):
-                program = program.run_decompositions({einsum: einsum.decompose})
+                program = program.run_decompositions({einsum: torch.export.default_decompositions()[einsum]})
             exported = torch.onnx.export(
                 program,
                 input_names=list(inputs),

@@ -9,6 +9,7 @@ from capsserve.bundle.manifest import Measurement
 from capsserve.errors import ExportError
 from capsserve.export.passes import routing
 from capsserve.export.targets import graphs as targets
+from capsserve.nn.routing import algorithms
 from tests.export.support import TINY, assert_close, export, random_bundle, without_gpu
 from tests.support import assert_one_line_error, run_cli
 from tools.refresh_graphs import refresh
@@ -42,6 +43,16 @@ def test_an_export_of_another_shape_loads_and_matches(architecture, target, prec
     images = np.random.default_rng(0).random((21, *source.manifest.input_size), np.float32) ** 4
     found = capsserve.load(bundle.folder, device="cpu").infer(images)
     assert_close(found, capsserve.load(source.folder, "torch", "cpu").infer(images), tolerance)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", sorted(set(algorithms()) - {"dynamic"}))
+def test_vector_capsules_export_with_any_router(algorithm, tmp_path):
+    source = random_bundle(tmp_path / "source", TINY | {"pose_dimensions": 4, "routing": {"algorithm": algorithm}})
+    bundle = export(source, tmp_path / "out")
+    images = np.random.default_rng(0).random((5, *source.manifest.input_size), np.float32)
+    found = capsserve.load(bundle.folder, device="cpu").infer(images)
+    assert_close(found, capsserve.load(source.folder, "torch", "cpu").infer(images))
 
 
 def test_a_wrong_graph_is_refused_and_leaves_nothing(tiny, tmp_path, monkeypatch):
