@@ -53,7 +53,8 @@ def plot_errors(title: str, bars: Sequence[Bar], path: Path) -> None:
     figure = Figure(figsize=(7, 1.2 + 0.4 * len(bars)), layout="constrained")
     axes = figure.subplots()
     axes.barh([bar.name for bar in bars], [bar.error for bar in bars], 0.6, color="lightsteelblue")
-    axes.hlines(range(len(bars)), *zip(*(bar.interval for bar in bars), strict=True), "black", label="95% interval")
+    lows, highs = zip(*(bar.interval for bar in bars), strict=True)
+    axes.hlines(range(len(bars)), lows, highs, "black", label="95% interval")
     published = {row: bar.paper_error for row, bar in enumerate(bars) if bar.paper_error}
     axes.plot(list(published.values()), list(published), "D", color="firebrick", label="published")
     axes.set(title=title)
