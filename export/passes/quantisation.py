@@ -1,7 +1,6 @@
 """Int8 convolutions, written as QuantizeLinear and DequantizeLinear nodes around float ones.
 
-Only convolutions are quantised: they hold nearly all the work, and routing is too sensitive. They need many channels to
-gain from it, or on a CPU a grey picture whose pixels can be packed.
+Only convolutions with many channels are quantised: they hold nearly all the work, and routing is too sensitive.
 """
 
 from dataclasses import dataclass
@@ -20,7 +19,6 @@ from capsserve.tensors import Floats
 
 from .convolutions import Convolution, find_convolutions
 from .editing import Editor, is_constant, operands, serialise
-from .packed_pixels import Step, can_pack, packed_convolution
 from .rounding import mean_error, round_kernel, sample_patches
 
 _CHUNK = 16
@@ -51,12 +49,10 @@ def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
         raise ExportError("this network has no convolution wide enough to gain from int8: use fp32 or fp16")
     activations = dict.fromkeys(layer.input for layer in wide)
     joints = _joints(list(activations)) if scheme.integer_results else []
-    packed = {}
     if scheme.integer_results:
-        packed = {layer.output: layer for layer in convolutions if layer.output in activations and can_pack(layer)}
         activations |= dict.fromkeys(layer.output for layer in wide)
         activations |= dict.fromkeys(value for node in joints for value in _joined(node))
-    observed = _observe(model, [*activations, *(layer.input for layer in packed.values())], images)
+    observed = _observe(model, list(activations), images)
     arrays = {value: value.const_value.numpy() for value in edit.graph.initializers.values() if value.const_value}
     owed = _equalise(convolutions, arrays, observed, joints)
     steps = {value: _step(float(seen.min()), float(seen.max()), scheme) for value, seen in observed.items()}
@@ -64,7 +60,7 @@ def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
     replaced = {}
     for layer in convolutions:
         kernel = arrays[layer.kernel]
-        scales = _filter_scales(kernel, scheme)
+        scales = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), _SMALLEST_RANGE) / scheme.largest_weight
         if not _is_wide(layer):
             replaced[layer.kernel] = edit.constant(kernel)
         else:
@@ -78,22 +74,14 @@ def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
             replaced[layer.bias] = edit.constant(arrays[layer.bias])
         elif layer.bias:
             scales = scales * steps[layer.input][0]
-            replaced[layer.bias] = _dequantised(edit, _whole_bias(arrays[layer.bias], scales), scales)
-
-    def integers_of(node: ir.Node, result: ir.Value) -> ir.Value:
-        if not (layer := packed.get(result)):
-            return edit("QuantizeLinear", edit.repeat(node, *node.inputs), *steps[result])
-        kernel, step = arrays[layer.kernel], steps[layer.input]
-        scales = _filter_scales(kernel, scheme)
-        bias = _whole_bias(arrays[layer.bias] if layer.bias else np.zeros_like(scales), scales * step[0])
-        units = kernel / scales[:, None, None, None]
-        return packed_convolution(edit, layer, units, scales, bias, (step, steps[result]))
+            integers = np.rint(arrays[layer.bias] / scales).clip(-_LARGEST_BIAS, _LARGEST_BIAS).astype(np.int32)
+            replaced[layer.bias] = _dequantised(edit, integers, scales)
 
     for node in edit:
         for index, value in enumerate(node.inputs):
             node.replace_input_with(index, replaced.get(value, value) if value else None)
-        if (result := node.outputs[0]) in activations:
-            rounded = edit("DequantizeLinear", integers_of(node, result), *steps[result])
+        if step := steps.get(result := node.outputs[0]):
+            rounded = edit("DequantizeLinear", edit("QuantizeLinear", edit.repeat(node, *node.inputs), *step), *step)
             edit.replace(result, edit("Mul", rounded, owed[result][:, None, None]) if result in owed else rounded)
     return edit.finish()
 
@@ -167,21 +155,13 @@ def _floored(reach: Floats) -> Floats:
     return floored
 
 
-def _step(lowest: float, highest: float, scheme: Scheme) -> Step:
+def _step(lowest: float, highest: float, scheme: Scheme) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The scale and the zero point."""
     lowest, highest = min(lowest, 0), max(highest, _SMALLEST_RANGE)
     if not scheme.unsigned:
         return np.array(max(-lowest, highest) / 127, np.float32), np.array(0, np.int8)
     scale = (highest - lowest) / 255
     return np.array(scale, np.float32), np.array(round(-lowest / scale), np.uint8)
-
-
-def _filter_scales(kernel: Floats, scheme: Scheme) -> Floats:
-    scales: Floats = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), _SMALLEST_RANGE) / scheme.largest_weight
-    return scales
-
-
-def _whole_bias(bias: Floats, scales: Floats) -> NDArray[np.int32]:
-    return np.asarray(np.rint(bias / scales).clip(-_LARGEST_BIAS, _LARGEST_BIAS), np.int32)
 
 
 def _dequantised(edit: Editor, integers: NDArray[Any], scales: Floats) -> ir.Value:

@@ -16,7 +16,6 @@ from capsserve.export.passes.batch_last import rewrite_convolutions
 from capsserve.export.passes.convolutions import find_convolutions, plan_convolutions
 from capsserve.export.passes.editing import Editor
 from capsserve.export.passes.patches import thin_convolutions_as_products
-from capsserve.export.passes.quantisation import CPU_SCHEME, quantise
 from capsserve.export.passes.toom_cook import Axis
 from capsserve.nn.networks import build_network
 from capsserve.nn.squash import EPSILON
@@ -29,7 +28,7 @@ def make_model(nodes, input_shape, outputs, arrays):
     graph = helper.make_graph(
         nodes,
         "test",
-        [helper.make_tensor_value_info("image", TensorProto.FLOAT, ["batch", *input_shape])],
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", *input_shape])],
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
         [numpy_helper.from_array(array.astype(np.float32), name) for name, array in arrays.items()],
     )
@@ -39,20 +38,20 @@ def make_model(nodes, input_shape, outputs, arrays):
 
 def convolutions(input_shape, layers, **options):
     random, nodes, arrays = np.random.default_rng(0), [], {}
-    features, channels = "image", input_shape[0]
+    features, channels = "x", input_shape[0]
     for index, (kernel, stride, padding) in enumerate(layers):
         arrays[f"w{index}"] = random.normal(0, 1 / (kernel * channels**0.5), (32, channels, kernel, kernel))
         arrays[f"b{index}"] = random.normal(0, 0.1, 32)
         window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [padding] * 4}
-        nodes.append(helper.make_node("Conv", [features, f"w{index}", f"b{index}"], [f"s{index}"], **window, **options))
-        nodes.append(helper.make_node("Relu", [f"s{index}"], [features := f"r{index}"]))
+        nodes.append(helper.make_node("Conv", [features, f"w{index}", f"b{index}"], [f"c{index}"], **window, **options))
+        nodes.append(helper.make_node("Relu", [f"c{index}"], [features := f"r{index}"]))
         channels = 32
     return make_model(nodes, input_shape, [features], arrays)
 
 
 def assert_same_results(rewritten, model, input_shape):
     images = np.random.default_rng(1).random((3, *input_shape), np.float32)
-    found, expected = (plain_session(each).run(None, {"image": images})[0] for each in (rewritten, model))
+    found, expected = (plain_session(each).run(None, {"x": images})[0] for each in (rewritten, model))
     np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
@@ -101,17 +100,6 @@ def test_a_thin_convolution_as_a_product_gives_the_same_features(channels, windo
     assert_same_results(rewritten, model, shape)
 
 
-@settings(max_examples=15)
-@given(kernel=st.integers(1, 9), padding=st.integers(0, 2), columns=st.integers(14, 17))
-def test_a_grey_pictures_pixels_are_packed_for_int8_where_they_pair_up(kernel, padding, columns):
-    model = convolutions(shape := (1, 13, columns), [(kernel, 1, padding), (3, 1, 0)])
-    images = np.random.default_rng(1).random((8, *shape), np.float32)
-    quantised = quantise(model, images, CPU_SCHEME)
-    assert ("QLinearConv" in {node.op_type for node in quantised.graph.node}) == ((columns - kernel) % 2 == 1)
-    found, expected = (plain_session(each).run(None, {"image": images})[0] for each in (quantised, model))
-    np.testing.assert_allclose(found, expected, atol=0.03 * expected.max())
-
-
 @pytest.mark.parametrize("iterations", [1, 2, 4])
 @pytest.mark.parametrize(
     "form", [routing.with_votes, routing.without_votes, partial(routing.without_votes, cached=True)]
@@ -124,13 +112,13 @@ def test_routing_as_products_equals_the_reference(form, iterations, monkeypatch)
     grid, transforms = network.primary.conv(features).numpy(), network.classes.transforms.numpy()
     node = helper.make_node(
         routing.ROUTING_NODE,
-        ["image", "transforms"],
+        ["x", "transforms"],
         ["poses", "scores"],
         domain=routing.ROUTING_DOMAIN,
         iterations=iterations,
         epsilon=EPSILON,
     )
     model = routing.expand_routing(make_model([node], grid.shape[1:], node.output, {"transforms": transforms}), form)
-    found = plain_session(model).run(None, {"image": grid})
+    found = plain_session(model).run(None, {"x": grid})
     for values, expected in zip(found, network.classes(network.primary(features)), strict=True):
         np.testing.assert_allclose(values, expected, atol=1e-5)
