@@ -14,6 +14,7 @@ from capsserve.bundle.architecture import POSE_SIDE, CapsuleLayer, Routing
 from .layers import at_least_float32
 from .routing import build_router
 from .routing.base import BatchNormByType, Router
+from .routing.uncertainty import UncertaintyRouter
 from .windows import Windows
 
 _ENTRIES = POSE_SIDE**2
@@ -48,8 +49,12 @@ class ConvolutionalMatrices(nn.Module):
         self.norm = BatchNormByType(layer.types * _ENTRIES, affine=False)  # A mean of many votes is small.
 
     def forward(self, children: Capsules) -> Capsules:
+        transforms = self.transforms * self.router.vote_scale
+        if self.training and isinstance(self.router, UncertaintyRouter):
+            poses, activations = self.router.route_by_moments(transforms, *children)
+            return Capsules(self.norm(poses), activations.unsqueeze(1))
         poses, activations = (self.router.windows.gather(part).flatten(0, 1) for part in children)
-        poses, activations = _route(self.router, _vote(self.transforms * self.router.vote_scale, poses), activations)
+        poses, activations = _route(self.router, _vote(transforms, poses), activations)
         return Capsules(self.norm(poses.permute(2, 3, 0, 1)), activations.permute(2, 0, 1).unsqueeze(1))
 
 

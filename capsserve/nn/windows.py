@@ -15,6 +15,7 @@ class Windows(nn.Module):
     def __init__(self, grid: tuple[int, int], kernel: tuple[int, int], stride: int = 1) -> None:
         super().__init__()
         tops, lefts = (range(0, side - reach + 1, stride) for side, reach in zip(grid, kernel, strict=True))
+        self._grid, self._kernel, self._stride = grid, kernel, stride
         self.parent_grid = len(tops), len(lefts)
         self.taps, self.positions = kernel[0] * kernel[1], len(tops) * len(lefts)
         slots = product(range(kernel[0]), range(kernel[1]), tops, lefts)
@@ -35,6 +36,12 @@ class Windows(nn.Module):
     def gather(self, capsules: Tensor) -> Tensor:
         """Gather each window's children: [types, entries, cells, N] to [types, taps, entries, positions, N]."""
         return torch.unflatten(capsules.index_select(2, self.cells), 2, (self.taps, self.positions)).transpose(1, 2)
+
+    def convolve(self, weights: Tensor, capsules: Tensor) -> Tensor:
+        """Sum each window: weights [I, outputs, entries] on [N, cells, entries, types] to [outputs, positions, N]."""
+        kernels = torch.unflatten(weights, 0, (-1, *self._kernel)).permute(3, 4, 0, 1, 2).flatten(1, 2)
+        images = torch.unflatten(capsules.flatten(2), 1, self._grid).permute(0, 3, 1, 2)
+        return nn.functional.conv2d(images, kernels, stride=self._stride).flatten(2).permute(1, 2, 0)
 
     def even_shares(self, types: int, parents: int) -> Tensor:
         """What `compete` gives for equal scores, as [I, 1, P, 1]."""

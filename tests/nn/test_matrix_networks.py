@@ -39,6 +39,17 @@ def test_class_votes_share_a_matrix_and_carry_their_coordinates():
     torch.testing.assert_close(votes[0, 0, 8 + 4, 2], expected.flatten())
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_routing_by_moments_gives_what_the_votes_give(stride):
+    shape, routing = CapsuleLayer(types=3, kernel=3, stride=stride), Routing(algorithm="uncertainty")
+    layer = ConvolutionalMatrices(2, (5, 7), shape, routing).double()
+    layer.router.raw_concentrations.data = randoms(18, 3)
+    children = Capsules(randoms(2, 16, 35, 4), randoms(2, 1, 35, 4).sigmoid())
+    by_votes = layer.eval()(children)
+    layer.training = True  # Its parts stay as they are, so that nothing is drawn.
+    torch.testing.assert_close(layer(children), by_votes)
+
+
 @every_algorithm
 @torch.no_grad()
 def test_inference_is_repeatable_and_independent_of_batch_mates(algorithm):

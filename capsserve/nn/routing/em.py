@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .base import BatchLastRouter, squared_deviations, weighted_sum
 
 VARIANCE_FLOOR = 5e-4  # A parent that is left with one child would have none.
-_EPSILON = 1e-6
+LEAST_SUPPORT = 1e-6
 
 
 class Gaussians(NamedTuple):
@@ -21,7 +21,7 @@ class Gaussians(NamedTuple):
 
 def fit_gaussians(votes: Tensor, weights: Tensor) -> Gaussians:
     """One Gaussian with a diagonal covariance for each parent, given the votes' weights [I, J, P, N]."""
-    support = weights.sum(dim=0) + _EPSILON
+    support = weights.sum(dim=0) + LEAST_SUPPORT
     shares = weights / support
     mean = weighted_sum(shares, votes)
     deviations = squared_deviations(votes, mean)
