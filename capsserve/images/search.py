@@ -16,11 +16,12 @@ from .tiles import Finder, look_at
 _FIRST_DECODING = 448  # A longer side that serves every look, unless the writing is under 4% of it.
 _LOWEST_STRIP = 32  # A strip is seen at least this high, in several tiles.
 _LONGEST_VIEW = 14 * TILE
-_FINER = 3  # Brings writing of 1.2% of the picture's side up to a size that the finder sees.
+_FINER = 5  # Brings writing of 1.2% of the picture's longer side to the 8 pixels that the finder needs.
+_LARGE = 1 / 3  # Of that side.
 _SMALL, _CLOSE_UP = 11, 20  # Digits lower than the first are looked at again at the height of the second.
 _SURE = 0.5
 _LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on an empty answer.
-_LOWEST_DIGIT = 5  # Nor is writing of fewer pixels than this.
+_LOWEST_DIGIT = 7  # Nor is writing of fewer pixels than this, at which two specks look like a 4.
 CLEARLY_WRITING = 0.65  # The finder gives real writing at least this chance, even a lone thin 1.
 
 
@@ -43,7 +44,7 @@ def search(decoded: Decoded, finder: Finder) -> Search:
     look = _look(views.patch(whole, scale), finder)
     finer = min(_FINER * scale, 1, _LONGEST_VIEW / 2 / longer)
     # Of large writing a finer look would see only pieces, and a piece of a letter is a 1.
-    large = any(each.presence > CLEARLY_WRITING and each.line.height * _FINER > longer for each in look.detections)
+    large = any(each.presence > CLEARLY_WRITING and each.line.height > _LARGE * longer for each in look.detections)
     if finer > 1.4 * scale and not large and all(each.number < _SURE for each in look.detections):
         second = _look(views.patch(whole, finer), finder)
         if _best_chance(second) > _best_chance(look):

@@ -103,6 +103,12 @@ def test_hair_thin_strokes_survive_in_a_large_picture(model):
     assert model.predict(scanned(page)).digits == [7]
 
 
+@pytest.mark.parametrize("digit", DIGITS)
+def test_a_lone_digit_of_an_eightieth_of_the_page_is_found(model, digit):
+    page = write(blank(2400, 1800), digit, 310 + 171 * int(digit), 1500 - 133 * int(digit), height=30)
+    assert model.predict(scanned(page)).labels == [digit]
+
+
 def test_the_box_is_around_the_ink(model):
     page = page_with("4")
     [box] = model.predict(scanned(page)).boxes
