@@ -16,8 +16,7 @@ from .tiles import Finder, look_at
 _FIRST_DECODING = 448  # A longer side that serves every look, unless the writing is under 4% of it.
 _LOWEST_STRIP = 32  # A strip is seen at least this high, in several tiles.
 _LONGEST_VIEW = 14 * TILE
-_FINER = 5  # Brings writing of 1.2% of the picture's longer side to the 8 pixels that the finder needs.
-_LARGE = 1 / 3  # Of that side.
+_FINER, _FINEST = 3, 5  # The second brings 1.2% of the picture's longer side to the 8 pixels that the finder needs.
 _SMALL, _CLOSE_UP = 11, 20  # Digits lower than the first are looked at again at the height of the second.
 _SURE = 0.5
 _LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on an empty answer.
@@ -42,13 +41,19 @@ def search(decoded: Decoded, finder: Finder) -> Search:
     whole, longer = (0, 0, *decoded.size), max(decoded.size)
     scale = min(max(min(TILE / longer, MOST_ENLARGED), _LOWEST_STRIP / min(decoded.size)), _LONGEST_VIEW / longer)
     look = _look(views.patch(whole, scale), finder)
-    finer = min(_FINER * scale, 1, _LONGEST_VIEW / 2 / longer)
+    finer, finest = (min(zoom * scale, 1, _LONGEST_VIEW / 2 / longer) for zoom in (_FINER, _FINEST))
     # Of large writing a finer look would see only pieces, and a piece of a letter is a 1.
-    large = any(each.presence > CLEARLY_WRITING and each.line.height > _LARGE * longer for each in look.detections)
+    large = any(each.presence > CLEARLY_WRITING and each.line.height * _FINER > longer for each in look.detections)
     if finer > 1.4 * scale and not large and all(each.number < _SURE for each in look.detections):
         second = _look(views.patch(whole, finer), finder)
         if _best_chance(second) > _best_chance(look):
             look, scale = second, finer
+    if finest > 1.2 * finer and all(each.presence < CLEARLY_WRITING for each in look.detections):
+        third = _look(views.patch(whole, finest), finder)
+        # Larger marks have had their chance, and so close up the back of a page looks like its front.
+        third = third._replace(detections=[each for each in third.detections if each.line.height * finer < _SMALL])
+        if third.detections and _best_chance(third) > _best_chance(look):
+            look, scale = third, finest
     if not look.detections:
         return Search(None, look.presence)
 
