@@ -82,9 +82,11 @@ def _begin(request: Request, cluster: Cluster) -> tuple[TrainingData, Loop]:
     network = build_network(data.manifest.architecture)
     if start:
         trained = load_network(start)
-        share = inherit_weights(network, data.manifest.labels, stored_tensors(trained), start.manifest)
+        share = inherit_weights(network, data.manifest.labels, stored_tensors(trained), start.manifest, recipe.grow)
         if data.held_out:
             before: float | None = data.held_out.read_by(start.folder).error
+        elif recipe.grow:  # The smaller network lacks some of what is measured.
+            before = None
         else:
             before = starting_error(trained, start.manifest, data.manifest, recipe.loss, data.validation)
         record = record.model_copy(update={"error_before": before})

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from capsserve.images.settings import CELL, COLUMN_WIDTH, GEOMETRY_SIZE, LINE_MAPS, WINDOW, WINDOW_MARGIN
+from capsserve.images.settings import CELL, COLUMN_WIDTH, GEOMETRY_SIZE, WINDOW, WINDOW_MARGIN
 from capsserve.reading.alphabet import ALPHABET
 from capsserve.schema import Schema
 
@@ -162,6 +162,7 @@ class LineArchitecture(Schema):
     primary_dimensions: PositiveInt = 16
     pose_dimensions: PositiveInt = 8
     iterations: NonNegativeInt = 3  # Of dynamic routing. With 0, a plain linear head takes the capsules' place.
+    tells_overlap: bool = False  # Whether `poses` ends with the log-odds that two digits are on top of each other.
 
     @property
     def decoder(self) -> tuple[int, ...]:
@@ -185,10 +186,13 @@ class FinderArchitecture(Schema):
     input_size: tuple[Literal[2], Literal[128], Literal[128]] = (2, 128, 128)
     classes: Literal[1] = 1
     channels: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (16, 32, 48, 64)  # At 1/2 to 1/16.
+    depth: NonNegativeInt = 0  # Further layers at 1/8, on the way down and again on the way up.
+    dilations: tuple[PositiveInt, ...] = (1, 2)  # Of the layers at 1/16.
+    maps: Literal[5, 12] = 5  # How many of the line maps it puts out. Reading pages takes them all.
 
     @property
     def pose_dimensions(self) -> int:
-        return len(LINE_MAPS)
+        return self.maps
 
     @property
     def decoder(self) -> tuple[int, ...]:
@@ -205,7 +209,10 @@ def output_shapes(architecture: "Architecture") -> dict[str, tuple[int, ...]]:
     classes, dimensions = architecture.classes, architecture.pose_dimensions
     if isinstance(architecture, LineArchitecture):
         columns = width // COLUMN_WIDTH
-        return {"scores": (columns, classes + 1), "poses": (columns, GEOMETRY_SIZE + dimensions)}
+        return {
+            "scores": (columns, classes + 1),
+            "poses": (columns, GEOMETRY_SIZE + dimensions + architecture.tells_overlap),
+        }
     if isinstance(architecture, FinderArchitecture):
         return {"scores": (height, width), "poses": (dimensions, height // CELL, width // CELL)}
     return {"scores": (classes,), "poses": (classes, dimensions)}

@@ -5,6 +5,7 @@ from typing import Literal
 
 MAX_PAGES = 2000
 MAX_ROW_DIGITS = 64
+MAX_NUMBERS = 5000  # On one page.
 
 # How a line is shown to a line reader, in pixels of its input.
 LINE_HEIGHT = 32
@@ -23,10 +24,22 @@ SHARPNESS = 20.0  # Turns the lengths of a column's capsules into logits.
 TILE = 128
 MOST_ENLARGED = 2.5  # A smaller picture leaves part of its tile empty.
 CELL = 4  # The side of the pixels that one value of a line map stands for.
-# The chances that a cell is on the middle of a line, that this line is a number, and that its ink is lighter than its
-# paper; then the way down to the line's middle in digit heights, and the logarithm of that height in quarter tiles.
-# The finder puts out the last four times the first.
-LINE_MAPS = ("line", "number", "light", "offset", "height")
+# What the finder says of each cell. The eight after `line` describe that line, and come multiplied by its chance.
+LINE_MAPS = (
+    "line",  # The chance that the cell is on the middle of a line of writing.
+    "number",  # The chance that the line is a number,
+    "light",  # and that its ink is lighter than its paper.
+    "offset",  # The way down to its middle, in digit heights.
+    "height",  # The logarithm of that height, in quarter tiles.
+    "axis_x",  # The cosine and the sine of twice its angle, which are the same whichever way up it is.
+    "axis_y",
+    "reading_x",  # The direction in which it reads, as long as the log-odds of that against the opposite one.
+    "reading_y",
+    "print",  # The chance that the cell is on a printed line, of words or of digits.
+    "rule_across",  # The chances that a rule runs through the cell.
+    "rule_down",
+)
+LINE_INSET = 0.25  # Digit heights by which a line's mark stops short of either end, so that neighbours stay apart.
 
 
 @dataclass(frozen=True)

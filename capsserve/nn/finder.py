@@ -10,11 +10,12 @@ from capsserve.images.settings import LINE_MAPS
 from .base import Network
 from .layers import ConvBlock, at_least_float32
 
-CHANCE_MAPS = LINE_MAPS.index("offset")  # The maps before this one are probabilities.
+# The maps from the first of these up to the second are measures, and the others are probabilities.
+MEASURES, PAGE_MAPS = LINE_MAPS.index("offset"), LINE_MAPS.index("print")
 
 
 class Finder(Network):
-    """Tiles [N, 2, H, W] to the chance of ink [N, H, W], and the line maps [N, 5, H / 4, W / 4]."""
+    """Tiles [N, 2, H, W] to the chance of ink [N, H, W], and the line maps [N, maps, H / 4, W / 4]."""
 
     def __init__(self, architecture: FinderArchitecture) -> None:
         super().__init__()
@@ -24,32 +25,43 @@ class Finder(Network):
         self.to_quarter = ConvBlock(half, quarter, stride=halving)
         self.to_eighth = nn.Sequential(ConvBlock(quarter, eighth, stride=halving), ConvBlock(eighth, eighth))
         self.to_sixteenth = ConvBlock(eighth, sixteenth, stride=halving)
-        self.context = nn.ModuleList(ConvBlock(sixteenth, sixteenth, dilation=(step, step)) for step in (1, 2))
+        self.context = nn.ModuleList(
+            ConvBlock(sixteenth, sixteenth, dilation=(step, step)) for step in architecture.dilations
+        )
+        self.going_down, self.going_up = (
+            nn.ModuleList(ConvBlock(eighth, eighth) for _ in range(architecture.depth)) for _ in range(2)
+        )
         self.from_sixteenth = ConvBlock(sixteenth, eighth, (1, 1))
         self.from_eighth = ConvBlock(eighth, quarter)
         self.from_quarter = ConvBlock(quarter, quarter)
-        self.lines = nn.Conv2d(quarter, len(LINE_MAPS), 1)
+        self.lines = nn.Conv2d(quarter, architecture.maps, 1)
         self.ink_context = nn.Conv2d(quarter, half, 1)
         self.ink = nn.Conv2d(half, 4, 1)
         self.decoder = None
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         ink, maps = self.logits(image)
-        line, chances = torch.sigmoid(maps[:, :1]), torch.sigmoid(maps[:, 1:CHANCE_MAPS])
-        # The other maps are trained only on lines. Weighed by the first, they are 0 where they mean nothing.
-        return torch.sigmoid(ink), torch.cat([line, line * chances, line * maps[:, CHANCE_MAPS:]], dim=1)
+        chances = torch.sigmoid(maps)
+        line = chances[:, :1]
+        # What describes a line is trained only on lines. Weighed by the first map, it is 0 where it means nothing.
+        parts = [line, line * chances[:, 1:MEASURES], line * maps[:, MEASURES:PAGE_MAPS], chances[:, PAGE_MAPS:]]
+        return torch.sigmoid(ink), torch.cat([part for part in parts if part.shape[1]], dim=1)
 
     def logits(self, image: Tensor) -> tuple[Tensor, Tensor]:
         half = self.to_half(image - 0.5)
         quarter = self.to_quarter(half)
-        eighth = self.to_eighth(quarter)
-        sixteenth = self.to_sixteenth(eighth)
-        for layer in self.context:
-            sixteenth = sixteenth + layer(sixteenth)
-        eighth = self.from_eighth(eighth + _doubled(self.from_sixteenth(sixteenth)))
+        eighth = _residual(self.going_down, self.to_eighth(quarter))
+        sixteenth = _residual(self.context, self.to_sixteenth(eighth))
+        eighth = self.from_eighth(_residual(self.going_up, eighth + _doubled(self.from_sixteenth(sixteenth))))
         quarter = self.from_quarter(quarter + _doubled(eighth))
         ink = functional.pixel_shuffle(self.ink(torch.relu(half + _doubled(self.ink_context(quarter)))), 2)
         return at_least_float32(ink).squeeze(1), at_least_float32(self.lines(quarter))
+
+
+def _residual(layers: nn.ModuleList, features: Tensor) -> Tensor:
+    for layer in layers:
+        features = features + layer(features)
+    return features
 
 
 def _doubled(features: Tensor) -> Tensor:

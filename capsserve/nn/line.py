@@ -34,6 +34,7 @@ class LineCapsNet(Network):
         self.primary = nn.Conv2d(features, architecture.primary_types * architecture.primary_dimensions, 1)
         self.head = ColumnCapsules(architecture) if architecture.iterations else PlainHead(architecture)
         self.geometry = nn.Sequential(ConvBlock(features, fine, (1, 1)), nn.Conv2d(fine, GEOMETRY_SIZE, 1))
+        self.overlap = nn.Conv2d(features, 1, 1) if architecture.tells_overlap else None
         self.decoder = None
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,8 +43,10 @@ class LineCapsNet(Network):
             features = features + layer(features)
         scores, poses = self.head(at_least_float32(self.primary(features)).squeeze(2))
         geometry = at_least_float32(self.geometry(features)).squeeze(2)
-        poses = torch.cat([geometry[:, :-1], geometry[:, -1:] / SHARPNESS, poses], dim=1)
-        return scores.transpose(1, 2), poses.transpose(1, 2)
+        parts = [geometry[:, :-1], geometry[:, -1:] / SHARPNESS, poses]
+        if self.overlap is not None:
+            parts.append(at_least_float32(self.overlap(features)).squeeze(2) / SHARPNESS)
+        return scores.transpose(1, 2), torch.cat(parts, dim=1).transpose(1, 2)
 
 
 class ColumnCapsules(nn.Module):

@@ -66,6 +66,7 @@ class Recipe(Schema):
     name: str = Field(min_length=1)
     description: str = ""
     start_from: str | None = None  # A model to fine-tune; its architecture replaces the recipe's.
+    grow: bool = False  # The recipe's architecture stays, and that model's weights fill the first channels of it.
     steps: PositiveInt
     batch: int = Field(default=128, ge=2)  # Over all processes. Batch normalisation needs two.
     seed: NonNegativeInt = 0
@@ -89,4 +90,6 @@ class Recipe(Schema):
     def _has_a_network(self) -> Self:
         if self.architecture is None and self.start_from is None:
             raise ValueError("there is no network: add an [architecture] table, or start from a model with --from")
+        if self.grow and (self.architecture is None or self.start_from is None):
+            raise ValueError("grow needs both an [architecture] table and a model to start from")
         return self

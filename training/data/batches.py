@@ -18,13 +18,14 @@ class LineBatch(NamedTuple):
     boxes: Tensor  # [N, S, 4]: left, right, top and bottom, in the image's pixels. NaN where they are not known.
     upside_down: Tensor  # [N] bool
     unlabelled: Tensor  # [N, classes] bool: what may be written on a line and yet is left out of its labels.
+    overlapping: Tensor  # [N] bool: two digits on top of each other.
 
 
 class TileBatch(NamedTuple):
     images: Tensor  # [N, 2, H, W]
-    ink: Tensor  # [N, H, W]
-    maps: Tensor  # [N, 5, H / 4, W / 4]: the line maps.
-    near: Tensor  # [N, H / 4, W / 4]: 1 in and around a line, where the maps that describe it count.
+    ink: Tensor  # [N, H, W]. Below 0 where it is not known.
+    maps: Tensor  # [N, maps, H / 4, W / 4]: the line maps.
+    known: Tensor  # As `maps`: 1 where a value counts. What describes a line counts only in and around it.
 
 
 AnyBatch = Batch | LineBatch | TileBatch

@@ -1,16 +1,12 @@
 """A user's labelled numbers or forms, mixed with generated lines so that the reader forgets nothing."""
 
 import hashlib
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-import cv2
-import numpy as np
 import torch
-from torch.nn import functional
 
 import capsserve
 from capsserve.evaluation.datasets import DataError
@@ -18,31 +14,17 @@ from capsserve.evaluation.label_files import LabelledPicture, read_labels
 from capsserve.evaluation.labelled_pages import labelled_writing
 from capsserve.evaluation.numbers import NumberResult, have_signs, measure
 from capsserve.evaluation.progress_bar import with_progress
-from capsserve.images.crops import Line, cut_line
+from capsserve.images.crops import cut_line
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import PictureError
-from capsserve.images.planes import Array
-from capsserve.images.search import search
-from capsserve.images.settings import LINE_HEIGHT
-from capsserve.model import find_writing
-from capsserve.reading.alphabet import ALPHABET, CROSSED_OUT, DIGITS, OTHER, SIGNS
+from capsserve.reading.alphabet import DIGITS, SIGNS
 from capsserve.reading.template import Template, read_template
 
 from ..config.recipe import LabelledData
 from .batches import LineBatch
+from .real_lines import LabelledLine, find_labelled_line, joined_batches, line_batch, varied_cut
 from .rehearsal import packaged_sources
-from .synthetic.line_samples import USUAL_WIDTH, WIDTHS, LineSampler, found_roughly
-
-_WIDTH_STEP = 32  # Batches come in multiples of this width, so that few shapes are compiled.
-_NARROWEST_CHARACTER = 0.2  # In digit heights. A line with less room for each is not the one that was labelled.
-
-
-@dataclass(frozen=True)
-class LabelledLine:
-    patch: Array
-    line: Line
-    text: str
-    with_signs: bool  # Whether `text` holds the signs that are written.
+from .synthetic.line_samples import USUAL_WIDTH, WIDTHS, LineSampler
 
 
 @dataclass(frozen=True)
@@ -110,10 +92,7 @@ def _find_line(label: LabelledPicture, writing: Decoded | PictureError, with_sig
         raise writing
     if unknown := [character for character in label.text if character not in (*DIGITS, *SIGNS)]:
         raise PictureError("bad_label", f"has {unknown[0]!r} in its text: only digits and {''.join(SIGNS)} are read")
-    found = search(writing, find_writing).found
-    if found is None or len(label.text) * _NARROWEST_CHARACTER > 1 + found.line.length / found.line.height:
-        return None
-    return LabelledLine(found.patch.pixels, found.line, label.text, with_signs)
+    return find_labelled_line(writing, label.text, with_signs)
 
 
 class LabelledLineSampler:
@@ -130,51 +109,8 @@ class LabelledLineSampler:
         count = max(2, size * USUAL_WIDTH // max(WIDTHS[0], cut_line(typical.patch, typical.line)[0].shape[1]))
         generated = min(count - 1, round(count * self._generated_share))
         chosen = random.choices(alike, k=count - generated)
-        parts = [line_batch(chosen, [_varied_cut(each, random) for each in chosen])]
+        parts = [line_batch(chosen, [varied_cut(each, random) for each in chosen])]
         if generated:
             width = min(parts[0].images.shape[-1], WIDTHS[-1])
             parts.append(self._generated.lines([width] * generated, random))
-        return LineBatch(*(_joined(tensors).to(generator.device) for tensors in zip(*parts, strict=True)))
-
-
-def line_batch(lines: Sequence[LabelledLine], cuts: Sequence[Array]) -> LineBatch:
-    width = max(WIDTHS[0], math.ceil(max(cut.shape[1] for cut in cuts) / _WIDTH_STEP) * _WIDTH_STEP)
-    slots = max(width // 6, *(len(each.text) for each in lines))
-    images, labels = np.zeros((len(lines), 1, LINE_HEIGHT, width), np.float32), np.full((len(lines), slots), -1)
-    for row, (line, cut) in enumerate(zip(lines, cuts, strict=True)):
-        images[row, 0, :, : cut.shape[1]] = cut
-        labels[row, : len(line.text)] = [ALPHABET.index(character) for character in line.text]
-    unlabelled = [
-        [label in (OTHER, CROSSED_OUT) or (label in SIGNS and not each.with_signs) for label in ALPHABET]
-        for each in lines
-    ]
-    boxes, upside_down = torch.full((len(lines), slots, 4), torch.nan), torch.zeros(len(lines), dtype=torch.bool)
-    return LineBatch(torch.from_numpy(images), torch.from_numpy(labels), boxes, upside_down, torch.tensor(unlabelled))
-
-
-def _varied_cut(labelled: LabelledLine, random: Random) -> Array:
-    """The line as another hand and pen might have written it."""
-    line = found_roughly(labelled.line, math.exp(random.gauss(0, 0.1)), random)
-    cut, _ = cut_line(labelled.patch, replace(line, length=max(line.length, labelled.line.length)))
-    stretch, slant = math.exp(random.gauss(0, 0.12)), random.gauss(0, 0.14)
-    width = max(math.ceil(cut.shape[1] * stretch), 8 * len(labelled.text) + 8)  # CTC needs two columns a character.
-    columns, rows = np.meshgrid(np.arange(width, dtype=np.float32), np.arange(LINE_HEIGHT, dtype=np.float32))
-    wobble = np.random.default_rng(random.getrandbits(32)).normal(0, 1, (4, width // 10 + 2, 2)).astype(np.float32)
-    across, down = cv2.split(cv2.resize(wobble, (width, LINE_HEIGHT), interpolation=cv2.INTER_CUBIC))
-    across = across + columns * (cut.shape[1] / width) + slant * (rows - LINE_HEIGHT / 2)
-    varied: Array = cv2.remap(cut, across, down + rows, cv2.INTER_LINEAR) ** math.exp(random.gauss(0, 0.25))
-    return varied
-
-
-def _joined(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
-    """One batch's rows after another's. The first is the largest along every other axis."""
-    shape, filling = tensors[0].shape, -1 if tensors[0].dtype == torch.int64 else 0
-    padded = [
-        functional.pad(
-            each,
-            [pad for axis in range(each.ndim - 1, 0, -1) for pad in (0, shape[axis] - each.shape[axis])],
-            value=filling,
-        )
-        for each in tensors
-    ]
-    return torch.cat(padded)
+        return LineBatch(*(tensor.to(generator.device) for tensor in joined_batches(parts)))

@@ -27,8 +27,10 @@ from capsserve.reading.alphabet import ALPHABET
 from ..config.recipe import ImageData, LabelledData, Recipe
 from ..trainer.adapt import fit_architecture
 from .batches import AnyBatch, Sampler
-from .labelled_lines import HeldOut, LabelledLineSampler, line_batch, open_labelled_lines
+from .labelled_lines import HeldOut, LabelledLineSampler, open_labelled_lines
+from .notary import open_notary
 from .pictures.sampler import open_pictures
+from .real_lines import line_batch
 from .rehearsal import with_rehearsal
 from .samplers import ImageSampler
 from .synthetic.line_samples import LineSampler
@@ -56,7 +58,7 @@ class TrainingData:
 
 
 def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: torch.device) -> TrainingData:
-    architecture = base.architecture if base else recipe.architecture
+    architecture = base.architecture if base and not recipe.grow else recipe.architecture
     assert architecture is not None
     preparation = recipe.preparation or (base.preparation if base else Preparation())
     if isinstance(recipe.data, LabelledData):
@@ -93,8 +95,12 @@ def _open_writing(recipe: Recipe, settings: WritingData, architecture: Architect
     sampler = LineSampler if reads else TileSampler
     labels, preparation = (ALPHABET, Preparation("line")) if reads else (("writing",), Preparation("tiles"))
     manifest = _describe(recipe, architecture, architecture.input_size, labels, (1,), preparation)
-    validation = sampler(held_out).validation(settings.validation_images)
-    return TrainingData("Generated writing", manifest, sampler(training), validation, [], training.checksum)
+    real, real_held_out = (
+        open_notary(path.expanduser(), part) if settings.notary else [] for part in ("train", "validation")
+    )
+    validation = sampler(held_out, real_held_out).validation(settings.validation_images)
+    title = "Generated writing" + " and notary pages" * settings.notary
+    return TrainingData(title, manifest, sampler(training, real), validation, [], training.checksum)
 
 
 def _open_labels(recipe: Recipe, settings: LabelledData, architecture: Architecture, path: Path | None) -> TrainingData:

@@ -1,6 +1,7 @@
 """Fit a network to other data: another input size or other classes."""
 
 import math
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from capsserve.nn.weights import stored_tensors
 
 # The paper's largest grid of primary capsules is 10x10; the next layer grows with it.
 _MAX_CELLS = 100
+_NEW_PARTS = 0.1  # Scales what a grown network adds to the old one, which then starts out much as it was.
 # The axis of each tensor that runs over the classes, in equal blocks.
 _CLASS_AXES = {"classes.transforms": 1, "decoder.hidden.0.weight": 1, "classes.weight": 0, "classes.bias": 0}
 
@@ -66,12 +68,16 @@ def _after(layer: dict[str, int], side: int) -> int:
 
 
 @torch.no_grad()
-def inherit_weights(network: Network, labels: tuple[str, ...], old: Mapping[str, Tensor], base: Manifest) -> float:
+def inherit_weights(
+    network: Network, labels: tuple[str, ...], old: Mapping[str, Tensor], base: Manifest, grow: bool = False
+) -> float:
     """Copy what fits, and return its share. Classes are matched by name; a new one keeps its random start."""
     kept = [(index, base.labels.index(label)) for index, label in enumerate(labels) if label in base.labels]
     tensors, copied = stored_tensors(network), 0
     for name, tensor in tensors.items():
         if name not in old:
+            if grow and name.endswith(".1.weight"):  # The scale of a new layer's batch normalisation.
+                tensor.mul_(_NEW_PARTS)
             continue
         parts = [(tensor, old[name])]
         if (axis := _CLASS_AXES.get(name)) is not None:
@@ -80,4 +86,7 @@ def inherit_weights(network: Network, labels: tuple[str, ...], old: Mapping[str,
         for target, source in parts:
             if target.shape == source.shape:
                 copied += target.copy_(source).numel()
+            elif grow and target.ndim == source.ndim and all(map(operator.ge, target.shape, source.shape)):
+                target[: len(source)].mul_(_NEW_PARTS)
+                copied += target[tuple(map(slice, source.shape))].copy_(source).numel()
     return copied / sum(tensor.numel() for tensor in tensors.values())

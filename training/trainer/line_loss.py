@@ -5,31 +5,30 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from capsserve.images.settings import COLUMN_WIDTH, GEOMETRY_SIZE, LINE_HEIGHT, SHARPNESS
-from capsserve.nn.networks import Network
+from capsserve.nn.line import LineCapsNet
 
 from ..data.batches import LineBatch
 
 _REACH = 1.3 * COLUMN_WIDTH  # A character is emitted this near its centre, so that its column says where it is.
 _FORBIDDEN = -6.0  # Added to a log-probability. It is finite, since crowded characters have to spread out.
 _IMPOSSIBLE = -100.0
-_BOX_WEIGHT, _UPSIDE_DOWN_WEIGHT = 1.0, 1.0
+_BOX_WEIGHT, _UPSIDE_DOWN_WEIGHT, _OVERLAP_WEIGHT = 1.0, 1.0, 2.0
 _USUAL_LENGTH = 4  # Losses are summed along a line, and divided by this.
 
 
 class LineObjective(nn.Module):
     """A batch to its losses, [text, geometry]."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: LineCapsNet) -> None:
         super().__init__()
         self.network = network
 
-    def forward(
-        self, images: Tensor, labels: Tensor, boxes: Tensor, upside_down: Tensor, unlabelled: Tensor, progress: Tensor
-    ) -> Tensor:
-        return line_losses(LineBatch(images, labels, boxes, upside_down, unlabelled), *self.network(images))
+    def forward(self, *batch_and_progress: Tensor) -> Tensor:
+        batch = LineBatch(*batch_and_progress[:-1])
+        return line_losses(batch, *self.network(batch.images), self.network.overlap is not None)
 
 
-def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor) -> Tensor:
+def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor, tells_overlap: bool = False) -> Tensor:
     count, columns, classes = scores.shape
     present = batch.labels >= 0
     positions = (torch.arange(columns, device=scores.device) + 0.5) * COLUMN_WIDTH
@@ -57,9 +56,13 @@ def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor) -> Tensor:
     box = functional.smooth_l1_loss(poses[..., :4], (nearest - origin) / LINE_HEIGHT, reduction="none", beta=0.03)
     turned = SHARPNESS * poses[..., GEOMETRY_SIZE - 1]
     turn = -functional.logsigmoid(torch.where(batch.upside_down[:, None], turned, -turned))
-    geometry = (written * (_BOX_WEIGHT * box.mean(dim=-1) + _UPSIDE_DOWN_WEIGHT * turn)).sum() / written.sum().clamp(
-        min=1
-    )
+    placing = _BOX_WEIGHT * box.mean(dim=-1) + _UPSIDE_DOWN_WEIGHT * turn
+    if tells_overlap:
+        stacked = SHARPNESS * poses[..., -1]
+        placing = placing - _OVERLAP_WEIGHT * functional.logsigmoid(
+            torch.where(batch.overlapping[:, None], stacked, -stacked)
+        )
+    geometry = (written * placing).sum() / written.sum().clamp(min=1)
     return torch.stack([text.mean() / _USUAL_LENGTH, geometry])
 
 

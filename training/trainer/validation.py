@@ -10,6 +10,7 @@ from capsserve.bundle.manifest import Manifest
 from capsserve.evaluation.calibration import fit_calibration
 from capsserve.evaluation.measures import wrong_images
 from capsserve.nn.finder import Finder
+from capsserve.nn.line import LineCapsNet
 from capsserve.nn.networks import Network
 from capsserve.reading.decisions import NO_DIGIT, decide
 from capsserve.tensors import Floats
@@ -34,6 +35,7 @@ class Validation(NamedTuple):
 @torch.no_grad()
 def validate(network: Network, settings: Loss, batch: AnyBatch, digit_counts: Sequence[int]) -> Validation:
     if isinstance(batch, LineBatch):
+        assert isinstance(network, LineCapsNet)
         return _lines(network, batch)
     if isinstance(batch, TileBatch):
         assert isinstance(network, Finder)
@@ -61,11 +63,11 @@ def _chunks(batch: _Batch, network: Network, size: int) -> Iterator[_Batch]:
         yield type(batch)(*(part.to(device) for part in parts))
 
 
-def _lines(network: Network, batch: LineBatch) -> Validation:
+def _lines(network: LineCapsNet, batch: LineBatch) -> Validation:
     scores, loss = [], 0.0
     for chunk in _chunks(batch, network, CHUNK // 8):
         chunk_scores, poses = network(chunk.images)
-        loss += line_losses(chunk, chunk_scores, poses).sum().item() * len(chunk.images)
+        loss += line_losses(chunk, chunk_scores, poses, network.overlap is not None).sum().item() * len(chunk.images)
         scores.append(chunk_scores.cpu())
     found = torch.cat(scores)
     return Validation(found.numpy(), loss / len(found), wrong_lines(batch, found).float().mean().item())

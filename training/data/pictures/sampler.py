@@ -9,8 +9,8 @@ import torch
 
 from capsserve.errors import UsageError
 from capsserve.evaluation.pairs import SHIFT
-from capsserve.images.prepare import InputSize
 from capsserve.images.settings import Preparation
+from capsserve.images.symbol_inputs import InputSize
 
 from ..augment import place
 from ..batches import Batch, Sampler

@@ -37,6 +37,7 @@ class Hand:
         self._constancy = random.choice([0, 0.5, 0.9])
         self._regional = random.choice([0, 0.25, 0.55]) if self.uses_pen else 0
         self.bar_ones = self.uses_pen and random.random() < 0.15  # A 1 is a plain bar, upright whatever the slant.
+        self._raised_points = random.choice([0.04] * 6 + [0.9])
         self._sway = random.uniform(0.005, 0.05) if self.source != "square" else 0
 
         neat = self.printed or self.source == "square"
@@ -104,7 +105,7 @@ class Hand:
             letter = letter.moved(0.62 / max(letter.box[2] - letter.box[0], 0.3), yy=0.8, y=0.1)
             return _joined(letter.moved(x=-letter.box[0]), bars)
         if small:
-            return glyph.moved(y=-random.uniform(0.15, 0.45) if sign == "." and random.random() < 0.08 else 0)
+            return glyph.moved(y=-random.uniform(0.15, 0.55) * (sign == "." and random.random() < self._raised_points))
         size = random.uniform(0.8, 1.15) if sign != "/" else random.uniform(0.92, 1.1)
         return glyph.moved(size * random.uniform(0.85, 1.2), yy=size, y=0.5 - size / 2 + random.gauss(0, 0.05))
 

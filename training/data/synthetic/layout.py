@@ -44,6 +44,17 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
     return writing
 
 
+def write_drawn(hand: Hand, random: Random) -> Writing:
+    """A few characters as on a drawing pad: narrow, far apart or close, and often with a bare stroke for a 1."""
+    text = random.choices([*DIGITS, *"1111"], k=random.choice([2, 2, 2, 3, 3, 4]))
+    if random.random() < 0.35:
+        text.insert(random.randint(1, len(text) - 1), random.choice("...,"))
+    if hand.uses_pen:
+        hand.bar_ones, hand.pen = random.random() < 0.6, random.uniform(0.03, 0.14)
+    hand.slant, hand.breadth = hand.slant * random.random(), hand.breadth * random.uniform(0.55, 1.05)
+    return write_text(hand, text, 9, random.uniform(0.03, 0.5), None, random, small_zeros=0.05)
+
+
 def write_other(hand: Hand, room: float, random: Random) -> Writing:
     """Letters, or a lone cross or scribble: ink that is no number."""
     if random.random() < 0.4:
@@ -63,14 +74,14 @@ def write_pair(hand: Hand, random: Random, nearest: float = 0.22) -> Writing:
         glyph.moved(x=0.35 + x - (glyph.box[0] + glyph.box[2]) / 2, y=y)
         for glyph, (x, y) in zip(glyphs, shifts, strict=True)
     ]
-    return Writing(labels, glyphs, pen=hand.pen)
+    return Writing(labels, glyphs, pen=hand.pen, overlapping=True)
 
 
 def write_text(
     hand: Hand, text: list[str], room: float, gap: float, pitch: float | None, random: Random, small_zeros: float = 0.3
 ) -> Writing:
     """`small_zeros` is the chance that the writer makes them smaller than other digits."""
-    writing = Writing(pen=hand.pen, pitch=pitch)
+    writing = Writing(pen=hand.pen, pitch=pitch, printed=hand.printed)
     zeros = random.uniform(0.5, 0.85) if not hand.printed and random.random() < small_zeros else 1
     zeros_rise = random.choice([0.1, 0.5, 0.8, 1])
     descent = random.uniform(0.1, 0.45) if random.random() < 0.3 else 0

@@ -1,6 +1,8 @@
 """Batches for a line reader: scenes, cut out as a finder that errs a little would cut them."""
 
+import bisect
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
@@ -14,24 +16,52 @@ from capsserve.images.settings import DIGIT_HEIGHT, LINE_HEIGHT, STRETCH
 from capsserve.reading.alphabet import ALPHABET
 
 from ..batches import LineBatch
-from .scenes import Framing, Scene, choose_writing, compose
+from ..notary import NotaryPage, notary_numbers, notary_words
+from ..real_lines import LabelledLine, found_roughly, joined_batches, line_batch, varied_cut
+from .hands import Hand
+from .layout import write_drawn, write_pair
+from .scenes import Framing, Scene, choose_writing, compose, scan_scene
 from .sources import Sources
+from .symbols import write_symbol
+from .writing import Writing
 
 # A batch holds lines of one of these widths, and as many as make up its pixels, so that little of it is padding.
 WIDTHS = (64, 96, 128, 128, 160, 192, 256)
 USUAL_WIDTH = 128
 _EMPTY, _UPSIDE_DOWN = 0.05, 0.04
+_NOTARY_NUMBERS, _NOTARY_WORDS = 0.15, 0.03  # More of those old hands would cost modern ones.
+_SHORT_ROOM = 2.2  # In digit heights. Lines with less room are often what a picture of one symbol shows.
 
 
 class LineSampler:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, real: Sequence[NotaryPage] = ()) -> None:
         self._sources = sources
+        self._numbers = sorted(notary_numbers(real), key=lambda each: each.line.length / each.line.height)
+        self._pages = [page for page in real if any(line.kind == "words" for line in page.lines)]
 
     def draw(self, size: int, generator: torch.Generator) -> LineBatch:
         random = Random(generator.initial_seed())
         width = random.choice(WIDTHS)
-        batch = self.lines([width] * max(2, size * USUAL_WIDTH // width), random)
+        count = max(2, size * USUAL_WIDTH // width)
+        real = self._real_lines(count, width, random)
+        batch = self.lines([width] * (count - len(real)), random)
+        if real:
+            batch = joined_batches([batch, line_batch(*zip(*real, strict=True))])
         return LineBatch(*(tensor.to(generator.device) for tensor in batch))
+
+    def _real_lines(self, count: int, width: int, random: Random) -> list[tuple[LabelledLine, Array]]:
+        """With their cuts. Few real numbers are long, so wide batches are generated."""
+        if not (self._numbers and self._pages) or width > 160:
+            return []
+        room = width / (DIGIT_HEIGHT * STRETCH) - 1.3
+        fitting = bisect.bisect(self._numbers, room, key=lambda each: each.line.length / each.line.height)
+        lines = random.choices(
+            self._numbers[fitting // 3 * (width > 96) : fitting + 1], k=round(_NOTARY_NUMBERS * count)
+        )
+        lines += [
+            notary_words(page, room, random) for page in random.choices(self._pages, k=round(_NOTARY_WORDS * count))
+        ]
+        return [(line, cut) for line in lines if (cut := varied_cut(line, random)).shape[1] <= width]
 
     def validation(self, count: int) -> LineBatch:
         random = Random(0)
@@ -43,15 +73,16 @@ class LineSampler:
         images = np.zeros((len(widths), 1, LINE_HEIGHT, max(widths)), np.float32)
         labels, boxes = np.full((len(widths), slots), -1), np.zeros((len(widths), slots, 4), np.float32)
         turned = [random.random() < _UPSIDE_DOWN for _ in widths]
+        overlapping = np.zeros(len(widths), bool)
         for row, width in enumerate(widths):
-            image, characters, places = self._line(width, turned[row], random)
+            image, characters, places, overlapping[row] = self._line(width, turned[row], random)
             images[row, 0, :, : image.shape[1]] = image
             labels[row, : len(characters)] = [ALPHABET.index(character) for character in characters]
             boxes[row, : len(characters)] = places
         unlabelled = np.zeros((len(widths), len(ALPHABET)), bool)
-        return LineBatch(*map(torch.as_tensor, (images, labels, boxes, turned, unlabelled)))
+        return LineBatch(*map(torch.as_tensor, (images, labels, boxes, turned, unlabelled, overlapping)))
 
-    def _line(self, width: int, turned: bool, random: Random) -> tuple[Array, list[str], Array]:
+    def _line(self, width: int, turned: bool, random: Random) -> tuple[Array, list[str], Array, bool]:
         while True:
             zoom = math.exp(random.gauss(0.02, 0.11))
             room = 1.1 * (width - 16) / (DIGIT_HEIGHT * STRETCH * zoom) - 0.3
@@ -73,18 +104,7 @@ class LineSampler:
             ]
             boxes[:, 1] = np.minimum(boxes[:, 1], image.shape[1])
             if boxes[:, 1].max(initial=0) <= width and len(labels) <= width // 6:
-                return image[:, :width], labels, boxes
-
-
-def found_roughly(line: Line, zoom: float, random: Random) -> Line:
-    return replace(
-        line,
-        x=line.x + random.gauss(0, 0.1) * line.height,
-        y=line.y + random.gauss(0, 0.055) * line.height,
-        length=max(0, line.length + random.gauss(0.05, 0.2) * line.height),
-        height=line.height / zoom,
-        angle=line.angle + random.gauss(0, 0.08) / max(1.2, line.length / line.height),
-    )
+                return image[:, :width], labels, boxes, any(line.overlapping for line in scene.lines[:1])
 
 
 def false_alarm(scene: Scene, random: Random) -> Line:
@@ -96,10 +116,23 @@ def false_alarm(scene: Scene, random: Random) -> Line:
     return replace(scene.field, x=x, y=y - height * random.uniform(0, 0.5), length=length, height=height)
 
 
+def _choose(sources: Sources, room: float, boxed: float, random: Random) -> Writing:
+    kind = random.random()
+    if room < _SHORT_ROOM and kind < 0.2:
+        return write_symbol(sources, random)
+    if room < _SHORT_ROOM and kind < 0.26 and not (hand := Hand(sources, random)).printed:
+        return write_pair(hand, random, nearest=0)
+    if room < 2 * _SHORT_ROOM and kind > 0.87:
+        return write_drawn(Hand(sources, random), random)
+    return choose_writing(sources, room, random, boxed)
+
+
 def line_scene(sources: Sources, room: float, random: Random) -> Scene:
     """A line with little paper around it, as fine or as coarse as real pictures are."""
     empty = random.random() < _EMPTY
-    writing = choose_writing(sources, room, random, boxed=0.4 if empty else 0.16)
+    if room < _SHORT_ROOM and sources.has_scans and random.random() < 0.17:
+        return scan_scene(sources, (random.randint(32, 44),) * 2, random, letters="ACEFHKMNRUVWXY", pairs=0.5)
+    writing = _choose(sources, room, 0.4 if empty else 0.16, random)
     left, top, right, bottom = writing.extent
     length = (right - left) / (bottom - top)
     scale = random.uniform(20, 32) if random.random() < 0.85 else random.uniform(12, 20)

@@ -37,6 +37,19 @@ def screen(shape: tuple[int, ...], random: Random) -> Array:
     return np.asarray((0.5 + random.uniform(1, 6) * (pattern(shape, random) + tone - 1)).clip(0, 1))
 
 
+def desk(shape: tuple[int, ...], random: Random) -> Array:
+    """What a sheet lies on: a scanner's lid, cloth, or the grain of wood. As a share of the paper's brightness."""
+    streaks = np.zeros(shape, np.float32)
+    for _ in range(random.randint(0, 2)):
+        long, short = random.uniform(4, 60), random.uniform(1, 4)
+        cells = random.choice([(long, short), (short, long)])
+        coarse = grain((int(shape[0] / cells[0]) + 2, int(shape[1] / cells[1]) + 2), random)
+        streaks += random.uniform(0.02, 0.16) * cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
+    turn = cv2.getRotationMatrix2D((shape[1] / 2, shape[0] / 2), random.gauss(0, 20), 1)
+    streaks = cv2.warpAffine(streaks, turn, shape[::-1], borderMode=cv2.BORDER_REFLECT)
+    return np.asarray(random.uniform(0.02, 1.05) * (1 + streaks))
+
+
 def light(shape: tuple[int, ...], random: Random) -> Array:
     """Uneven light, now and then with the edge of a shadow."""
     side = max(shape)

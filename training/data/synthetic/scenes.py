@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from random import Random
+from string import ascii_uppercase
 
 import cv2
 import numpy as np
 
 from capsserve.images.crops import Line
-from capsserve.images.planes import Array
+from capsserve.images.planes import Array, bounds
+from capsserve.reading.alphabet import OTHER
 
 from . import paper
 from .canvas import Canvas
@@ -17,9 +19,11 @@ from .hands import Hand
 from .layout import write_number, write_other, write_pair
 from .sources import Sources
 from .stationery import Extent, print_form, print_labels, sprinkle
+from .words import write_word
 from .writing import Writing
 
 _LARGE_DIGIT = 36  # Pixels.
+_SCANS = {"usps": 3, "optdigits": 2, "bhmsds": 2, "mnist": 2, "swiss": 0.5, "letters": 0.7}
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class WrittenLine:
     labels: list[str]
     outlines: list[Array]  # Points of each character, in the picture's pixels.
     is_number: bool
+    printed: bool = False
+    overlapping: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,10 @@ def choose_writing(sources: Sources, room: float, random: Random, boxed: float =
     hand, kind = Hand(sources, random), random.random()
     if kind < 0.03:
         return write_other(hand, room, random)
+    if kind > 0.975 and room > 1.5 and not hand.printed:
+        return write_word(sources, hand, room, random)
     if kind < 0.1 and room < 2.2 and not hand.printed:
-        return write_pair(hand, random)
+        return write_pair(hand, random, nearest=0.05)
     return write_number(hand, room, random, boxed=random.random() < boxed)
 
 
@@ -74,7 +82,7 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
             marks.draw(neighbour.glyphs + neighbour.strokes, writing.pen)
     nib = random.uniform(0.5, 1.1) * writing.pen if writing.glyphs[0].ink is None and random.random() < 0.2 else 0
     for line in lines:
-        _ink(written, line, nib, random)
+        draw_writing(written, line, nib, random)
     written.widen(nib, random.gauss(0.2, 0.4))
     if not empty:
         marks.draw(_flourishes(writing, random), writing.pen * random.uniform(0.5, 1))
@@ -89,6 +97,35 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
     pixels = _photograph(sources, ink, marks, printed, writing, framing, random)
     placed = [_placed(line, to_pixels, framing, light) for line in lines]
     return Scene(255 - pixels if light else pixels, ink, _placed(writing, to_pixels, framing, light).line, placed)
+
+
+def scan_scene(
+    sources: Sources, size: tuple[int, int], random: Random, letters: str = ascii_uppercase, pairs: float = 0.1
+) -> Scene:
+    """A collected character that was only enlarged, in either polarity. The share `pairs` are two on top of each other."""
+    scans = [sources.pick_scan(_SCANS, random, letters)]
+    if random.random() < pairs and "mnist" in sources.collections:
+        drawn = [sources.pick_scan({"mnist": 1}, random) for _ in range(2)]
+        shifts = np.array([[random.randint(0, 8) for _ in "yx"] for _ in drawn])
+        scans = [
+            (np.pad(scan, np.c_[shift, 8 - shift]), label) for (scan, label), shift in zip(drawn, shifts, strict=True)
+        ]
+    margins = [[round(random.uniform(0, 0.3) * len(scans[0][0])) for _ in range(2)] for _ in range(2)]
+    margins = margins if random.random() < 0.4 else [[0, 0], [0, 0]]
+    resampling = cv2.INTER_NEAREST_EXACT if random.random() < 0.15 else cv2.INTER_CUBIC
+    inks = [cv2.resize(np.pad(scan, margins), size, interpolation=resampling) / np.float32(255) for scan, _ in scans]
+    boxes = [np.cumsum(np.reshape(bounds(ink >= ink.max() / 3), (2, 2)), axis=0, dtype=np.float32) for ink in inks]
+    order = np.argsort([box[:, 0].sum() for box in boxes]).tolist()
+    ink = np.max(inks, axis=0) if random.random() < 0.7 else np.minimum(np.sum(inks, axis=0), 1)
+    x, y, width, height = bounds(ink >= ink.max() / 3)
+    line = Line(x + width / 2, y + height / 2, width, max(height, 0.4 * width), light=random.random() < 0.5)
+    white, contrast = (255, 1.0) if random.random() < 0.6 else (random.uniform(150, 255), random.uniform(0.4, 1))
+    pixels = (white * (1 - contrast * ink)).astype(np.uint8)
+    labels = [scans[index][1] if scans[index][1].isdigit() else OTHER for index in order]
+    written = WrittenLine(
+        line, labels, [boxes[index] for index in order], OTHER not in labels, overlapping=len(inks) > 1
+    )
+    return Scene(255 - pixels if line.light else pixels, ink, line, [written])
 
 
 def placement(writing: Writing, framing: Framing, mirrored: bool = False) -> Array:
@@ -116,10 +153,10 @@ def _placed(writing: Writing, to_pixels: Array, framing: Framing, light: bool) -
         reach = writing.pen / 2 if glyph.ink is None else 0
         rim = np.concatenate([glyph.points - np.float32(reach), glyph.points + np.float32(reach)])
         outlines.append(cv2.transform(rim[None], to_pixels)[0])
-    return WrittenLine(line, writing.labels, outlines, writing.is_number)
+    return WrittenLine(line, writing.labels, outlines, writing.is_number, writing.printed, writing.overlapping)
 
 
-def _ink(canvas: Canvas, writing: Writing, nib: float, random: Random) -> None:
+def draw_writing(canvas: Canvas, writing: Writing, nib: float, random: Random) -> None:
     pen = writing.pen * (0.45 if nib else 1)
     canvas.draw(writing.strokes, pen * random.uniform(0.45, 1))
     canvas.draw(writing.glyphs, pen)
@@ -133,7 +170,7 @@ def _neighbours(sources: Sources, writing: Writing, page: Extent, random: Random
     left, top, right, bottom = writing.extent
     lines = []
     for above in (True, False):
-        if random.random() > 0.1:
+        if random.random() > 0.14:
             continue
         hand, room = Hand(sources, random), min(8, random.uniform(0.5, 1.5) * (right - left) + 0.5)
         other = (write_number if random.random() < 0.6 else write_other)(hand, room, random)
@@ -148,7 +185,7 @@ def _neighbours(sources: Sources, writing: Writing, page: Extent, random: Random
             [each.moved(size, 0, x, 0, size, y) for each in part] for part in (other.glyphs, other.strokes)
         )
         if max(page[0] - x, x + size * other.extent[2] - page[2]) < size * other.extent[2] / 2:
-            lines.append(Writing(other.labels, glyphs, strokes, writing.pen))
+            lines.append(Writing(other.labels, glyphs, strokes, writing.pen, printed=other.printed))
     return lines
 
 

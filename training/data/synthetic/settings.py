@@ -14,6 +14,7 @@ class Fonts(Schema):
     font_folder: str = "/usr/share/fonts"
     fonts: tuple[str, ...] = ()  # One file name pattern for each family.
     validation_fonts: tuple[str, ...] = ()
+    script_fonts: tuple[str, ...] = ()  # Families that pass for handwriting. Words are written in them.
 
 
 class WritingData(Fonts):
@@ -21,4 +22,5 @@ class WritingData(Fonts):
 
     kind: Literal["writing"] = "writing"
     collections: tuple[CollectionName, ...] = COLLECTIONS
+    notary: bool = False  # Also train on the real pages and numbers in `notary/`.
     validation_images: PositiveInt = 2000

@@ -60,6 +60,11 @@ class Sources:
     collections: dict[str, Collection]
     fonts: list[list[Path]]  # The files of each family.
     checksum: str
+    scripts: Sequence[list[Path]] = ()
+
+    @property
+    def has_scans(self) -> bool:
+        return any(collection.scans is not None for collection in self.collections.values())
 
     def pick_scan(self, weights: dict[str, float], random: Random, letters: str = ascii_uppercase) -> tuple[Array, str]:
         """A character as it was scanned, light on black, and its label. `weights` are those of the collections."""
@@ -79,7 +84,8 @@ def open_sources(fonts: Fonts, names: Sequence[CollectionName], data: Path, part
         checksum.update(collection.labels.tobytes())
     patterns = fonts.fonts if part == "train" else fonts.validation_fonts
     usable: dict[str, Collection] = {name: each for name, each in collections.items() if each.writers}
-    return Sources(usable, _find_fonts(Path(fonts.font_folder), patterns), checksum.hexdigest())
+    families, scripts = (_find_fonts(Path(fonts.font_folder), each) for each in (patterns, fonts.script_fonts))
+    return Sources(usable, families, checksum.hexdigest(), scripts)
 
 
 def open_collection(name: CollectionName, data: Path, part: Part) -> Collection:

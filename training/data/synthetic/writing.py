@@ -18,6 +18,8 @@ class Writing:
     strokes: list[Glyph] = field(default_factory=list)  # Joins, tails and strikes.
     pen: float = 0.08
     pitch: float | None = None  # Of the boxes that it was written in.
+    printed: bool = False
+    overlapping: bool = False
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
