@@ -1,7 +1,4 @@
-"""A loaded model and the one way that a picture travels through it: prepare, then read in steps.
-
-`Recognizer`, folder scoring and the service are all built on these.
-"""
+"""A loaded model, with the shipped networks that it reads pictures with."""
 
 import functools
 import os
@@ -13,25 +10,17 @@ from numpy.typing import ArrayLike
 
 from .backends import open_backend
 from .bundle import open_bundle
-from .bundle.manifest import Manifest
 from .images.decode import Picture
 from .prediction import Prediction
 from .reading.context import Context
 from .reading.decisions import Decisions, decide
-from .reading.modes import PreparedPicture, preprocess, read_pictures
 from .reading.options import ReadOptions
-from .reading.pages import read_pages
-from .reading.steps import Request, Steps, complete
+from .reading.pipeline import read_files
+from .reading.sources import pages_of
+from .reading.steps import Result, Role, Steps, complete
 from .tensors import Floats, Outputs, fit_batch
 
 FINDER, LINE_READER = "finder", "numbers"
-
-
-def prepare_picture(
-    picture: Picture, manifest: Manifest, options: ReadOptions, source: str | None = None, precision: str = "auto"
-) -> PreparedPicture:
-    """Needs no loaded model, so decoding threads and processes can call it. A bad picture gets an `error`."""
-    return preprocess(picture, manifest, options, functools.partial(find_writing, precision=precision), source)
 
 
 def find_writing(tiles: Floats, precision: str = "auto") -> tuple[Floats, Floats]:
@@ -60,17 +49,17 @@ class Model:
         self.precision = precision  # As it was asked for. It holds for the finder and the line reader too.
         lacking = precision == "int8" and self.backend.device != "cpu"  # The line reader has no int8 graph for a GPU.
         self._placement = backend, device, threads, "auto" if lacking else precision
-        self._line_reader: Model | None = None
+        self._companions: dict[Role, Model] = {}
         self._loading = threading.Lock()
 
-    @property
-    def line_reader(self) -> "Model":
-        """This model if it is one; else the shipped one, loaded beside it when the first number is read."""
-        if self.manifest.reads_lines:
+    def network(self, role: Role) -> "Model":
+        """This model if it has that role; else the shipped line reader, loaded beside it when it is first needed."""
+        if role == "symbols" or self.manifest.reads_lines:
             return self
         with self._loading:
-            self._line_reader = self._line_reader or Model(LINE_READER, *self._placement)
-            return self._line_reader
+            if role not in self._companions:
+                self._companions[role] = Model(LINE_READER, *self._placement)
+            return self._companions[role]
 
     def infer(self, batch: ArrayLike) -> Outputs:
         """Check a user's tensor, pad it and run it."""
@@ -83,25 +72,16 @@ class Model:
         scores, poses = (np.empty((0, *shape), np.float32) for shape in self.manifest.output_shapes.values())
         return {"scores": scores, "poses": poses}
 
-    def prepare(self, picture: Picture, options: ReadOptions, source: str | None = None) -> PreparedPicture:
-        return prepare_picture(picture, self.manifest, options, source, self.precision)
+    def read(self, pictures: Iterable[Picture], options: ReadOptions) -> list[Prediction]:
+        return self.complete(read_files((pages_of(picture, options) for picture in pictures), self.context(options)))
 
-    def read(self, pictures: Sequence[PreparedPicture], options: ReadOptions) -> list[Prediction]:
-        return complete(self.steps(pictures, options), self._run_request)
-
-    def read_pages(self, pictures: Iterable[Picture], options: ReadOptions) -> list[Prediction]:
-        finder = functools.partial(find_writing, precision=self.precision)
-        return read_pages(pictures, self.context(options), finder, self._run_request)
-
-    def steps(self, pictures: Sequence[PreparedPicture], options: ReadOptions) -> Steps[list[Prediction]]:
-        """The reading of these pictures, for a caller that schedules the networks' runs itself."""
-        return read_pictures(pictures, self.context(options))
+    def complete(self, steps: Steps[Result]) -> Result:
+        """Run each batch that a reading asks for at once."""
+        return complete(steps, lambda request: self.network(request.network).run(request.images))
 
     def context(self, options: ReadOptions) -> Context:
-        return Context(self.manifest, options, self.reconstruct, self.backend.draws)
-
-    def _run_request(self, request: Request) -> Outputs:
-        return (self.line_reader if request.network == "lines" else self).run(request.images)
+        finder = functools.partial(find_writing, precision=self.precision)
+        return Context(self.manifest, options, finder, self.reconstruct, self.backend.draws)
 
     def decide(self, scores: Floats, options: ReadOptions) -> Decisions:
         return decide(scores, options.digits, self.manifest.digit_counts, self.manifest.calibration)

@@ -2,12 +2,14 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .images.notices import Notice
 from .tensors import Floats
+
+Kind = Literal["empty", "digit", "overlap", "number", "page", "form", "document"]
 
 _DECIMALS = 6
 
@@ -25,17 +27,17 @@ def _on_request(description: str, axes: int = 0) -> Any:
 
 @dataclass(frozen=True)
 class Prediction:
-    """A picture that could not be read has an `error`, no digits, and None for `confidence` and `scores`."""
+    """A picture that could not be read has an `error`, no digits, and None for `kind`, `confidence` and `scores`."""
 
     source: str | None = _always("The file's or the upload's name.")
-    digits: list[int] = _always("Class indices: best first, or in a row left to right.", list)
+    digits: list[int] = _always("Class indices, in reading order. Those of an overlap are best first.", list)
     labels: list[str] = _always("The names of those classes.", list)
     boxes: list[list[int]] = _always("Each digit's x, y, width and height in the upright picture.", list)
     confidence: float | None = _always("The estimated chance that the whole answer is right.")
     scores: list[float] | None = _always("Each class's presence, 0 to 1; they do not sum to 1.")
     warnings: list[Notice] = _always("What the answer leaves out, or why it is doubtful.", list)
     error: Notice | None = _always("Why the picture could not be read.")
-    text: str | None = _on_request("The labels of a row or a field, joined. A number keeps its signs.")
+    text: str | None = _on_request("What is written. Tabs part numbers, newlines rows, and form feeds pages.")
     digit_confidences: list[float] | None = _on_request("The chance that each digit of a row or a number is right.")
     fields: dict[str, "Prediction"] | None = _on_request("An answer for each region of a template, by name.")
     uncertainty: float | None = _on_request("0 to 1: how far the answer moves between stored draws of the routing.")
@@ -45,15 +47,27 @@ class Prediction:
     value: int | float | str | None = _on_request(
         "Of a typed field: a number or an ISO date; null if empty or invalid."
     )
-    page: int | None = _on_request("From 1, where every page of a file is read.")
+    page: int | None = _on_request("From 1, of a page of a document.")
+    kind: Kind | None = _always("What the picture holds.")
+    box: list[int] | None = _on_request("Of a number on a page: its x, y, width and height in the upright picture.")
+    numbers: list["Prediction"] | None = _on_request("Of a page: an answer for each number, in reading order.")
+    pages: list["Prediction"] | None = _on_request("Of a document: an answer for each page.")
+
+    @property
+    def parts(self) -> list["Prediction"]:
+        """The pages of a document, the fields of a form or the numbers of a page. Other answers have none."""
+        return self.pages or self.numbers or list((self.fields or {}).values())
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON object. What follows `error` appears only where it was asked for."""
+        """The JSON object. Parts that the answer does not have are left out."""
         answer = {name: value for name, value in vars(self).items() if value is not None or name in _ALWAYS}
         answer["warnings"] = [dict(vars(warning)) for warning in self.warnings]
         answer["error"] = dict(vars(self.error)) if self.error else None
         if self.fields:
             answer["fields"] = {name: each.to_dict() | {"value": each.value} for name, each in self.fields.items()}
+        for name in ("numbers", "pages"):
+            if name in answer:
+                answer[name] = [each.to_dict() for each in answer[name]]
         return answer | {name: rounded(answer[name]) for name in _ARRAYS if name in answer}
 
 

@@ -14,7 +14,7 @@ from .errors import UsageError
 from .images.decode import Picture
 from .model import Model
 from .prediction import Prediction
-from .reading.options import Digits, ReadOptions, parse_digits, parse_pages
+from .reading.options import Digits, Pages, ReadOptions, parse_digits, parse_pages
 from .reading.template import Template, parse_template, read_template
 from .tensors import Outputs
 
@@ -58,18 +58,18 @@ class Recognizer:
         reconstructions: bool = False,
         crop: bool = False,
         uncertainty: bool = False,
-        pages: Literal["first", "all"] = "first",
+        pages: Pages = "auto",
     ) -> Prediction | list[Prediction]:
         """Read paths, file contents, PIL images or arrays: a list for an iterable, one `Prediction` for one picture.
 
-        `digits` is auto, 1 or 2; number for a written number; or row for its digits without the signs.
+        It reads whatever is there. A caller who knows may give `digits`: 1, 2, number, or row for no signs.
         A picture that cannot be read gets an `error` and does not disturb the others. `raw` skips preprocessing;
         `template`, a JSON file or its object, names regions to read as `fields`;
         `min_confidence` adds a warning to doubtful answers; `poses` and the next three fill the fields of their names.
-        With `pages="all"` each page of a PDF or a TIFF gets a `Prediction`, so the answer is always a list.
+        A file of several pages is one document. With `pages="all"` each page gets a `Prediction`, always in a list.
         """
         options = ReadOptions(parse_digits(digits), raw, min_confidence, poses, reconstructions, crop, uncertainty)
-        options = replace(options, all_pages=True) if parse_pages(pages) else options
+        options = replace(options, pages=parse_pages(pages))
         if template is not None:
             options = replace(options, template=_open_template(template))
         options.check(self._model.manifest)
@@ -83,7 +83,7 @@ class Recognizer:
             raise UsageError(
                 f"cannot read a {type(pictures).__name__}: give a path, bytes, a PIL image, an array or a list of them"
             )
-        return self._model.read_pages(pictures, options)
+        return self._model.read(pictures, options)
 
     def infer(self, batch: ArrayLike) -> Outputs:
         """Float32 [N, C, H, W] in 0..1 to `scores` [N, K] and `poses` [N, K, D]. A smaller image is zero-padded.
@@ -93,8 +93,8 @@ class Recognizer:
         return self._model.infer(batch)
 
     def _read_one(self, picture: Picture, options: ReadOptions) -> Prediction | list[Prediction]:
-        predictions = self._model.read_pages([picture], options)
-        return predictions if options.all_pages else predictions[0]
+        predictions = self._model.read([picture], options)
+        return predictions if options.pages == "all" else predictions[0]
 
 
 def _open_template(template: str | os.PathLike[str] | Mapping[str, Any]) -> Template:

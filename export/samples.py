@@ -16,10 +16,10 @@ from capsserve.images.crops import Line, cut_line
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import PictureError
 from capsserve.images.planes import Array, resized
-from capsserve.images.prepare import prepare
-from capsserve.images.search import search
+from capsserve.images.search import find_line
 from capsserve.images.settings import TILE, Limits
-from capsserve.images.tiles import cut_tiles
+from capsserve.images.symbol_inputs import symbol_input
+from capsserve.images.tiles import as_tile
 from capsserve.model import find_writing
 from capsserve.reading.columns import cut_windows
 from capsserve.tensors import Floats
@@ -53,12 +53,12 @@ def model_inputs(path: Path, manifest: Manifest) -> Floats:
     """What the model is shown of a picture: no images if it is unreadable or holds nothing to show."""
     finder = partial(find_writing, precision="fp32")  # An export must not depend on the processor that made it.
     if manifest.reads_symbols:
-        return prepare(path, manifest.input_size, manifest.preparation, finder).inputs
+        return symbol_input(path, manifest.input_size, manifest.preparation, finder).inputs
     with suppress(PictureError):
         decoded = Decoded(path, Limits())
         if not manifest.reads_lines:
             return _one_tile(decoded.view(2 * TILE, grey=True))
-        if found := search(decoded, finder).found:
+        for found in find_line(decoded, finder).lines:
             return cut_windows(cut_line(found.patch.pixels, found.line)[0], manifest.input_size[2])
     return np.empty((0, *manifest.input_size), np.float32)
 
@@ -123,4 +123,4 @@ def _in_rows(digits: Pixels, manifest: Manifest) -> Pixels:
 
 def _one_tile(grey: Array) -> Floats:
     height, width = (max(1, round(side * TILE / max(grey.shape))) for side in grey.shape)
-    return cut_tiles(resized(grey, (width, height)))
+    return as_tile(resized(grey, (width, height)))[None]

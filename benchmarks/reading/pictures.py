@@ -20,8 +20,8 @@ from capsserve import Prediction, Recognizer
 from capsserve.evaluation.datasets import read_idx_set
 from capsserve.evaluation.pairs import make_pairs
 from capsserve.images.planes import Array
-from capsserve.images.prepare import prepare
 from capsserve.images.settings import Preparation
+from capsserve.images.symbol_inputs import symbol_input
 from capsserve.model import find_writing
 from tests.harness.camera import EMPTY_KINDS, empty_page, enlarged, photograph
 from tests.harness.hands import unseen_letters, unseen_writers
@@ -106,9 +106,9 @@ def speed(data: Path) -> None:
     darkness = np.pad(cv2.resize(images[0] / 300, (1400, 1400)), ((800, 800), (1300, 1300)))
     photo = photograph(darkness, np.random.default_rng(0))
     size, preparation = (1, 36, 36), Preparation("crop")
-    ours = _seconds(lambda: prepare(photo, size, preparation, find_writing))
+    ours = _seconds(lambda: symbol_input(photo, size, preparation, find_writing))
     pillow = _seconds(lambda: Image.open(io.BytesIO(photo)).convert("RGB").resize((36, 36)))
-    padded = _seconds(lambda: [prepare(image, size, preparation, find_writing) for image in images[:1000]]) / 1000
+    padded = _seconds(lambda: [symbol_input(image, size, preparation, find_writing) for image in images[:1000]]) / 1000
     print(f"\nA 12-megapixel JPEG of {len(photo) / 1e6:.1f} MB: prepared in {ours * 1e3:.0f} ms", end=", ")
     print(f"{pillow / ours:.1f}x as fast as Pillow decodes and resizes it")
     print(f"MNIST-style input: prepared in {padded * 1e3:.3f} ms")

@@ -19,7 +19,7 @@ import uvloop
 
 from capsserve.evaluation.mnist_sample import digit_sheet
 from capsserve.export.bench.stock import export_stock
-from capsserve.images.prepare import prepare
+from capsserve.images.symbol_inputs import symbol_input
 from capsserve.model import Model, find_writing
 from capsserve.tensors import Floats
 from tests.harness import clients
@@ -62,7 +62,7 @@ def main() -> None:
 
     model = Model(arguments.model, device="cpu", threads=1)
     picture = clients.encode(digit_sheet()[0])
-    batch = prepare(picture, model.manifest.input_size, model.manifest.preparation, find_writing).inputs
+    batch = symbol_input(picture, model.manifest.input_size, model.manifest.preparation, find_writing).inputs
     exact = Model(arguments.model, device="cpu", threads=1, precision="fp32")
     ours, theirs = (each.run(batch)["scores"][0] for each in (model, exact))
     pinned = ["taskset", "--cpu-list", ",".join(map(str, usable[: arguments.cores]))]

@@ -69,6 +69,12 @@ class Manifest(Schema):
         return isinstance(self.architecture, LineArchitecture)
 
     @property
+    def reads_numbers(self) -> bool:
+        """Whether, with no option, it takes a picture for numbers. A model of other classes takes it for one of them."""
+        finds_digits = 1 in self.digit_counts and self.preparation.method in ("crop", "ink")
+        return self.reads_lines or (finds_digits and set(DIGITS) <= set(self.labels))
+
+    @property
     def classifies_in_rows(self) -> bool:
         """Whether the line reader only locates characters for it. Renamed classes are the model's own."""
         return not self.reads_lines and not (self.line_reader and self.labels == DIGITS)

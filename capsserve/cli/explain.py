@@ -29,12 +29,12 @@ def explain(
     check_png_path(out)
     if out.exists() and image.exists() and out.samefile(image):
         raise UsageError(f"--out {out} is the picture itself: choose another name")
-    options = ReadOptions(parse_digits(digits), raw, poses=True, crop=True)
+    options = ReadOptions(parse_digits(digits), raw, poses=True, crop=True, pages="first", symbols_only=True)
     loaded = Model(model, backend, device, precision=precision)
     if options.reads_lines(loaded.manifest):
         raise UsageError("explain draws one digit or an overlapping pair, not a row: crop the picture to one")
     options.check(loaded.manifest)
-    [prediction] = loaded.read([loaded.prepare(image, options)], options)
+    [prediction] = loaded.read([image], options)
     if prediction.error:
         raise CapsserveError(prediction.error.message)
     save_png(draw_explanation(loaded, prediction), out)

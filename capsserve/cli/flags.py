@@ -20,12 +20,14 @@ PrecisionFlag = Annotated[
     str, typer.Option("--precision", help="auto, fp32 or int8. auto takes int8 on a processor where it is faster.")
 ]
 DigitsFlag = Annotated[
-    str, typer.Option("--digits", help="What a picture holds: auto, 1, 2, number, or row for its digits alone.")
+    str, typer.Option("--digits", help="What a picture holds, if you know: 1, 2, number, or row for its digits alone.")
 ]
 TemplateFlag = Annotated[
     Path | None, typer.Option("--template", metavar="FILE", help="A JSON file of named regions, each read as a field.")
 ]
-PagesFlag = Annotated[str, typer.Option("--pages", help="Of a PDF or a TIFF: first, or all.")]
+PagesFlag = Annotated[
+    str, typer.Option("--pages", help="Of a PDF or a TIFF: first reads only that; all numbers lone pages too.")
+]
 RawFlag = Annotated[bool, typer.Option("--raw", help="Skip preprocessing: the pixels are the model's input.")]
 MinConfidenceFlag = Annotated[
     float | None, typer.Option("--min-confidence", help="Add a low_confidence warning to answers below this.")

@@ -18,7 +18,7 @@ def predict(
     model: flags.ModelFlag = "digits",
     digits: flags.DigitsFlag = "auto",
     template: flags.TemplateFlag = None,
-    pages: flags.PagesFlag = "first",
+    pages: flags.PagesFlag = "auto",
     raw: flags.RawFlag = False,
     min_confidence: flags.MinConfidenceFlag = None,
     poses: Annotated[bool, typer.Option("--poses", help="Add each class's pose to the JSON.")] = False,
@@ -31,9 +31,9 @@ def predict(
     precision: flags.PrecisionFlag = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")] = False,
 ) -> None:
-    """Read the digits in pictures."""
+    """Read the numbers in pictures and PDFs."""
     from capsserve.images.settings import Limits
-    from capsserve.reading.options import parse_digits
+    from capsserve.reading.options import parse_digits, parse_pages
     from capsserve.reading.template import read_template
 
     from .answers import print_predictions
@@ -45,7 +45,7 @@ def predict(
     def read(names: list[str]) -> list[capsserve.Prediction]:
         pictures = (sys.stdin.buffer.read(Limits().max_bytes + 1) if name == "-" else name for name in names)
         return loaded.predict(
-            pictures, mode, raw=raw, template=regions, min_confidence=min_confidence, pages=pages, **extras
+            pictures, mode, raw=raw, template=regions, min_confidence=min_confidence, pages=parse_pages(pages), **extras
         )
 
     groups = (read(images[start : start + _PRINT_EVERY]) for start in range(0, len(images), _PRINT_EVERY))

@@ -25,8 +25,8 @@ def score(
     digits: flags.DigitsFlag = "auto",
     template: flags.TemplateFlag = None,
     pages: Annotated[
-        str, typer.Option("--pages", help="Of a TIFF: first, or all. A PDF is always read whole.")
-    ] = "first",
+        str, typer.Option("--pages", help="first reads only that page of a TIFF; all numbers lone pages too.")
+    ] = "auto",
     raw: flags.RawFlag = False,
     min_confidence: flags.MinConfidenceFlag = None,
     report: Annotated[str | None, typer.Option("--report", help="Also write an HTML page to this file.")] = None,
@@ -54,7 +54,7 @@ def score(
         from capsserve.scoring.scorer import Compute
 
         regions = read_template(template) if template else None
-        options = ReadOptions(parse_digits(digits), raw, min_confidence, template=regions, all_pages=parse_pages(pages))
+        options = ReadOptions(parse_digits(digits), raw, min_confidence, template=regions, pages=parse_pages(pages))
         job = Job(folder, out, report, resume=resume, overwrite=overwrite)
         compute = Compute(backend, device, threads, workers, precision)
         summary = job.run(open_runner(runner, address, model, compute), options)

@@ -9,8 +9,8 @@ import numpy as np
 
 from capsserve.bundle import sha256
 from capsserve.cpus import usable_cores
-from capsserve.images.prepare import prepare
 from capsserve.images.settings import Preparation
+from capsserve.images.symbol_inputs import symbol_input
 from capsserve.model import find_writing
 
 from .datasets import DataError, Labelled, index_names
@@ -27,7 +27,7 @@ def read_class_folders(
 ) -> Labelled:
     files = [path for subfolder in _visible(folder) if subfolder.is_dir() for path in _files(subfolder)]
     with ThreadPoolExecutor(min(_MAX_THREADS, usable_cores())) as pool:
-        prepared = pool.map(lambda path: prepare(path, input_size, preparation, find_writing), files)
+        prepared = pool.map(lambda path: symbol_input(path, input_size, preparation, find_writing), files)
         pictures = list(with_progress(prepared, len(files), "reading pictures"))
     # Notes and indexes lie among the pictures of many folders; only a file that should be a picture is reported.
     skipped = tuple(

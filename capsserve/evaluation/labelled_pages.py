@@ -7,7 +7,7 @@ from capsserve.images.decode import Decoded, Picture
 from capsserve.images.notices import PictureError
 from capsserve.images.pages import Page, paged_file
 from capsserve.images.settings import Limits
-from capsserve.reading.fields import cut_fields
+from capsserve.reading.regions import cut_fields
 from capsserve.reading.template import Template
 
 from .label_files import LabelledPicture

@@ -1,5 +1,6 @@
-"""The writing that a search has found, and the finder's view of its strokes."""
+"""A line of writing that a search has found, and the finder's view of its strokes."""
 
+import math
 from dataclasses import dataclass, replace
 
 import cv2
@@ -7,60 +8,40 @@ import numpy as np
 
 from .crops import Line
 from .planes import Array, bounds, warp, window
+from .views import Patch
 
 _FAINTEST_INK = 26  # Of 255, in the finder's mask.
-_WIDE = 0.8  # Writing of this width to its height may be more than one digit.
-
-
-@dataclass(frozen=True)
-class Patch:
-    """A part of the upright picture, in grey and at some scale."""
-
-    pixels: Array
-    left: float  # In the picture's pixels, as are the rest.
-    top: float
-    across: float  # The size of one of its pixels.
-    down: float
-
-    @property
-    def to_picture(self) -> Array:
-        return np.array([[self.across, 0, self.left], [0, self.down, self.top], [0, 0, 1]])
-
-    def outward(self, line: Line) -> Line:
-        """A line of this patch, in the picture."""
-        return line.scaled(self.across, self.down, self.left, self.top)
-
-    def inward(self, line: Line) -> Line:
-        return line.scaled(1 / self.across, 1 / self.down, -self.left / self.across, -self.top / self.down)
 
 
 @dataclass(frozen=True)
 class Found:
-    patch: Patch  # The line's surroundings, finely enough to read.
+    patch: Patch  # The line's surroundings, finely enough to read. The lines of a page share theirs.
     line: Line  # In the patch.
     ink: Patch  # The finder's chances of ink, from 0 to 255.
     presence: float  # The chance that this is writing.
-    rival: float  # The chance that there is another number.
+    number: float  # The chance that it is a number.
+    room: tuple[float, float] = (math.inf, math.inf)  # Digit heights before and after it that are no neighbour's.
 
-    def ink_box(self) -> tuple[Line, bool]:
-        """The upright box of the line's strokes, in the patch, and whether it has room for a second character."""
-        own = self.strokes()
-        x, y, width, height = bounds(own)
-        in_picture = self.ink.outward(Line(x + width / 2, y + height / 2, width, height, 0, self.line.light))
-        if max(in_picture.length, in_picture.height) < self.patch.outward(self.line).height / 2:
-            return replace(self.line, angle=0), True
-        return self.patch.inward(in_picture), width > _WIDE * height or not own[:, x : x + width].any(axis=0).all()
+    @property
+    def on_page(self) -> Line:
+        return self.patch.outward(self.line)
 
-    def strokes(self) -> Array:
-        """The mask of the strokes that reach into the line."""
-        line = self.ink.inward(self.patch.outward(self.line))
-        near, far = window(line.box(0.1)), window(line.box(0.8))
-        written = np.zeros_like(self.ink.pixels)
-        written[far] = self.ink.pixels[far] > max(_FAINTEST_INK, self.ink.pixels[near].max(initial=0) // 3)
-        count, numbered = cv2.connectedComponents(written)
-        strokes, touched = np.asarray(numbered, np.int32), np.zeros(count, bool)
-        touched[strokes[near]], touched[0] = True, False
-        return touched.take(strokes)
+    def ink_box(self) -> Line:
+        """The upright box, in the patch, of the strokes that reach into the line."""
+        line = self.ink.inward(self.on_page)
+        far = window(line.box(0.8))
+        ink, left, top = self.ink.pixels[far], far[1].start, far[0].start
+        near = window(line.scaled(1, 1, -left, -top).box(0.1))
+        if ink[near].size:
+            written = ink > max(_FAINTEST_INK, ink[near].max() // 3)
+            count, numbered = cv2.connectedComponents(written.view(np.uint8))
+            strokes, touched = np.asarray(numbered, np.int32), np.zeros(count, bool)
+            touched[strokes[near]], touched[0] = True, False
+            x, y, width, height = bounds(touched.take(strokes))
+            if max(width, height) >= line.height / 2:
+                box = Line(left + x + width / 2, top + y + height / 2, width, height, 0, line.light)
+                return self.patch.inward(self.ink.outward(box))
+        return replace(self.line, angle=0)
 
     def clean(self, cut: Array, to_patch: Array) -> Array:
         """A levelled cut of the patch, without what the finder takes for paper or print."""

@@ -8,48 +8,70 @@ import numpy as np
 
 from .crops import Line
 from .planes import Array
-from .settings import CELL, TILE
+from .settings import CELL, LINE_INSET, LINE_MAPS, TILE
 
 FAINTEST = 0.2  # A line has a cell of at least this chance.
-# It goes on through cells of this one: print that is taken in casts doubt, where a digit that is cut off would not.
-_TRAILING = 0.06
-_MAX_PIECES = 96
-_WIDEST_GAP = 6.0  # In digit heights: a few empty boxes.
+_FIRM = 0.4  # Cells of this chance that touch are one line. Where the chance dips below it, two lines meet.
+# A line goes on through cells of this one: print that is taken in casts doubt, where a digit that is cut off would not.
+_TRAILING = 0.1
+_PRINT, _RULE_DOWN = LINE_MAPS.index("print"), LINE_MAPS.index("rule_down")
 
 
 @dataclass(frozen=True)
 class Detection:
-    line: Line
+    line: Line  # Fitted as if it were about level.
     presence: float  # The chance that it is writing.
-    number: float  # The chance that it is a written number.
+    number: float  # The chance that it is a number.
+    printed: float  # The chance that it is print, if it is there at all.
+    axis: complex  # At twice its angle, and as long as the evidence for that is strong.
+    direction: complex  # In which it reads, likewise.
+    extent: float  # Its length in digit heights, whichever way it runs.
 
 
 def lines_in(maps: Array) -> list[Detection]:
-    """Pieces that continue each other are one line."""
-    _, pieces, stats, _ = cv2.connectedComponentsWithStats((maps[0] > _TRAILING).view(np.uint8))
-    likely = set(pieces[maps[0] > FAINTEST].tolist())
-    largest = sorted(likely, key=lambda piece: -stats[piece, cv2.CC_STAT_AREA])[:_MAX_PIECES]
-    groups: list[tuple[Array, Detection]] = []  # The cells of each line so far, and its last piece.
-    for piece in sorted(largest, key=lambda piece: stats[piece, cv2.CC_STAT_LEFT]):
-        cells = np.argwhere(pieces == piece)
-        found = _fitted(maps, cells)
-        for index, (earlier, last) in enumerate(groups):
-            if _continues(last, found):
-                further = found.line.x + found.line.length / 2 > last.line.x + last.line.length / 2
-                groups[index] = np.concatenate([earlier, cells]), found if further else last
-                break
-        else:
-            groups.append((cells, found))
-    return [last if len(groups) == len(largest) else _fitted(maps, cells) for cells, last in groups]
+    """Takes time in proportion to the size of the maps, however many lines they show."""
+    rows, columns = np.nonzero(maps[0] > _TRAILING)
+    if not len(rows):
+        return []
+    values, pieces = maps[:, rows, columns], _pieces(maps[0], rows, columns)
+    order = np.argsort(pieces, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1)
+    return [_fitted(values[:, each], rows[each], columns[each]) for each in groups if values[0, each].max() > FAINTEST]
 
 
-def _fitted(maps: Array, cells: Array) -> Detection:
+def wall_between(maps: Array, one: Line, other: Line) -> float:
+    """The chance that a rule runs down between the end of a line and the start of the next."""
+    reach = LINE_INSET * one.height
+    left, right = sorted((one.x + one.length / 2 - reach, other.x - other.length / 2 + reach))
+    y = (one.y + other.y) / 2
+    top, bottom = (max(0, int((y + side * one.height) / CELL)) for side in (-0.6, 0.6))
+    between = maps[_RULE_DOWN, top : bottom + 1, max(0, int(left / CELL)) : max(0, int(right / CELL)) + 1]
+    return float(between.max(axis=1).mean()) if between.size else 0.0
+
+
+def _pieces(chances: Array, rows: Array, columns: Array) -> Array:
+    """A number for each of these cells, which those of one line share. A faint cell goes with the nearest firm one."""
+    count, faint = cv2.connectedComponents((chances > _TRAILING).view(np.uint8))
+    pieces: Array = faint[rows, columns]
+    weak = chances <= _FIRM
+    if weak.all():
+        return pieces
+    _, nearest = cv2.distanceTransformWithLabels(weak.view(np.uint8), cv2.DIST_L2, 3)
+    home = np.zeros(int(nearest.max()) + 1, pieces.dtype)
+    home[nearest[~weak]] = faint[~weak]
+    owners = nearest[rows, columns]
+    return np.where(home[owners] == pieces, count + owners, pieces)
+
+
+def _fitted(values: Array, rows: Array, columns: Array) -> Detection:
     """The straight line through the middles that these cells point to."""
-    values = maps[:, cells[:, 0], cells[:, 1]]
-    chance, (number, light, offset, log_height) = values[0], values[1:] / values[0]
-    weights = chance**2 / (chance**2).sum()
-    height = math.exp(min(2.0, max(-4.0, weights @ log_height))) * TILE / 4
-    xs, ys = (cells[:, 1] + 0.5) * CELL, (cells[:, 0] + 0.5) * CELL + offset * height
+    chance = values[0]
+    weights = chance**2 / (chance @ chance)
+    number, light, _, log_height, axis_x, axis_y, reading_x, reading_y = (
+        values[1:_PRINT] @ (weights / chance)
+    ).tolist()
+    height = math.exp(min(2.0, max(-4.0, log_height))) * TILE / 4
+    xs, ys = (columns + 0.5) * CELL, (rows + 0.5) * CELL + values[3] / chance * height
     mean_x, mean_y = weights @ xs, weights @ ys
     # A short line says little about its slope, so it is drawn towards level.
     slope = weights @ ((xs - mean_x) * (ys - mean_y)) / (weights @ (xs - mean_x) ** 2 + 0.1 * height**2)
@@ -59,17 +81,11 @@ def _fitted(maps: Array, cells: Array) -> Detection:
     left = min(float(firm.min()), float(xs.min()) + CELL) - CELL / 2
     right = max(float(firm.max()), float(xs.max()) - CELL) + CELL / 2
     x, angle = (left + right) / 2, math.atan(slope)
-    y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle)
-    line = Line(x, y, length, height, angle, bool(weights @ light > 0.5))
-    return Detection(line, presence, presence * float(weights @ number))
-
-
-def _continues(first: Detection, second: Detection) -> bool:
-    one, other = first.line, second.line
-    height = max(one.height, other.height)
-    gap = other.x - other.length / 2 - (one.x + one.length / 2)
-    between = other.x - other.length / 2 - gap / 2
-    step = (one.y + math.tan(one.angle) * (between - one.x)) - (other.y + math.tan(other.angle) * (between - other.x))
-    widest = _WIDEST_GAP if min(first.number, second.number) > 0.5 else 1.0
-    alike = min(one.height, other.height) > 0.5 * height
-    return alike and gap < widest * height and abs(step) < 0.5 * height + 0.15 * max(gap, 0)
+    y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle) + 2 * LINE_INSET * height
+    line = Line(x, y, length, height, angle, light > 0.5)
+    # Each character has a say in which way the line runs, but a lone one hardly any.
+    extent = math.hypot(right - left, CELL * float(rows.max() - rows.min())) / height
+    say = presence * min(4.0, max(0.0, extent - 0.6))
+    axis, direction = say * complex(axis_x, axis_y), say * complex(reading_x, reading_y)
+    printed = float(weights @ values[_PRINT]) / presence
+    return Detection(line, presence, presence * number, printed, axis, direction, extent + 2 * LINE_INSET)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from .settings import MAX_PAGES, MAX_ROW_DIGITS
 
+SURE = 0.9  # An answer with less confidence is one to review, unless `min_confidence` says otherwise.
 DOUBTFUL = 0.3  # The most confidence that an answer gets when the picture holds more than it says.
 
 
@@ -18,7 +19,7 @@ class Notice:
 
 
 class PictureError(Exception):
-    """A picture cannot be read. `prepare` turns this into the picture's `error`, so callers never see it raised."""
+    """A picture cannot be read. It becomes the picture's `error`, so callers never see it raised."""
 
     def __init__(self, code: str, cause: str) -> None:
         super().__init__(cause)
@@ -48,14 +49,16 @@ def hide_pillows_size_warning() -> None:
 SEVERAL_DIGITS = Notice(
     "several_digits",
     "the picture seems to hold separate digits side by side or in lines, so some may be missing or out of order: "
-    "read it with digits=row or digits=number, or crop it to one digit or one overlapping pair",
+    "leave digits out, or crop it to one digit or one overlapping pair",
 )
 SEVERAL_LINES = Notice(
-    "several_lines", "there is more than one line of writing, and only one was read: crop the picture or use a template"
+    "several_lines", "there is more than one line of writing, and only one was read: leave digits out to read them all"
 )
 CROSSED_OUT = Notice("crossed_out", "something is struck or crossed out, and was left out")
 NO_DIGIT_IN_WRITING = Notice("not_a_digit", "something is written, but it does not look like a digit")
 UPSIDE_DOWN = Notice("upside_down", "the writing is upside down, and was read turned round")
+SIDEWAYS = Notice("sideways", "the writing runs up or down the picture, and was read turned upright")
+SMALL_WRITING = Notice("small_writing", "some writing is too small to read: scan or photograph it more finely")
 
 
 def not_a_digit(digits_before: Sequence[int]) -> Notice:
@@ -66,7 +69,9 @@ def not_a_digit(digits_before: Sequence[int]) -> Notice:
 
 def multiple_pages(count: int) -> Notice:
     pages = f"over {MAX_PAGES}" if count > MAX_PAGES else count
-    return Notice("multiple_pages", f"the file has {pages} pages, and only the first was read: pages=all reads them")
+    return Notice(
+        "multiple_pages", f"the file has {pages} pages, and only the first was read: leave pages out to read them"
+    )
 
 
 def unread_pages(code: str, message: str) -> int:

@@ -1,114 +1,111 @@
-"""Search a picture for its line of writing: at a glance, then more finely if that shows nothing, then close up."""
+"""Search a picture for its writing: for every number on it, or for the one line that it is said to hold."""
 
+import functools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from .decode import Decoded
-from .found import Found, Patch
-from .line_maps import Detection, lines_in
-from .planes import Array, Box, resized
-from .settings import DIGIT_HEIGHT, MOST_ENLARGED, TILE
-from .tiles import Finder, look_at
+from .found import Found
+from .line_maps import Detection, wall_between
+from .looks import Look, around, survey
+from .notices import PictureError
+from .rows import gap_between, joined, rows_of
+from .settings import DIGIT_HEIGHT, MAX_NUMBERS
+from .tiles import Finder
+from .views import Views
 
-_FIRST_DECODING = 448  # A longer side that serves every look, unless the writing is under 4% of it.
-_LOWEST_STRIP = 32  # A strip is seen at least this high, in several tiles.
-_LONGEST_VIEW = 14 * TILE
-_FINER, _FINEST = 3, 5  # The second brings 1.2% of the picture's longer side to the 8 pixels that the finder needs.
-_SMALL, _CLOSE_UP = 11, 20  # Digits lower than the first are looked at again at the height of the second.
-_SURE = 0.5
-_LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on an empty answer.
-_LOWEST_DIGIT = 7  # Nor is writing of fewer pixels than this, at which two specks look like a 4.
 CLEARLY_WRITING = 0.65  # The finder gives real writing at least this chance, even a lone thin 1.
+_LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on the answer.
+_MAYBE_A_NUMBER = 0.25  # On a page, writing with a lower chance of that is taken for words.
+_SURE = 0.5
+# Gaps within one number, in digit heights: on a page, in a picture of one row, and where the caller expects one.
+_PAGE_GAP, _ROW_GAP, _WIDEST_GAP = 0.1, 1.0, 6.0
 
 
 class Search(NamedTuple):
-    found: Found | None
+    lines: list[Found]
     presence: float  # The chance that the picture holds any writing.
+    missed: float  # The chance that it holds a number beside these lines.
+    unread: float  # The chance that it holds writing too small to read.
 
 
-class _Look(NamedTuple):
-    detections: list[Detection]  # In the picture's pixels.
-    ink: Patch
-    presence: float
+def find_numbers(decoded: Decoded, finder: Finder) -> Search:
+    """Whatever may be a number; or where nothing is, the likeliest other writing."""
+    looks, views, presence, unread = survey(decoded, finder)
+    likely = [each.line for look in looks for each in look.detections if each.presence > _SURE]
+    gap = _ROW_GAP if len(likely) < 16 and len(rows_of(likely)) < 2 else _PAGE_GAP
+    looks = [replace(look, detections=joined(look.detections, functools.partial(_spaced, look, gap))) for look in looks]
+    seen = [each for look in looks for each in look.detections]
+    wanted = {each for each in seen if each.presence >= _LIKELY and each.number >= _MAYBE_A_NUMBER}
+    if len(wanted) > MAX_NUMBERS:
+        raise PictureError("too_many_numbers", f"holds more than {MAX_NUMBERS:,} numbers: cut it into parts")
+    if not wanted and seen and (best := max(seen, key=_promise)).presence >= _LIKELY:
+        wanted = {best}
+    lines = [found for look in looks for found in _cut_out(look, wanted, views)]
+    missed = 1 - math.prod(1 - each.number**2 for each in seen if each not in wanted)
+    return Search(lines, presence, missed, unread)
 
 
-def search(decoded: Decoded, finder: Finder) -> Search:
-    """Find the line to read: the top number, or where there is none, any other writing."""
-    views = _Views(decoded)
-    whole, longer = (0, 0, *decoded.size), max(decoded.size)
-    scale = min(max(min(TILE / longer, MOST_ENLARGED), _LOWEST_STRIP / min(decoded.size)), _LONGEST_VIEW / longer)
-    look = _look(views.patch(whole, scale), finder)
-    finer, finest = (min(zoom * scale, 1, _LONGEST_VIEW / 2 / longer) for zoom in (_FINER, _FINEST))
-    # Of large writing a finer look would see only pieces, and a piece of a letter is a 1.
-    large = any(each.presence > CLEARLY_WRITING and each.line.height * _FINER > longer for each in look.detections)
-    if finer > 1.4 * scale and not large and all(each.number < _SURE for each in look.detections):
-        second = _look(views.patch(whole, finer), finder)
-        if _best_chance(second) > _best_chance(look):
-            look, scale = second, finer
-    if finest > 1.2 * finer and all(each.presence < CLEARLY_WRITING for each in look.detections):
-        third = _look(views.patch(whole, finest), finder)
-        # Larger marks have had their chance, and so close up the back of a page looks like its front.
-        third = third._replace(detections=[each for each in third.detections if each.line.height * finer < _SMALL])
-        if third.detections and _best_chance(third) > _best_chance(look):
-            look, scale = third, finest
-    if not look.detections:
-        return Search(None, look.presence)
-
-    chosen, rival = _choose(look.detections)
-    line = chosen.line
-    closer = min(_CLOSE_UP / line.height, MOST_ENLARGED, _LONGEST_VIEW / 2 / line.length)
-    if line.height * scale < _SMALL and closer > 1.3 * scale:
-        close_up = _look(views.patch(line.box(2.6), closer), finder)
-        if not close_up.detections:
-            return Search(None, max(close_up.presence, chosen.presence / 2))
-        look, (chosen, near_rival) = close_up, _choose(close_up.detections)
-        line, rival = chosen.line, max(rival, near_rival)
-    if chosen.presence < _LIKELY or line.height < _LOWEST_DIGIT:
-        return Search(None, chosen.presence)
-    patch = views.patch(line.box(1.2), 2 * DIGIT_HEIGHT / line.height, exactly=False)
-    return Search(Found(patch, patch.inward(line), look.ink, chosen.presence, rival), chosen.presence)
+def find_line(decoded: Decoded, finder: Finder) -> Search:
+    """The top number, or where there is none, any other writing. Pieces that continue each other are one line."""
+    looks, views, presence, unread = survey(decoded, finder)
+    seen = [(each, look) for look in looks for each in joined(look.detections, _continues)]
+    if not seen:
+        return Search([], presence, 0.0, unread)
+    best = max(seen, key=lambda pair: _promise(pair[0]))
+    numbers = [pair for pair in seen if pair[0].number > max(_SURE, 0.8 * best[0].number)]
+    # Beside handwriting, a printed number is a part of the form.
+    chosen, look = min(numbers, key=lambda pair: (pair[0].printed > _SURE, pair[0].line.y), default=best)
+    if chosen.presence < _LIKELY:
+        return Search([], presence, 0.0, unread)
+    rivals = [each for each, _ in seen if each is not chosen and each.printed <= max(_SURE, chosen.printed)]
+    lines = _cut_out(replace(look, detections=[chosen]), {chosen}, views)
+    return Search(lines, presence, max((each.number for each in rivals), default=0.0), unread)
 
 
-class _Views:
-    """Decodes no more finely, and no more often, than the looks need."""
-
-    def __init__(self, decoded: Decoded) -> None:
-        self._decoded = decoded
-        self._grey: Array = decoded.view(_FIRST_DECODING, grey=True)
-
-    def patch(self, box: Box, scale: float, exactly: bool = True) -> Patch:
-        """Cut out a box at `scale`. Unless `exactly`, the picture's own pixels are kept if not many more."""
-        width, height = self._decoded.size
-        side = min(1, scale if exactly else 0.6 * scale) * max(width, height)
-        if max(self._grey.shape) < 0.9 * side:
-            self._grey = self._decoded.view(math.ceil(side), grey=True)
-        rows, columns = self._grey.shape
-        across, down = columns / width, rows / height
-        left, top = min(max(0, int(box[0] * across)), columns - 1), min(max(0, int(box[1] * down)), rows - 1)
-        right, bottom = math.ceil((box[0] + box[2]) * across), math.ceil((box[1] + box[3]) * down)
-        pixels = np.ascontiguousarray(self._grey[top : max(top + 1, bottom), left : max(left + 1, right)])
-        wide, high = pixels.shape[1] / across, len(pixels) / down
-        if exactly or across > 2 * scale:
-            pixels = resized(pixels, (max(1, round(wide * scale)), max(1, round(high * scale))))
-        return Patch(pixels, left / across, top / down, wide / pixels.shape[1], high / len(pixels))
+def _promise(detection: Detection) -> float:
+    return detection.presence + 2 * detection.number
 
 
-def _look(patch: Patch, finder: Finder) -> _Look:
-    ink, maps = look_at(patch.pixels, finder)
-    detections = [replace(each, line=patch.outward(each.line)) for each in lines_in(maps)]
-    return _Look(detections, replace(patch, pixels=(ink * 255).astype(np.uint8)), float(maps[0].max()))
+def _alike(first: Detection, second: Detection) -> bool:
+    heights = first.line.height, second.line.height
+    return min(heights) > 0.5 * max(heights) and (first.printed > _SURE) == (second.printed > _SURE)
 
 
-def _best_chance(look: _Look) -> float:
-    return max((each.presence + each.number for each in look.detections), default=look.presence)
+def _continues(first: Detection, second: Detection) -> bool:
+    widest = _WIDEST_GAP if min(first.number, second.number) > _SURE else _ROW_GAP / 2
+    return _alike(first, second) and gap_between(first.line, second.line) < widest
 
 
-def _choose(detections: list[Detection]) -> tuple[Detection, float]:
-    """The line to read, and the chance that another is a number too."""
-    best = max(detections, key=lambda each: each.presence + 2 * each.number)
-    numbers = [each for each in detections if each.number > max(_SURE, 0.8 * best.number)]
-    chosen = min(numbers, key=lambda each: each.line.y, default=best)
-    return chosen, max((each.number for each in detections if each is not chosen), default=0.0)
+def _spaced(look: Look, widest: float, first: Detection, second: Detection) -> bool:
+    """Whether these are the parts of one number, with a space and no wall between them."""
+    if not _alike(first, second) or gap_between(first.line, second.line) > widest:
+        return False
+    return wall_between(look.maps, look.ink.inward(first.line), look.ink.inward(second.line)) < _SURE
+
+
+def _cut_out(look: Look, wanted: set[Detection], views: Views) -> list[Found]:
+    """The wanted lines of a look, on one patch."""
+    lines = [each.line for each in look.detections if each in wanted]
+    if not lines:
+        return []
+    scale = 2 * DIGIT_HEIGHT / sorted(line.height for line in lines)[len(lines) // 4]
+    patch = views.patch(around(lines, 1.2), scale, look.ink.angle, exactly=False)
+    return [
+        Found(patch, patch.inward(each.line), look.ink, each.presence, each.number, room)
+        for each, room in zip(look.detections, _rooms(look.detections), strict=True)
+        if each in wanted
+    ]
+
+
+def _rooms(detections: Sequence[Detection]) -> list[tuple[float, float]]:
+    """Neighbours share the gap between them."""
+    before, after = [math.inf] * len(detections), [math.inf] * len(detections)
+    firm = [index for index, each in enumerate(detections) if each.presence >= _LIKELY]
+    for row in rows_of([detections[index].line for index in firm]):
+        for one, other in pairwise(firm[place] for place in row):
+            after[one] = before[other] = max(0, gap_between(detections[one].line, detections[other].line) / 2)
+    return list(zip(before, after, strict=True))

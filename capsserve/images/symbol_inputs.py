@@ -1,97 +1,82 @@
-"""The whole way from a picture to the input of a model for single symbols."""
+"""The input of a model for single symbols: a picture as it is, or the writing that was found in it."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from .boxes import box_of, place
-from .crops import cut_digit
+from .crops import Line, cut_digit
 from .decode import Decoded, Picture
 from .found import Found
 from .mnist_style import as_mnist, has_mnist_size
-from .notices import DOUBTFUL, SEVERAL_DIGITS, Notice, PictureError, unforeseen_errors
+from .notices import SEVERAL_DIGITS, Notice, PictureError, unforeseen_errors
 from .pixels import grey_of
 from .planes import Array, Box, bounds, window
 from .render import render
-from .search import search
+from .search import Search, find_line
 from .settings import Limits, Preparation
 from .tiles import Finder
 
 InputSize = tuple[int, int, int]
 
+LONGEST_PAIR = 2.2  # In digit heights: anything longer is several digits.
 _INK_ZOOM = 3  # Clean ink is cut out this many times as finely as it is drawn.
 _FAINTEST_STROKE = 0.2
-_LONGEST_PAIR = 2.2  # In digit heights: anything longer is several digits.
 
 
 @dataclass(frozen=True)
-class Prepared:
-    source: str | None
+class SymbolInput:
     inputs: NDArray[np.float32]  # [N, C, H, W]. N is 1, or 0 after an error.
-    box: Box = (0, 0, 0, 0)  # Of the writing, in the upright picture.
     blank: bool = False  # No writing was found.
-    presence: float = 1.0  # The chance that the picture holds any writing.
     warnings: tuple[Notice, ...] = ()
-    max_confidence: float = 1.0  # Lower where the picture holds more than the model can read.
-    crowded: Found | None = None  # Writing with room for a second character, which a line reader can tell.
     error: Notice | None = None
 
 
-def prepare(
-    picture: Picture,
-    input_size: InputSize,
-    preparation: Preparation,
-    finder: Finder,
-    *,
-    raw: bool = False,
-    limits: Limits = Limits(),  # noqa: B008 - frozen
-    source: str | None = None,
-) -> Prepared:
-    """A picture that cannot be read comes back with an `error` that names it."""
-    if source is None and isinstance(picture, str | os.PathLike):
-        source = os.fsdecode(picture)
+def symbol_input(picture: Picture, input_size: InputSize, preparation: Preparation, finder: Finder) -> SymbolInput:
+    """For a caller that runs the model itself. A picture that cannot be read comes back with an `error`."""
     try:
         with unforeseen_errors():
-            decoded = Decoded(picture, limits)
-            if raw or preparation.method == "resize":
-                pixels = _unscaled(decoded, input_size) if raw else _resized(decoded, input_size)
-                prepared = Prepared(None, _centred(pixels, input_size), decoded.region, presence=float(pixels.any()))
-            else:
-                prepared = _padded(decoded, input_size) or _cropped(decoded, input_size, preparation, finder)
+            decoded = Decoded(picture, Limits())
+            if ready := as_it_is(decoded, input_size, preparation):
+                return SymbolInput(ready[0][None], warnings=tuple(decoded.warnings))
+            search = find_line(decoded, finder)
+            if not search.lines:
+                return SymbolInput(np.zeros((1, *input_size), np.float32), True, tuple(decoded.warnings))
+            image, _ = cut_symbol(search.lines[0], input_size, preparation)
+            return SymbolInput(image[None], warnings=(*decoded.warnings, *[SEVERAL_DIGITS] * _holds_more(search)))
     except PictureError as error:
-        return failed(source, error.about(source), input_size)
-    return replace(prepared, source=source, warnings=(*decoded.warnings, *prepared.warnings))
+        name = os.fsdecode(picture) if isinstance(picture, str | os.PathLike) else None
+        return SymbolInput(np.empty((0, *input_size), np.float32), error=error.about(name))
 
 
-def failed(source: str | None, error: Notice, input_size: InputSize) -> Prepared:
-    return Prepared(source, np.empty((0, *input_size), np.float32), error=error)
-
-
-def _padded(decoded: Decoded, input_size: InputSize) -> Prepared | None:
+def as_it_is(
+    decoded: Decoded, input_size: InputSize, preparation: Preparation, raw: bool = False
+) -> tuple[NDArray[np.float32], Box] | None:
+    """The input, [C, H, W], and what it shows of the picture; None if the writing has to be found first."""
+    if raw or preparation.method == "resize":
+        pixels = _unscaled(decoded, input_size) if raw else _resized(decoded, input_size)
+        return _centred(pixels, input_size), decoded.region
     ready = has_mnist_size(decoded.size, *input_size[1:]) and as_mnist(decoded.view(max(decoded.size), grey=True))
-    return Prepared(None, _centred(ready[0], input_size), ready[1]) if ready else None
+    return (_centred(ready[0], input_size), ready[1]) if ready else None
 
 
-def _cropped(decoded: Decoded, input_size: InputSize, preparation: Preparation, finder: Finder) -> Prepared:
-    _, height, width = input_size
-    found, presence = search(decoded, finder)
-    if found is None:
-        return Prepared(None, np.zeros((1, *input_size), np.float32), decoded.region, True, presence)
-    box, crowded = found.ink_box()
+def cut_symbol(found: Found, input_size: InputSize, preparation: Preparation) -> tuple[NDArray[np.float32], Line]:
+    """The input, [C, H, W], and the box of the writing in its patch."""
+    (_, height, width), box = input_size, found.ink_box()
     if preparation.method == "crop":
         image, _ = cut_digit(found.patch.pixels, box, (width, height), preparation.digit_size)
     else:
         ink = found.clean(*cut_digit(found.patch.pixels, box, (32, 32), 26, _INK_ZOOM))
         ink = ink[window(bounds(ink >= _FAINTEST_STROKE * ink.max()))]
         image = render(ink / max(ink.max(), 1e-3), height, width, preparation)
-    where = place(box_of(found.patch.outward(box), decoded.size), decoded.size, decoded.region)
-    prepared = Prepared(None, np.full((1, *input_size), image), where, presence=presence)
-    if found.rival > 0.5 or box.length > _LONGEST_PAIR * max(box.height, found.line.height):
-        return replace(prepared, warnings=(SEVERAL_DIGITS,), max_confidence=DOUBTFUL)
-    return replace(prepared, crowded=found) if crowded else prepared
+    return np.full(input_size, image, np.float32), box
+
+
+def _holds_more(search: Search) -> bool:
+    line = search.lines[0].line
+    return search.missed > 0.5 or line.length > LONGEST_PAIR * line.height
 
 
 def _unscaled(decoded: Decoded, input_size: InputSize) -> Array:
@@ -108,11 +93,11 @@ def _resized(decoded: Decoded, input_size: InputSize) -> Array:
 
 
 def _centred(pixels: Array, input_size: InputSize) -> NDArray[np.float32]:
-    """8-bit pixels in the middle of a black batch of one."""
+    """8-bit pixels in the middle of a black input."""
     channels, height, width = input_size
     planes = pixels.transpose(2, 0, 1) if pixels.ndim == 3 and channels == 3 else grey_of(pixels)
     rows, columns = pixels.shape[:2]
     top, left = (height - rows) // 2, (width - columns) // 2
-    inputs = np.zeros((1, *input_size), np.float32)
-    inputs[0, :, top : top + rows, left : left + columns] = planes / np.float32(255)
+    inputs = np.zeros(input_size, np.float32)
+    inputs[:, top : top + rows, left : left + columns] = planes / np.float32(255)
     return inputs

@@ -9,12 +9,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from capsserve.images.crops import Line, cut_line
+from capsserve.images.found import Found
 from capsserve.images.planes import Array
-from capsserve.images.settings import COLUMN_WIDTH, GEOMETRY_SIZE, LINE_HEIGHT, SHARPNESS, WINDOW_MARGIN
+from capsserve.images.settings import (
+    COLUMN_WIDTH,
+    DIGIT_HEIGHT,
+    GEOMETRY_SIZE,
+    LINE_HEIGHT,
+    SHARPNESS,
+    STRETCH,
+    WINDOW_MARGIN,
+)
 from capsserve.tensors import Floats
 
 from .alphabet import ALPHABET, CROSSED_OUT, OTHER
 from .steps import Request, Steps
+
+_SHARED = 0.1  # Digit heights past the middle of a gap that are still shown, since the finder errs by as much.
 
 # The generator shows far more corrections and letters than people write, so that the reader learns them at all.
 # And in doubt, CTC leans towards the blank, which drops characters.
@@ -38,8 +49,16 @@ class Columns:
     @property
     def upside_down(self) -> float:
         """The chance of it, which every character has a say in."""
+        return self._voted(GEOMETRY_SIZE - 1)
+
+    @property
+    def overlapping(self) -> float:
+        """The chance that it is two digits on top of each other. Only for a reader that tells that."""
+        return self._voted(-1)
+
+    def _voted(self, entry: int) -> float:
         written = 1 - self.chances[:, -1] + 1e-4
-        return 1 / (1 + math.exp(-SHARPNESS * float(written @ self.poses[:, GEOMETRY_SIZE - 1] / written.sum())))
+        return 0.5 + 0.5 * math.tanh(SHARPNESS * float(written @ self.poses[:, entry] / written.sum()) / 2)
 
     def overlap(self, one: int, other: int) -> float:
         """The share of their joint width that the characters at two columns have in common."""
@@ -60,8 +79,15 @@ class Columns:
         return corners
 
 
-def read_columns(patch: Array, line: Line, width: int, row: bool) -> Steps[Columns]:
-    cut, to_patch = cut_line(patch, line)
+def read_columns(found: Found, line: Line, width: int, row: bool) -> Steps[Columns]:
+    """`line` is the found one, or another way to cut it."""
+    cut, to_patch = cut_line(found.patch.pixels, line)
+    if min(found.room) < math.inf:  # What belongs to a neighbour is wiped.
+        scale = DIGIT_HEIGHT * STRETCH / line.height
+        reaches = [(line.length / 2 + (room + _SHARED) * found.line.height) * scale for room in found.room]
+        before, after = reaches if math.cos(line.angle) > 0 else reaches[::-1]
+        places = np.arange(cut.shape[1]) + 0.5 - cut.shape[1] / 2
+        cut[:, (places < -before) | (places > after)] = 0
     outputs = yield Request("lines", cut_windows(cut, width))
     count, margin = -(-cut.shape[1] // COLUMN_WIDTH), WINDOW_MARGIN // COLUMN_WIDTH
 

@@ -1,10 +1,14 @@
-"""What every reader needs to know beside its pictures."""
+"""What every reader needs to know beside its fields."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NoReturn
 
+from capsserve.errors import UsageError
 from capsserve.images.notices import Notice
 from capsserve.images.settings import WINDOW
+from capsserve.images.tiles import Finder
+from capsserve.prediction import Prediction
 from capsserve.tensors import Floats
 
 from .options import ReadOptions
@@ -12,12 +16,19 @@ from .traits import Traits
 from .uncertainty import spread
 
 
+def _needs_a_loaded_model(*_: object) -> NoReturn:
+    raise UsageError("reconstructions and uncertainty need capsserve itself")
+
+
 @dataclass(frozen=True)
 class Context:
     manifest: Traits  # Of the model that was named.
     options: ReadOptions
-    reconstruct: Callable[[Floats, Sequence[int]], Floats]
-    draws: Callable[[Floats], Floats]
+    finder: Finder
+    reconstruct: Callable[[Floats, Sequence[int]], Floats] = _needs_a_loaded_model
+    draws: Callable[[Floats], Floats] = _needs_a_loaded_model
+    # Is shown each batch of answers, and may raise to stop a reading whose answer grows too large.
+    watch: Callable[[Sequence[Prediction]], object] = len
 
     @property
     def window(self) -> int:
@@ -35,3 +46,8 @@ def confidence_warnings(confidence: float, options: ReadOptions) -> list[Notice]
     if options.min_confidence is None or confidence >= options.min_confidence:
         return []
     return [Notice("low_confidence", f"confidence {confidence:.4g} is below {options.min_confidence:g}")]
+
+
+def with_confidence_warning(answer: Prediction, options: ReadOptions) -> Prediction:
+    warnings = [] if answer.confidence is None else confidence_warnings(answer.confidence, options)
+    return replace(answer, warnings=[*answer.warnings, *warnings]) if warnings else answer

@@ -1,6 +1,7 @@
 """What a caller can ask for when pictures are read."""
 
 from dataclasses import dataclass
+from typing import Literal, cast, get_args
 
 from capsserve.errors import UsageError
 from capsserve.images.settings import Limits
@@ -8,6 +9,8 @@ from capsserve.images.settings import Limits
 from .decisions import Digits as Digits
 from .template import Template
 from .traits import Traits
+
+Pages = Literal["auto", "all", "first"]
 
 _DIGITS_BY_NAME: dict[str, Digits] = {"auto": "auto", "1": 1, "2": 2, "row": "row", "number": "number"}
 
@@ -20,11 +23,10 @@ def parse_digits(value: object) -> Digits:
         raise UsageError(f"digits is {value!r}: choose from {', '.join(_DIGITS_BY_NAME)}") from None
 
 
-def parse_pages(value: object) -> bool:
-    """Whether all are read."""
-    if value not in ("first", "all"):
-        raise UsageError(f"pages is {value!r}: choose first or all")
-    return value == "all"
+def parse_pages(value: object) -> Pages:
+    if value not in get_args(Pages):
+        raise UsageError(f"pages is {value!r}: choose first or all, or leave it out")
+    return cast(Pages, value)
 
 
 def is_line_mode(digits: Digits) -> bool:
@@ -42,10 +44,12 @@ class ReadOptions:
     uncertainty: bool = False
     limits: Limits = Limits()
     template: Template | None = None  # Its regions have their own `digits`.
-    all_pages: bool = False
+    pages: Pages = "auto"
+    symbols_only: bool = False  # Whether `auto` takes the picture for one symbol or one pair, as `explain` draws it.
+    poses_of_numbers: bool = True  # Whether `poses` is for the digits of numbers too, and not only for lone ones.
 
     def reads_lines(self, manifest: Traits) -> bool:
-        """Whether a picture is searched for lines or fields, and so becomes any number of images."""
+        """Whether every answer is a line or a form, and never a score for each class."""
         return is_line_mode(self.digits) or self.template is not None or manifest.reads_lines
 
     def suit(self, manifest: Traits) -> bool:

@@ -7,15 +7,24 @@ import numpy as np
 
 from capsserve.tensors import Floats, Outputs, slice_outputs
 
+from .sources import Source
+
+Role = Literal["symbols", "lines"]  # A model for single symbols, or the line reader.
 Result = TypeVar("Result")
 
 
 class Request(NamedTuple):
-    network: Literal["symbols", "lines"]  # A model for single symbols, or the line reader.
+    network: Role
     images: Floats
 
 
-Steps = Generator[Request, Outputs, Result]
+class Pause(NamedTuple):
+    """Comes before work that needs no network. A server reserves memory here, lets others pass, or gives up."""
+
+    opening: Source | None = None  # The page that is decoded next. Without one, it is the next field of a form.
+
+
+Steps = Generator[Request | Pause, Outputs, Result]
 
 
 class Stepper(Generic[Result]):
@@ -23,7 +32,7 @@ class Stepper(Generic[Result]):
 
     def __init__(self, steps: Steps[Result]) -> None:
         self._steps = steps
-        self.request: Request | None = None
+        self.request: Request | Pause | None = None
         self.result: Result
 
     def advance(self, outputs: Outputs | None = None) -> None:
@@ -36,17 +45,19 @@ class Stepper(Generic[Result]):
 def complete(steps: Steps[Result], run: Callable[[Request], Outputs]) -> Result:
     stepper = Stepper(steps)
     stepper.advance()
-    while stepper.request:
-        stepper.advance(run(stepper.request))
+    while (request := stepper.request) is not None:
+        stepper.advance(run(request) if isinstance(request, Request) else None)
     return stepper.result
 
 
 def together(readings: Sequence[Steps[Result]]) -> Steps[list[Result]]:
-    """Take several readings at once, with their requests joined into batches."""
+    """Take several readings at once, with their requests joined into batches. They do not pause."""
+    if len(readings) == 1:
+        return [(yield from readings[0])]
     steppers = [Stepper(steps) for steps in readings]
     for stepper in steppers:
         stepper.advance()
-    while waiting := [(stepper, stepper.request) for stepper in steppers if stepper.request]:
+    while waiting := [(stepper, stepper.request) for stepper in steppers if isinstance(stepper.request, Request)]:
         network = min(request.network for _, request in waiting)  # Lines first: they lead to further symbols.
         batch = [(stepper, request.images) for stepper, request in waiting if request.network == network]
         outputs = yield Request(network, np.concatenate([images for _, images in batch]))

@@ -37,7 +37,7 @@ Bound = int | float | date
 class Region:
     name: str
     box: tuple[int, int, int, int]  # x, y, width, height.
-    digits: Digits = "row"
+    digits: Digits = "number"
     length: int | None = None  # How many digits the field should hold.
     type: FieldType | None = None
     format: str | None = None  # Of a date, as for strptime.
@@ -129,8 +129,7 @@ _REGION_KEYS = {
 
 
 def parse_region(document: object) -> Region:
-    keys = object_of(_REGION_KEYS, "name", "box")(document)
-    return Region(**{"digits": "number", **keys} if "type" in keys else keys)
+    return Region(**object_of(_REGION_KEYS, "name", "box")(document))
 
 
 _TEMPLATE_KEYS = {

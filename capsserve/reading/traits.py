@@ -8,7 +8,7 @@ from .calibration import Calibration
 
 PLAIN_TRAITS = (
     *("name", "labels", "digit_counts", "input_size", "pose_dimensions"),
-    *("reads_symbols", "reads_lines", "classifies_in_rows", "reconstructs", "has_draws"),
+    *("reads_symbols", "reads_lines", "reads_numbers", "classifies_in_rows", "reconstructs", "has_draws"),
 )
 
 
@@ -27,6 +27,8 @@ class Traits(Protocol):
     def reads_symbols(self) -> bool: ...
     @property
     def reads_lines(self) -> bool: ...
+    @property
+    def reads_numbers(self) -> bool: ...
     @property
     def classifies_in_rows(self) -> bool: ...
     @property

@@ -8,8 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from capsserve.images.crops import Line
-from capsserve.images.planes import Array
+from capsserve.images.found import Found
 
 from .alphabet import ALPHABET, DIGITS
 from .columns import Columns, read_columns
@@ -41,18 +40,24 @@ class Transcript:
     confidence: float  # That `kept` is right.
     count_confidence: float  # That it has the right number of characters.
     turned: bool  # Whether the line was upside down.
+    chances: dict[Text, float]  # Of the likeliest texts.
 
 
 def transcribe(
-    patch: Array, line: Line, context: Context, wanted: Collection[str], prior: Prior | None, row: bool = False
+    found: Found,
+    context: Context,
+    wanted: Collection[str],
+    prior: Prior | None = None,
+    row: bool = False,
+    may_turn: bool = True,
 ) -> Steps[Transcript]:
     """The `wanted` characters of a line. A `prior` decides between close readings; a `row` expects no signs."""
-    width, odds = context.window, context.manifest.calibration.line
-    first = yield from read_columns(patch, line, width, row)
+    line, width, odds = found.line, context.window, context.manifest.calibration.line
+    first = yield from read_columns(found, line, width, row)
     short, turned = line.length < _LONGEST_REREAD * line.height, False
-    upright = 1 - first.upside_down
+    upright = 1 - first.upside_down * may_turn
     if upright < 0.5 and short:
-        other = yield from read_columns(patch, replace(line, angle=line.angle + math.pi), width, row)
+        other = yield from read_columns(found, replace(line, angle=line.angle + math.pi), width, row)
         if turned := other.upside_down < first.upside_down:
             first, upright = other, 1 - other.upside_down
         upright = min(upright, 0.9)
@@ -62,7 +67,7 @@ def transcribe(
     if short and _digits_chance(cuts[0][1]) < _SETTLED:
         line = first.line
         lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in _OTHER_CUTS]
-        others = yield from together([read_columns(patch, each, width, row) for each in lines])
+        others = yield from together([read_columns(found, each, width, row) for each in lines])
         cuts += [(columns, _spell(columns, unwanted)) for columns in others]
 
     chances = _pooled([texts for _, texts in cuts], prior)
@@ -73,7 +78,7 @@ def transcribe(
         _character(columns, label, column, confidence) for label, column in zip(text, texts[text].columns, strict=True)
     ]
     same_count = upright * sum(chance for other_text, chance in chances.items() if len(other_text) == len(text))
-    return Transcript(columns, kept, _left_out(columns, unwanted, kept), confidence, same_count, turned)
+    return Transcript(columns, kept, _left_out(columns, unwanted, kept), confidence, same_count, turned, chances)
 
 
 def _spell(columns: Columns, unwanted: list[int]) -> dict[Text, Spelling]:

@@ -2,12 +2,19 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime
 
+from capsserve.images.notices import DOUBTFUL, Notice
+from capsserve.prediction import Prediction
+
 from .template import Region
+from .transcript import Prior
 
 Value = int | float | str  # A date is in ISO form.
 
+# The weights of readings that a region does not expect. Writing seldom has the wrong length, but often breaks a type.
+_OTHER_LENGTH, _OTHER_TYPE = 1e-3, 0.05
 _MOST_DIGITS = 15  # What a JSON reader or a spreadsheet keeps of a number.
 _DATE_SEPARATORS = re.compile(r"[./\-:, ]+")
 # With a point for the decimal mark. What follows the number only closes it, so "20,-" and "20-" are 20.
@@ -33,6 +40,38 @@ def fits(text: str, region: Region) -> bool:
     except ValueError:
         return False
     return True
+
+
+def prior_of(region: Region | None) -> Prior | None:
+    if region is None or not (region.length or region.type):
+        return None
+
+    def weight(text: str) -> float:
+        expected = region.length in (None, sum(map(str.isdigit, text)))
+        return (1 if expected else _OTHER_LENGTH) * (
+            _OTHER_TYPE if region.type and text and not fits(text, region) else 1
+        )
+
+    return weight
+
+
+def checked(answer: Prediction, region: Region) -> Prediction:
+    """With its value, or with a warning for each way in which it is not what the region expects."""
+    if answer.confidence is None:
+        return answer
+    notices = []
+    if region.length not in (None, len(answer.digits)):
+        notices.append(
+            Notice("wrong_length", f"{len(answer.digits)} digits were found where {region.length} were expected")
+        )
+    if region.type and answer.text:
+        try:
+            answer = replace(answer, value=parse_value(answer.text, region))
+        except ValueError as error:
+            notices.append(Notice("invalid_value", f"{answer.text} {error}"))
+    if not notices:
+        return answer
+    return replace(answer, confidence=min(answer.confidence or 0.0, DOUBTFUL), warnings=[*answer.warnings, *notices])
 
 
 def _number(text: str, region: Region) -> float:

@@ -1,18 +1,22 @@
-"""What runs inside a decoding process: fetch files, and make model inputs of them."""
+"""What runs inside a decoding process: fetch files, and find their fields."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import cv2
 
 from capsserve.bundle.manifest import Manifest
-from capsserve.images import prepare
-from capsserve.images.notices import Notice, PictureError, hide_pillows_size_warning
-from capsserve.images.pages import Page, is_pdf, paged_file, split_pages
+from capsserve.images.notices import PictureError, hide_pillows_size_warning
+from capsserve.images.pages import Page, is_pdf, paged_file
 from capsserve.images.settings import Limits
-from capsserve.model import prepare_picture
-from capsserve.reading.modes import PreparedPicture
+from capsserve.model import find_writing
+from capsserve.reading.context import Context
+from capsserve.reading.field import Page as FoundPage
 from capsserve.reading.options import ReadOptions
+from capsserve.reading.pipeline import find_fields
+from capsserve.reading.sources import Source, pages_of
 
 from . import s3
 from .entries import STORAGE_FAILURE, Entry, as_text, file_and_page
@@ -21,37 +25,30 @@ from .listing import locate
 _Fetched = str | bytes | Page | PictureError
 
 
-def prepare_entries(
+def search_entries(
     root: str, manifest: Manifest, options: ReadOptions, precision: str, entries: Sequence[Entry]
-) -> list[PreparedPicture]:
+) -> list[FoundPage]:
     cv2.setNumThreads(0)  # There is a process for each core already.
     hide_pillows_size_warning()
-    return [
-        failed(entry, picture.code, str(picture), manifest)
-        if isinstance(picture, PictureError)
-        else prepare_picture(picture, manifest, options, entry.source, precision)
-        for entry, picture in zip(entries, fetch(root, entries, options.limits), strict=True)
-    ]
+    context, pages = Context(manifest, options, partial(find_writing, precision=precision)), []
+    for entry, picture in zip(entries, fetch(root, entries, options.limits), strict=True):
+        page = find_fields(Source(picture, entry.source), context)
+        pages.append(replace(page, fields=list(page.fields)))
+    return pages
 
 
-def failed(entry: Entry, code: str, cause: str, manifest: Manifest) -> PreparedPicture:
-    error = Notice(code, f"{entry.source} {as_text(cause)}")
-    return prepare.failed(entry.source, error, manifest.input_size)
+def number_pages(root: str, options: ReadOptions, entries: Sequence[Entry]) -> list[list[int] | Entry]:
+    """The pages of each file that get a row, with none where it is one picture; or the entry with its problem."""
 
-
-def count_file_pages(root: str, options: ReadOptions, entries: Sequence[Entry]) -> list[int | Entry]:
-    """How many pages of each file are read, with 0 where it is read as one picture; or the entry with its problem."""
-
-    def count(entry: Entry, picture: _Fetched) -> int | Entry:
-        try:
-            if isinstance(picture, PictureError):  # Were it to be read later, it would be as a single page.
-                raise picture
-            file = paged_file(picture, options.limits)
-            return len(split_pages(file, options.limits)) if file and (options.all_pages or is_pdf(file)) else 0
-        except PictureError as error:
+    def numbers(entry: Entry, picture: _Fetched) -> list[int] | Entry:
+        file = paged_file(picture, options.limits)
+        # The pages of a PDF always have their numbers, so that its rows are the same however long it grows.
+        sources = pages_of(picture, replace(options, pages="all") if file and is_pdf(file) else options)
+        if isinstance(error := sources[0].picture, PictureError):  # Were it read later, it would be as one page.
             return entry._replace(problem=str(error), error_code=error.code)
+        return [source.page for source in sources if source.page]
 
-    return list(map(count, entries, fetch(root, entries, options.limits)))
+    return list(map(numbers, entries, fetch(root, entries, options.limits)))
 
 
 def fetch(root: str, entries: Sequence[Entry], limits: Limits) -> Iterator[_Fetched]:
@@ -64,7 +61,7 @@ def fetch(root: str, entries: Sequence[Entry], limits: Limits) -> Iterator[_Fetc
         file = _downloaded(next(objects)) if s3.is_url(location) else location
         for entry in pages:
             if entry.problem:
-                yield PictureError(entry.error_code, entry.problem)
+                yield PictureError(entry.error_code, as_text(entry.problem))
             elif (number := file_and_page(entry.path)[1]) and (paged := paged_file(file, limits)):
                 yield Page(paged, number)
             else:
@@ -76,5 +73,5 @@ def _downloaded(content: bytes | OSError | ValueError) -> bytes | PictureError:
         return PictureError("file_not_found", "does not exist")
     if isinstance(content, Exception):
         failure = STORAGE_FAILURE if isinstance(content, OSError) else "cannot be read"
-        return PictureError("unreadable_file", f"{failure}: {' '.join(str(content).split())}")
+        return PictureError("unreadable_file", f"{failure}: {as_text(' '.join(str(content).split()))}")
     return content

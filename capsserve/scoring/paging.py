@@ -7,7 +7,7 @@ from functools import partial
 from capsserve.images.pages import PAGED_SUFFIXES
 from capsserve.reading.options import ReadOptions
 
-from .decoding import count_file_pages
+from .decoding import number_pages
 from .entries import Entry
 from .isolation import Crash, IsolatedPool
 from .listing import named_as_image
@@ -15,17 +15,15 @@ from .listing import named_as_image
 
 def with_pages(entries: Iterable[Entry], root: str, options: ReadOptions) -> Generator[Entry]:
     """Pages are counted in another process, which starts with the first file that may have some."""
-    suffixes = PAGED_SUFFIXES if options.all_pages else (".pdf",)
-    with closing(IsolatedPool(partial(count_file_pages, root, options), 1)) as pool:
+    suffixes = (".pdf",) if options.pages == "first" else PAGED_SUFFIXES
+    with closing(IsolatedPool(partial(number_pages, root, options), 1)) as pool:
         for entry in entries:
-            count: int | Entry | Crash = 0
+            numbers: list[int] | Entry | Crash = [1] if options.pages == "all" and not entry.problem else []
             if not entry.problem and (entry.path.lower().endswith(suffixes) or not named_as_image(entry.path)):
-                [count] = pool.submit([entry]).result()
-            if isinstance(count, Crash):
-                yield entry._replace(problem=f"stopped its decoder ({count.cause})", error_code="decoder_crashed")
-            elif isinstance(count, Entry):
-                yield count
-            elif count or (options.all_pages and not entry.problem):
-                yield from map(entry.on_page, range(1, (count or 1) + 1))
+                [numbers] = pool.submit([entry]).result()
+            if isinstance(numbers, Crash):
+                yield entry._replace(problem=f"stopped its decoder ({numbers.cause})", error_code="decoder_crashed")
+            elif isinstance(numbers, Entry):
+                yield numbers
             else:
-                yield entry
+                yield from map(entry.on_page, numbers) if numbers else [entry]

@@ -8,19 +8,22 @@ from functools import partial
 from pathlib import Path
 
 from capsserve.cpus import usable_cores
+from capsserve.images.notices import Notice
 from capsserve.model import Model
 from capsserve.prediction import Prediction
-from capsserve.reading import batching
-from capsserve.reading.modes import PreparedPicture
+from capsserve.reading.batches import MOST_FIELDS
+from capsserve.reading.field import Page
 from capsserve.reading.options import ReadOptions, is_line_mode
+from capsserve.reading.pipeline import read_pages
 
-from .decoding import failed, prepare_entries
-from .entries import Entry, ResultRow, in_groups
+from .decoding import search_entries
+from .entries import Entry, ResultRow, as_text, in_groups
 from .isolation import Crash, IsolatedPool
 
 # A batch goes through the model at once, and is decoded in chunks. No bound depends on the machine or on timing,
 # so every runner makes the same batches and gets the same roundings.
 _BATCH_FILE_BYTES = 64 * 2**20
+_FORMS_IN_BATCH = 32
 _CHUNKS_IN_BATCH = 8
 _CHUNK_BYTES = 4 * 2**20
 _BATCHES_AHEAD = 2
@@ -50,7 +53,11 @@ def in_batches(entries: Iterable[Entry], options: ReadOptions) -> Iterator[list[
 
 
 def _batch_files(options: ReadOptions) -> int:
-    return batching.files_in_batch(lines=bool(options.template) or is_line_mode(options.digits))
+    return _FORMS_IN_BATCH if options.template or is_line_mode(options.digits) else MOST_FIELDS
+
+
+def _crashed(entry: Entry, crash: Crash) -> Notice:
+    return Notice("decoder_crashed", f"{entry.source} stopped its decoder ({as_text(crash.cause)})")
 
 
 class Scorer:
@@ -59,9 +66,7 @@ class Scorer:
     def __init__(self, model: Model, root: str, options: ReadOptions, decoders: int) -> None:
         self._model = model
         self._options = options
-        self._decoders = IsolatedPool(
-            partial(prepare_entries, root, model.manifest, options, model.precision), decoders
-        )
+        self._decoders = IsolatedPool(partial(search_entries, root, model.manifest, options, model.precision), decoders)
         self._inference = ThreadPoolExecutor(1)
 
     def score(self, batches: Iterable[list[Entry]]) -> Iterator[list[ResultRow]]:
@@ -79,15 +84,13 @@ class Scorer:
         self._decoders.close()
         self._inference.shutdown(cancel_futures=True)
 
-    def _infer(self, batch: list[Entry], decoding: list[Future[list[PreparedPicture | Crash]]]) -> list[Prediction]:
+    def _infer(self, batch: list[Entry], decoding: list[Future[list[Page | Crash]]]) -> list[Prediction]:
         results = (result for chunk in decoding for result in chunk.result())
-        pictures = [
-            failed(entry, "decoder_crashed", f"stopped its decoder ({result.cause})", self._model.manifest)
-            if isinstance(result, Crash)
-            else result
+        pages = (
+            Page(entry.source, error=_crashed(entry, result)) if isinstance(result, Crash) else result
             for entry, result in zip(batch, results, strict=True)
-        ]
-        return [each for part in batching.in_batches(pictures) for each in self._model.read(part, self._options)]
+        )
+        return self._model.complete(read_pages(pages, self._model.context(self._options)))
 
     def _rows(self, batch: list[Entry], inferred: Future[list[Prediction]]) -> list[ResultRow]:
         return list(map(ResultRow.of, batch, inferred.result()))

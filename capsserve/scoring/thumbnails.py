@@ -11,8 +11,8 @@ from PIL import Image, ImageFile
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import PictureError
 from capsserve.images.planes import Array
-from capsserve.reading.fields import cut_fields
 from capsserve.reading.options import ReadOptions
+from capsserve.reading.regions import cut_fields
 
 from .decoding import fetch
 from .entries import Entry

@@ -54,7 +54,7 @@ def _copy_reader(folder: Path) -> None:
         _copy(_SCRIPTS / script, folder / script, "")
     for path in (_CORE / "images").glob("*.py"):
         _copy(path, folder / "normaliser" / path.name)
-    for path in [*(_CORE / "reading").glob("*.py"), *(_CORE / name for name in _READER_FILES)]:
+    for path in [*(_CORE / "reading").rglob("*.py"), *(_CORE / name for name in _READER_FILES)]:
         _copy(path, folder / "reader" / path.relative_to(_CORE), "capsserve." if path.parent == _CORE else ".")
     (folder / "reader" / "__init__.py").touch()
 

@@ -73,7 +73,7 @@ async function openTemplate(file) {
 }
 
 async function read(page) {
-  const answer = await upload("v1/predict", { image: page, template: JSON.stringify(template()) });
+  const answer = await upload("v1/predict", { image: page, template: JSON.stringify(template()), pages: "first" });
   return answer.predictions[0];
 }
 
@@ -105,7 +105,7 @@ function showRegion(region) {
   $("region").hidden = !region;
   if (!region) return;
   inputs.name.value = region.name;
-  inputs.holds.value = region.type ?? region.digits ?? "row";
+  inputs.holds.value = region.type ?? region.digits ?? "number";
   showInputs();
   for (const { control } of optional) control.value = region[control.name] ?? "";
   inputs.decimal_mark.value = region.decimal_mark === "," ? "," : "";

@@ -12,13 +12,11 @@ const MODES = {
   row: "a row of digits",
   number: "a number, with its signs",
 };
-// These warnings on a single digit mean that the picture is better read as a number.
-const MORE_THAN_A_DIGIT = ["several_digits", "not_a_digit"];
 // The server's words for these name options of the API.
 const ADVICE = {
   several_digits: "There seem to be several digits side by side, so some may be missing.",
-  several_lines: "There is more than one line of writing, and only one was read: crop the photo to the one you want.",
-  multiple_pages: "Only the file's first page was read.",
+  several_lines: "There is more than one line of writing, and only one was read: choose “whatever is there”.",
+  multiple_pages: "Only the picture's first frame was read.",
 };
 
 let models = [];
@@ -68,7 +66,7 @@ async function read(file, previewed = null) {
     if (!models.length) await loadModels();
     const [model, mode] = [chosenModel(), $("digits").value];
     if (!reads(model, mode)) throw new Error(`${abilities(model)} Choose another model, or another way to read.`);
-    const prediction = await bestPrediction(await file, model, mode, signal);
+    const prediction = await predict(await file, model, mode, signal);
     await previewed;
     if (!signal.aborted) showPrediction(prediction, model, mode);
   } catch (error) {
@@ -76,20 +74,12 @@ async function read(file, previewed = null) {
   }
 }
 
-async function bestPrediction(file, model, mode, signal) {
-  async function predict(digits) {
-    signal.throwIfAborted();
-    const query = new URLSearchParams({ model: model.name, digits, crop: true, reconstructions: model.reconstructions });
-    const body = new FormData();
-    body.append("image", file);
-    return (await ask(`v1/predict?${query}`, { method: "POST", body, signal, size: file.size })).predictions[0];
-  }
-
-  const first = await predict(mode);
-  const hasMore = first.text === undefined && first.warnings.some(({ code }) => MORE_THAN_A_DIGIT.includes(code));
-  if (mode !== "auto" || !model.rows || !hasMore) return first;
-  const number = await predict("number");
-  return number.digits.length ? number : first;
+async function predict(file, model, digits, signal) {
+  signal.throwIfAborted();
+  const query = new URLSearchParams({ model: model.name, digits, crop: true, reconstructions: model.reconstructions });
+  const body = new FormData();
+  body.append("image", file);
+  return (await ask(`v1/predict?${query}`, { method: "POST", body, signal, size: file.size })).predictions[0];
 }
 
 function readPhoto(file) {
@@ -134,16 +124,19 @@ function showError(error) {
 }
 
 function showPrediction(prediction, model, mode) {
-  const { digits, labels, text, confidence, scores, warnings, crop, reconstructions = [] } = prediction;
+  const { kind, digits, labels, confidence, scores, warnings, crop, reconstructions = [] } = prediction;
   const chances = prediction.digit_confidences;
-  showText((text ?? labels.join(" and ")) || "No digit", `Confidence ${percent(confidence)}`);
+  showText(wording(prediction), `Confidence ${percent(confidence)}`);
+  $("answer").classList.toggle("many", kind === "page" || kind === "document");
   const notes = warnings.map(({ code, message }) => ADVICE[code] ?? message);
   // The model cannot tell that it was shown the other kind, so its confidence does not cover that.
-  if (mode === "auto" && text === undefined && reads(model, 1) !== reads(model, 2)) {
-    const kind = reads(model, 1) ? "one digit, even where two overlap" : "two digits, even where there is one";
-    notes.push(`${model.name} always answers with ${kind}.`);
+  if (mode === "auto" && ["digit", "overlap"].includes(kind) && reads(model, 1) !== reads(model, 2)) {
+    const count = reads(model, 1) ? "one digit, even where two overlap" : "two digits, even where there is one";
+    notes.push(`${model.name} always answers with ${count}.`);
   }
   $("warnings").append(...notes.map((note) => element("li", {}, note)));
+  pad.outline(kind === "document" ? [] : (prediction.numbers?.flatMap(({ box }) => (box ? [box] : [])) ?? prediction.boxes));
+  if (!crop) return;
   $("pictures").replaceChildren(
     figure(crop, "Model input"),
     ...reconstructions.map((image, place) =>
@@ -154,7 +147,11 @@ function showPrediction(prediction, model, mode) {
     ...scores.map((score, digit) => scoreRow(model.labels[digit], score, digits.includes(digit))),
   );
   $("evidence").hidden = false;
-  pad.outline(prediction.boxes);
+}
+
+function wording({ kind, labels, text, pages }) {
+  if (kind === "document") return pages.map((page) => `Page ${page.page}\n${page.error?.message ?? wording(page)}`).join("\n\n");
+  return kind === "overlap" ? labels.join(" and ") : text || "No digit";
 }
 
 // `channels` is [C][H][W] in 0..1.

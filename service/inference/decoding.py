@@ -1,29 +1,28 @@
-"""Decode and prepare a request's pictures before batching, so that a bad one fails alone."""
+"""A request's files, and the memory that it takes to decode their pages."""
 
-import functools
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from capsserve.images.files import image_format, open_image
+from capsserve.images.files import open_image
 from capsserve.images.notices import PictureError
-from capsserve.images.pages import Page, paged_file, split_pages
-from capsserve.images.prepare import failed
+from capsserve.images.pages import Page, page_pixels, paged_file
 from capsserve.images.settings import Limits
-from capsserve.model import Model
-from capsserve.reading.batching import is_full, memory_of
-from capsserve.reading.modes import PreparedPicture
 from capsserve.reading.options import ReadOptions
+from capsserve.reading.regions import FINEST_PAGE
+from capsserve.reading.sources import Source, pages_of
+from capsserve.reading.template import reference_content
 
-from .offload import LIGHT_BYTES, Offload
-
-# A request with many pictures gives up its thread this often, in seconds, so that others get their turn.
-_TURN = 0.005
+from ..settings import MIB
+from .offload import LIGHT_BYTES
 
 # Pillow keeps 4 bytes for a colour pixel. Some decoders hold their own copies of the picture beside that.
 _BYTES_PER_PIXEL = {"JPEG": 4, "MPO": 4, "PNG": 5, "BMP": 5, "HEIF": 12, "AVIF": 20, "JPEG2000": 24, "WEBP": 17}
 _OTHER_BYTES_PER_PIXEL = 10
 _COEFFICIENT_BYTES_PER_BAND = 2  # A progressive JPEG holds them all until its last scan.
+_ALIGNMENT_BYTES = 96 * MIB  # Mostly the pyramids of SIFT.
+# A page is shrunk by a whole factor, so the view that the fields are cut from has less than twice the finest side.
+_LARGEST_VIEW_BYTES = 3 * (2 * FINEST_PAGE) ** 2
 
 
 @dataclass(frozen=True)
@@ -33,75 +32,50 @@ class Upload:
     content: bytes
     name: str | None = None
     problem: str | None = None
-    error_code: str = "not_an_image"  # Of that problem.
-    page: int | None = None
 
-    def picture(self, limits: Limits) -> bytes | Page:
-        if self.problem is not None:
-            raise PictureError(self.error_code, self.problem)
-        file = self.page and paged_file(self.content, limits)
-        return Page(file, self.page) if file and self.page else self.content
+    def picture(self) -> bytes | PictureError:
+        return self.content if self.problem is None else PictureError("not_an_image", self.problem)
 
 
-def split_uploads(uploads: Sequence[Upload], limits: Limits, check_count: Callable[[int], None]) -> list[Upload]:
-    """An upload for each page. They share their file's content."""
-    pages: list[Upload] = []
+class PageMemory(NamedTuple):
+    """Upper estimates, in bytes."""
+
+    opening: int = 0  # While the page is decoded and searched.
+    kept: int = 0  # From then until its fields are read. It is 0 where that is too little to count.
+
+
+def split_uploads(
+    uploads: Sequence[Upload], options: ReadOptions, check_count: Callable[[int], None]
+) -> list[list[Source]]:
+    """The pages of each. They share their file's content."""
+    files, count = [], 0
     for upload in uploads:
-        try:
-            count = len(split_pages(upload.content, limits)) or 1
-            pages += [replace(upload, page=number) for number in range(1, count + 1)]
-        except PictureError as error:
-            pages.append(replace(upload, problem=str(error), error_code=error.code))
-        check_count(len(pages))
-    return pages
+        files.append(pages_of(upload.picture(), options, upload.name))
+        check_count(count := count + len(files[-1]))
+    return files
 
 
-async def prepare_group(
-    uploads: Sequence[Upload], model: Model, options: ReadOptions, offload: Offload
-) -> list[PreparedPicture]:
-    """Prepare the first pictures, as many as are read together."""
-    prepared: list[PreparedPicture] = []
-    while len(prepared) < len(uploads) and not is_full(len(prepared), sum(map(memory_of, prepared))):
-        light, memory = await offload.run(functools.partial(_prepare_light, uploads[len(prepared) :], model, options))
-        prepared += light
-        if memory:
-            heavy = functools.partial(_prepare, uploads[len(prepared)], model, options)
-            prepared.append(await offload.run(heavy, memory))
-    return prepared
+def page_memory(source: Source, options: ReadOptions) -> PageMemory:
+    decoding = decoding_memory(source.picture, options.limits) if isinstance(source.picture, bytes | Page) else 0
+    kept = min(decoding, _LARGEST_VIEW_BYTES)
+    if options.template is None:
+        return PageMemory(decoding, kept if kept > LIGHT_BYTES else 0)
+    reference = options.template.reference and reference_content(options.template.reference)
+    aligning = _ALIGNMENT_BYTES + decoding_memory(reference, options.limits) if reference else 0
+    return PageMemory(decoding + aligning + 2 * LIGHT_BYTES, kept + LIGHT_BYTES)
 
 
-def decoding_memory(content: bytes, options: ReadOptions) -> int:
-    """An upper estimate in bytes, from the header alone."""
-    if image_format(content) == "PDF":  # Nothing short of drawing it tells.
-        return options.limits.max_pixels * _BYTES_PER_PIXEL["PNG"]
+def decoding_memory(picture: bytes | Page, limits: Limits) -> int:
+    """From the header alone."""
     try:
-        image = open_image(content, options.limits)
+        if isinstance(picture, Page):
+            return page_pixels(picture, limits) * _OTHER_BYTES_PER_PIXEL
+        if file := paged_file(picture, limits):
+            return decoding_memory(Page(file, 1), limits)
+        image = open_image(picture, limits)
     except PictureError:
         return 0
-    if image.format == "TIFF" and options.all_pages:  # A later page may be larger than the first.
-        return options.limits.max_pixels * _BYTES_PER_PIXEL["PNG"]
     per_pixel = _BYTES_PER_PIXEL.get(str(image.format), _OTHER_BYTES_PER_PIXEL)
     if image.info.get("progressive"):
         per_pixel += _COEFFICIENT_BYTES_PER_BAND * len(image.getbands())
     return image.width * image.height * per_pixel
-
-
-def _prepare_light(uploads: Sequence[Upload], model: Model, options: ReadOptions) -> tuple[list[PreparedPicture], int]:
-    """Prepare the first pictures for one turn. On meeting a large one, stop and return the memory that it needs."""
-    deadline = time.perf_counter() + _TURN
-    prepared: list[PreparedPicture] = []
-    for upload in uploads:
-        memory = decoding_memory(upload.content, options)
-        if memory > LIGHT_BYTES:
-            return prepared, memory
-        prepared.append(_prepare(upload, model, options))
-        if time.perf_counter() > deadline:
-            break
-    return prepared, 0
-
-
-def _prepare(upload: Upload, model: Model, options: ReadOptions) -> PreparedPicture:
-    try:
-        return model.prepare(upload.picture(options.limits), options, upload.name)
-    except PictureError as error:
-        return failed(upload.name, error.about(upload.name), model.manifest.input_size)

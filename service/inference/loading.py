@@ -28,8 +28,8 @@ def load_model(wanted: str | Path, settings: Settings) -> Model:
     photo = io.BytesIO()
     Image.radial_gradient("L").save(photo, "JPEG")
     options = ReadOptions(uncertainty=bool(manifest.architecture.draws))
-    model.read([model.prepare(photo.getvalue(), options)], options)
-    if (options := ReadOptions("row")).suit(manifest):
-        model.line_reader.run(np.zeros((2, *model.line_reader.manifest.input_size), np.float32))
-        model.read([model.prepare(photo.getvalue(), options)], options)
+    model.read([photo.getvalue()], options)
+    if ReadOptions("row").suit(manifest):
+        lines = model.network("lines")
+        lines.run(np.zeros((2, *lines.manifest.input_size), np.float32))
     return model

@@ -2,25 +2,22 @@
 
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from capsserve.backends.batches import split
 from capsserve.errors import UsageError
-from capsserve.images.notices import PictureError
-from capsserve.images.prepare import Prepared
+from capsserve.images.pages import paged_file
 from capsserve.model import Model
 from capsserve.prediction import Prediction
 from capsserve.reading.context import confidence_warnings
 from capsserve.reading.decisions import NO_DIGIT, Decisions
-from capsserve.reading.form import form_prediction, read_fields
-from capsserve.reading.modes import PreparedPicture, image_count
 from capsserve.reading.options import ReadOptions
-from capsserve.reading.steps import Stepper, Steps
+from capsserve.reading.pipeline import read_files
+from capsserve.reading.steps import Request
 from capsserve.reading.uncertainty import spread
 from capsserve.tensors import Floats, Outputs, fit_batch
 
@@ -29,16 +26,14 @@ from ..monitoring.metrics import ModelMetrics
 from ..settings import MIB, Settings
 from .admission import Call
 from .batcher import Batcher, Lanes
-from .decoding import Upload, prepare_group, split_uploads
-from .forms import opened_form
+from .decoding import Upload, split_uploads
 from .offload import LIGHT_BYTES, Offload
 from .repository import Version
-
-T = TypeVar("T")
+from .turns import Turns
 
 # Requests of several images may fill only this share of the queue, which keeps room for single ones.
 _BULK_SHARE = 0.75
-# About 80 MB of JSON. Only rows and templates get there, whose crops and reconstructions multiply.
+# About 80 MB of JSON. Only numbers and templates get there, whose crops and reconstructions multiply.
 _MAX_ANSWER_MEMORY = 256 * MIB
 _BYTES_PER_NUMBER = 32  # As JSON text, which is copied twice on its way out.
 _BYTES_PER_PREDICTION = 4096  # For everything but its arrays.
@@ -57,7 +52,7 @@ def answer_memory(predictions: Iterable[Prediction]) -> int:
     return sum(
         _BYTES_PER_PREDICTION
         + _BYTES_PER_NUMBER * sum(a.size for a in (each.poses, each.reconstructions, each.crop) if a is not None)
-        + (answer_memory(each.fields.values()) if each.fields else 0)
+        + answer_memory(each.parts)
         for each in predictions
     )
 
@@ -76,7 +71,7 @@ class ServedModel:
         self._offload = offload
         networks = {"symbols": model} if model.manifest.reads_symbols else {}
         if self.offers(ReadOptions("row")):
-            networks["lines"] = model.line_reader
+            networks["lines"] = model.network("lines")
         self._batchers = {
             name: Batcher(network.run, settings.max_batch, _lanes(network, settings), self.metrics)
             for name, network in networks.items()
@@ -94,27 +89,31 @@ class ServedModel:
     async def read_pictures(self, uploads: Sequence[Upload], options: ReadOptions, call: Call) -> list[Prediction]:
         """A lone bad picture is refused; among several, it gets its own `error`."""
         options.check(self.manifest)
-        if options.all_pages:
-            paging = partial(split_uploads, uploads, options.limits, call.admission.check_image_count)
-            uploads = await self._offload.run(paging, 2 * LIGHT_BYTES)  # It may wait for a page that is being drawn.
-            call.images = len(uploads)
-        predictions: list[Prediction] = []
-        memory, places = 0, len(uploads)
+        splitting = partial(split_uploads, uploads, options, call.admission.check_image_count)
+        has_pages = any(paged_file(upload.content, options.limits) for upload in uploads)
+        files = await self._offload.run(splitting, 2 * LIGHT_BYTES) if has_pages else splitting()
+        call.images = places = sum(map(len, files))
+        memory = 0
+
+        def watch(answers: Sequence[Prediction]) -> None:
+            nonlocal memory
+            if (memory := memory + answer_memory(answers)) > _MAX_ANSWER_MEMORY:
+                raise Refusal("answer_too_large", "the answer would be too large: send fewer pictures at once")
+
+        async def infer(request: Request) -> Outputs:
+            with self._place_in_queue(max(0, len(request.images) - places), places):
+                return await self._batchers[request.network].infer(request.images, call.stages)
+
+        steps = read_files(files, replace(self.model.context(options), watch=watch))
         with self._place_in_queue(places):
-            while rest := uploads[len(predictions) :]:
-                if options.template:
-                    read = [await self._read_form(rest[0], options, call, places, memory)]
-                else:
-                    group = await call.decoding(prepare_group(rest, self.model, options, self._offload))
-                    read = await self._complete(self.model.steps(group, options), group, options, call, places)
-                predictions += read
-                memory = _checked_answer_size(memory + answer_memory(read))
+            predictions = await Turns(steps, options, self._offload, call).complete(
+                infer, self._step_memory(1, options)
+            )
         for prediction in predictions:
             self.metrics.count_prediction(prediction)
         if len(predictions) == 1 and (error := predictions[0].error):
             raise Refusal(error.code, error.message)
-        pages = zip(predictions, uploads, strict=True)
-        return [replace(each, page=upload.page) if upload.page else each for each, upload in pages]
+        return predictions
 
     async def read_tensor(self, batch: Floats, options: ReadOptions, call: Call) -> TensorAnswer:
         if options.reads_lines(self.manifest):
@@ -143,40 +142,6 @@ class ServedModel:
             [await self._offload.run(partial(of, each), memory) for each in split(rows, _DRAWN_AT_ONCE)]
         )
 
-    async def _read_form(
-        self, upload: Upload, options: ReadOptions, call: Call, places: int, memory: int
-    ) -> Prediction:
-        context, fields = self.model.context(options), dict[str, Prediction]()
-        try:
-            async with AsyncExitStack() as stack:
-                form = await call.decoding(
-                    stack.enter_async_context(opened_form(upload, self.model, options, self._offload))
-                )
-                while (part := await call.decoding(form.next_fields())).fields:
-                    read = await self._complete(
-                        read_fields(part.fields, part.size, context), [part], options, call, places
-                    )
-                    memory = _checked_answer_size(memory + answer_memory(read.values()))
-                    fields |= read
-        except PictureError as error:
-            return Prediction(upload.name, error=error.about(upload.name))
-        return form_prediction(form.page, fields, context)
-
-    async def _complete(
-        self, steps: Steps[T], group: Sequence[PreparedPicture], options: ReadOptions, call: Call, own_places: int
-    ) -> T:
-        images = sum(map(image_count, group))
-        # Where a step does more than decide, it leaves the event loop however few the images are.
-        is_heavy = options.reconstructions or options.uncertainty or any(map(_has_a_line, group))
-        run, memory = self._offload.run if is_heavy else self._offload.convert, self._step_memory(images, options)
-        reading = Stepper(steps)
-        with self._place_in_queue(max(0, images - len(group)), own_places):
-            await run(reading.advance, memory)
-            while request := reading.request:
-                outputs = await self._batchers[request.network].infer(request.images, call.stages)
-                await run(partial(reading.advance, outputs), memory)
-        return reading.result
-
     def _step_memory(self, images: int, options: ReadOptions) -> int:
         return 4 * images * self.image_bytes * (self.manifest.architecture.draws if options.uncertainty else 1)
 
@@ -196,16 +161,6 @@ class ServedModel:
         if images:
             self._queued_images += images
             self.metrics.queue_depth.inc(images)  # A model's versions share it.
-
-
-def _checked_answer_size(memory: int) -> int:
-    if memory > _MAX_ANSWER_MEMORY:
-        raise Refusal("answer_too_large", "the answer would be too large: send fewer pictures at once")
-    return memory
-
-
-def _has_a_line(picture: PreparedPicture) -> bool:
-    return not isinstance(picture, Prepared) or picture.crowded is not None
 
 
 def _lanes(model: Model, settings: Settings) -> Lanes:

@@ -109,14 +109,20 @@ class ModelMetrics:
             self._no_digit.inc()
 
     def count_prediction(self, prediction: Prediction) -> None:
-        """Each field of a form is an answer of its own. The form repeats their warnings, and their errors too."""
+        """Each field and each number is an answer of its own. The whole repeats their warnings, and their errors too."""
         for warning in prediction.warnings:
             self.count_warning(warning.code)
-        for each in prediction.fields.values() if prediction.fields else [prediction]:
-            if each.error:
-                _picture_errors.labels(self._name, each.error.code).inc()
-            else:
-                self.count_answer(each.digits, each.confidence or 0.0)
+        self._count_answers(prediction)
+
+    def _count_answers(self, prediction: Prediction) -> None:
+        for part in prediction.parts:
+            self._count_answers(part)
+        if prediction.parts:
+            return
+        if prediction.error:
+            _picture_errors.labels(self._name, prediction.error.code).inc()
+        else:
+            self.count_answer(prediction.digits, prediction.confidence or 0.0)
 
 
 def count_request(model: str, protocol: str, status: str, seconds: float) -> None:

@@ -4,7 +4,7 @@ import base64
 import binascii
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 from capsserve.errors import UsageError
 from capsserve.images.settings import Limits
 from capsserve.json_limits import check_json_size
-from capsserve.reading.options import Digits, ReadOptions, parse_digits
+from capsserve.reading.options import Digits, Pages, ReadOptions, parse_digits
 from capsserve.reading.template import Template, parse_template
 from capsserve.schema import first_problem
 
@@ -33,8 +33,8 @@ class Parameters(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    digits: StrictInt | str = Field("auto", description="How many digits a picture holds.", examples=list(DIGITS_NAMES))
-    pages: Literal["first", "all"] = Field("first", description="Of a PDF or a TIFF. Each page gets an answer.")
+    digits: StrictInt | str = Field("auto", description="What a picture holds, if known.", examples=list(DIGITS_NAMES))
+    pages: Pages = Field("auto", description="Of a PDF or a TIFF: one document, an answer for each page, or the first.")
     raw: bool = Field(False, description="Skip preprocessing: the pixels are the model's input.")
     min_confidence: float | None = Field(
         None, ge=0, le=1, description="Add a low_confidence warning to answers below this."
@@ -54,7 +54,7 @@ class Parameters(BaseModel):
             self.min_confidence,
             limits=limits,
             template=template,
-            all_pages=self.pages == "all",
+            pages=self.pages,
             **extras,
         )
 

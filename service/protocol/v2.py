@@ -167,9 +167,9 @@ async def infer(call: Call, request: Inference, models: Registry, offload: Offlo
     options = await parameters.read_options(
         call.admission.limits, offload, models.templates, uncertainty="uncertainty" in wanted
     )
-    # The poses of a row have another shape than the output.
+    # The poses of a number have another shape than the output.
     if "poses" in wanted and not options.reads_lines(model.manifest):
-        options = replace(options, poses=True)
+        options = replace(options, poses=True, poses_of_numbers=False)
     if isinstance(request.content, list):
         predictions = await model.read_pictures(request.content, options, call)
         return await offload.convert(

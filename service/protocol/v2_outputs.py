@@ -33,7 +33,7 @@ OUTPUT_TYPES = {
 # Uncertainty costs as much as many inferences, and few models have it.
 DEFAULT_OUTPUTS = [name for name in OUTPUT_TYPES if name != "uncertainty"]
 
-_DETAILS = ("boxes", "digit_confidences", "fields", "page")
+_DETAILS = ("kind", "boxes", "digit_confidences", "numbers", "fields", "pages", "page")
 
 
 def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:
@@ -74,7 +74,7 @@ def tabulate_predictions(
         "confidence": lambda: _stacked([each.confidence for each in predictions], ()),
         "scores": lambda: _stacked([each.scores for each in predictions], shapes["scores"]),
         "poses": lambda: _stacked([each.poses for each in predictions], shapes["poses"]),
-        "text": lambda: [(each.text or "".join(each.labels)).encode() for each in predictions],
+        "text": lambda: [(each.text or "").encode() for each in predictions],
         "details": lambda: [_details(each) for each in predictions],
         "error": lambda: [_as_json(each.error) for each in predictions],
         "warnings": lambda: [_as_json(each.warnings) for each in predictions],
@@ -103,8 +103,13 @@ def _stacked(values: Sequence[ArrayLike | None], shape: tuple[int, ...]) -> Floa
 def _details(prediction: Prediction) -> bytes:
     if prediction.error:
         return _as_json(prediction.page and {"page": prediction.page})
-    document = replace(prediction, poses=None).to_dict()
+    document = _without_poses(prediction).to_dict()
     return _as_json({name: document[name] for name in _DETAILS if name in document})
+
+
+def _without_poses(prediction: Prediction) -> Prediction:
+    numbers, pages = (parts and [*map(_without_poses, parts)] for parts in (prediction.numbers, prediction.pages))
+    return replace(prediction, poses=None, numbers=numbers, pages=pages)
 
 
 def _as_json(value: object) -> bytes:

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from capsserve.images.planes import Array, bounds, rescale
-from capsserve.images.prepare import prepare
 from capsserve.images.settings import Preparation
+from capsserve.images.symbol_inputs import symbol_input
 from capsserve.model import find_writing
 from tests.harness.camera import encode, photograph
 
@@ -30,7 +30,7 @@ def mnist_glyphs(images: Array, labels: Array) -> list[Glyph]:
 def handwriting_glyphs(folder: Path) -> list[Glyph]:
     """The clean ink of the files under KIND/LABEL/."""
     paths, as_ink = sorted(folder.glob("*/*/*")), Preparation("ink", 64, stroke_width=0)
-    found = ((prepare(path, (1, 96, 96), as_ink, find_writing), path.parent.name) for path in paths)
+    found = ((symbol_input(path, (1, 96, 96), as_ink, find_writing), path.parent.name) for path in paths)
     return [Glyph(_trimmed(each.inputs[0, 0], 0.1), label) for each, label in found if not each.blank]
 
 

@@ -1,103 +1,132 @@
-"""Read pictures that hold no digit, one, or two that overlap."""
+"""One symbol, or two that overlap, as a model for single symbols reads them."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from capsserve.images.found import Found
+from capsserve.images.decode import Decoded
 from capsserve.images.notices import DOUBTFUL, NO_DIGIT_IN_WRITING, SEVERAL_DIGITS, Notice, not_a_digit
-from capsserve.images.planes import Array, bounds
-from capsserve.images.prepare import Prepared
-from capsserve.images.search import CLEARLY_WRITING
-from capsserve.prediction import Prediction, rounded
+from capsserve.images.search import CLEARLY_WRITING, find_line
+from capsserve.images.symbol_inputs import LONGEST_PAIR, as_it_is, cut_symbol
+from capsserve.prediction import Kind, Prediction, rounded
+from capsserve.tensors import Floats
 
-from .alphabet import ALPHABET, DIGITS, OTHER, SIGNS
-from .context import Context, confidence_warnings
-from .decisions import NO_DIGIT, decide
-from .steps import Request, Steps, together
-from .transcript import transcribe
+from ..alphabet import ALPHABET, DIGITS, OTHER, SIGNS
+from ..context import Context
+from ..decisions import NO_DIGIT, decide
+from ..doubts import with_doubts
+from ..field import Field
+from ..steps import Request, Steps, together
+from ..transcript import transcribe
 
 _NO_INK = Notice("no_ink", "the picture looks empty, so the digits that were asked for are a guess")
-_SIDE_BY_SIDE = 0.5  # Characters whose centres are this many digit heights apart are no overlapping pair.
-_APART = 0.25  # Of its height: a gap that no single digit has.
-_SURE_COUNT = 0.5  # A line reader that is less sure of the number of characters is not heeded.
+_KINDS: tuple[Kind, ...] = ("empty", "digit", "overlap")
+_CORNERS = np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)])
 
 
-def read_digits(pictures: Sequence[Prepared], context: Context) -> Steps[list[Prediction]]:
-    manifest, options = context.manifest, context.options
-    outputs = yield Request("symbols", np.concatenate([picture.inputs for picture in pictures]))
-    blank = [picture.blank for picture in pictures]
-    decisions = decide(outputs["scores"], options.digits, manifest.digit_counts, manifest.calibration, blank)
-    answers = [[digit for digit in chosen if digit != NO_DIGIT] for chosen in decisions.digits.tolist()]
+class Symbols(NamedTuple):
+    """What the model saw of a field, and made of it."""
 
-    checks = {
-        index: _what_else(picture.crowded, len(answers[index]), context)
-        for index, picture in enumerate(pictures)
-        if picture.crowded and 1 in manifest.digit_counts
-    }
-    overlooked = dict(zip(checks, (yield from together(list(checks.values()))), strict=True))
+    image: Floats
+    box: list[int]
+    scores: Floats
+    poses: Floats
+    digits: list[int]  # Best first.
+    confidence: float
 
-    predictions = []
-    found = answers, rounded(decisions.confidence), rounded(outputs["scores"]), outputs["poses"]
-    for index, (picture, chosen, chance, scores, poses) in enumerate(zip(pictures, *found, strict=True)):
-        digits, confidence, warnings = _weighed(picture, chosen, chance, overlooked.get(index), context)
-        predictions.append(
-            Prediction(
-                source=picture.source,
-                digits=digits,
-                labels=[manifest.labels[digit] for digit in digits],
-                boxes=[list(picture.box) for _ in digits],
-                confidence=confidence,
-                scores=scores,
-                warnings=[*picture.warnings, *warnings, *confidence_warnings(confidence, options)],
-                uncertainty=context.uncertainty(picture.inputs),
-                poses=poses.copy() if options.poses else None,
-                reconstructions=context.reconstruct(poses, digits) if options.reconstructions else None,
-                crop=picture.inputs[0] if options.crop else None,
-            )
+
+def find(decoded: Decoded, field: Field, context: Context) -> list[Field]:
+    manifest = context.manifest
+    if ready := as_it_is(decoded, manifest.input_size, manifest.preparation, field.options.raw):
+        return [replace(field, ready=ready, presence=float(ready[0].any()))]
+    return [field.holding(find_line(decoded, context.finder))]
+
+
+def read(fields: Sequence[Field], context: Context) -> Steps[list[Prediction]]:
+    symbols = yield from classify(fields, context)
+    found = [index for index, field in enumerate(fields) if field.found]
+    surplus = dict(
+        zip(found, (yield from together([_surplus(fields[index], context) for index in found])), strict=True)
+    )
+    return [as_prediction(field, symbols[index], context, surplus.get(index)) for index, field in enumerate(fields)]
+
+
+def classify(fields: Sequence[Field], context: Context) -> Steps[list[Symbols]]:
+    """All in one array, since for small pictures the time for each counts most."""
+    manifest, shown = context.manifest, [_shown(field, context) for field in fields]
+    outputs = yield Request("symbols", np.stack([image for image, _ in shown]))
+    symbols = []
+    for field, (image, box), scores, poses in zip(fields, shown, outputs["scores"], outputs["poses"], strict=True):
+        blank = [not (field.found or field.ready)]
+        decision = decide(scores[None], field.options.digits, manifest.digit_counts, manifest.calibration, blank)
+        digits = [digit for digit in decision.digits[0].tolist() if digit != NO_DIGIT]
+        symbols.append(Symbols(image, box, scores, poses, digits, float(decision.confidence[0])))
+    return symbols
+
+
+def as_prediction(field: Field, symbols: Symbols, context: Context, surplus: Notice | None = None) -> Prediction:
+    """The model's answer, weighed with the finder's chance that anything is written."""
+    options, digits, confidence = field.options, symbols.digits, symbols.confidence
+    presence, warning = field.found.presence if field.found else field.presence, None
+    if not (field.found or field.ready):
+        confidence, warning = (0.0, _NO_INK) if digits else (1 - presence, None)
+    elif (
+        presence < CLEARLY_WRITING and options.digits == "auto" and presence * confidence * bool(digits) < 1 - presence
+    ):
+        digits, confidence = [], 1 - presence
+    else:
+        warning = surplus or (None if digits else NO_DIGIT_IN_WRITING)
+        confidence = min(confidence * min(1, presence / CLEARLY_WRITING), DOUBTFUL if warning else 1)
+    labels = [context.manifest.labels[digit] for digit in digits]
+    prediction = Prediction(
+        kind=_KINDS[len(digits)],
+        text="".join(labels),
+        digits=digits,
+        labels=labels,
+        boxes=[list(symbols.box) for _ in digits],
+        confidence=round(confidence, 6),
+        scores=rounded(symbols.scores),
+        warnings=[warning] if warning else [],
+        uncertainty=context.uncertainty(symbols.image[None]),
+        poses=symbols.poses.copy() if options.poses else None,
+        reconstructions=context.reconstruct(symbols.poses, digits) if options.reconstructions else None,
+        crop=symbols.image if options.crop else None,
+    )
+    return with_doubts(prediction, field)
+
+
+def _shown(field: Field, context: Context) -> tuple[Floats, list[int]]:
+    manifest = context.manifest
+    if field.found:
+        image, box = cut_symbol(field.found, manifest.input_size, manifest.preparation)
+        return image, field.frame.box(
+            _CORNERS * (box.length, box.height) + (box.x, box.y), field.found.patch.to_picture
         )
-    return predictions
+    if field.ready is None:
+        return np.zeros(manifest.input_size, np.float32), [0, 0, *field.frame.size]
+    image, (x, y, width, height) = field.ready
+    if field.region is None:
+        return image, [x, y, width, height]
+    return image, field.frame.box((_CORNERS + 0.5) * (width, height) + (x, y))
 
 
-def _weighed(
-    picture: Prepared, digits: list[int], chance: float, overlooked: Notice | None, context: Context
-) -> tuple[list[int], float, list[Notice]]:
-    """The model's answer, its confidence and its warnings, given what the finder and the line reader saw."""
-    empty = round(1 - picture.presence, 6)
-    if picture.blank:
-        return (digits, 0.0, [_NO_INK]) if digits else ([], empty, [])
-    if picture.presence < CLEARLY_WRITING:
-        if context.options.digits == "auto" and (not digits or picture.presence * chance < empty):
-            return [], empty, []
-        chance = round(chance * picture.presence / CLEARLY_WRITING, 6)
-    warning = overlooked or (None if digits or picture.warnings.count(SEVERAL_DIGITS) else NO_DIGIT_IN_WRITING)
-    return digits, min(chance, DOUBTFUL if warning else picture.max_confidence), [warning] if warning else []
-
-
-def _what_else(found: Found, count: int, context: Context) -> Steps[Notice | None]:
-    """Ask the line reader whether the picture holds more than these `count` digits: neighbours, or a sign."""
-    transcript = yield from transcribe(found.patch.pixels, found.line, context, ALPHABET, None)
-    characters = [each for each in transcript.kept if each.label in (*DIGITS, OTHER)]
-    # Strokes that stand apart and were not read are most likely a small digit.
-    unread = SEVERAL_DIGITS if _has_neighbours(found.strokes()) else None
-    if transcript.count_confidence < _SURE_COUNT or not characters:
-        return unread
-    centres = [transcript.columns.corners(each.column)[:, 0].mean() for each in characters]
-    apart = any(abs(other - one) > _SIDE_BY_SIDE * found.line.height for one, other in pairwise(centres))
-    repeated = len(characters) > count and len({each.label for each in characters}) < len(characters)
-    if apart or repeated:
+def _surplus(field: Field, context: Context) -> Steps[Notice | None]:
+    """The warning for a field that holds more than one symbol or one pair."""
+    found = field.found
+    assert found is not None
+    if field.missed > 0.5 or found.line.length > LONGEST_PAIR * found.line.height:
+        return SEVERAL_DIGITS
+    if 1 not in context.manifest.digit_counts:  # Such a model has no line reader beside it.
+        return None
+    transcript = yield from transcribe(found, context, ALPHABET, may_turn=False)
+    labels = [each.label for each in transcript.kept]
+    if transcript.columns.overlapping > 0.5 or transcript.count_confidence < 0.5:
+        return None
+    characters = [place for place, label in enumerate(labels) if label in (*DIGITS, OTHER)]
+    if len(characters) > 1:
         return SEVERAL_DIGITS
     # A full stop after a digit changes nothing.
-    marks = transcript.kept[:-1] if transcript.kept[-1].label in ".," else transcript.kept
-    signs = [each.column for each in marks if each.label in SIGNS]
-    places = [sum(each.column < sign for each in characters) for sign in signs]
-    # The line reader takes a small digit after a large one for a stroke that closes the number.
-    return not_a_digit(places) if 0 in places or (places and not unread) else unread
-
-
-def _has_neighbours(strokes: Array) -> bool:
-    """Whether strokes as high as a small digit stand well apart, side by side."""
-    gap, columns = _APART * bounds(strokes)[3], np.flatnonzero(strokes.any(axis=0))
-    groups = np.split(columns, np.flatnonzero(np.diff(columns) > gap) + 1)
-    return sum(bounds(np.ascontiguousarray(strokes[:, group]))[3] > gap for group in groups if len(group)) > 1
+    signs = [place for place, label in enumerate(labels) if label in SIGNS and (label not in ".," or not place)]
+    return not_a_digit([int(place > characters[0]) for place in signs]) if signs and characters else None

@@ -15,8 +15,8 @@ import numpy as np
 
 from capsserve.images.decode import Picture
 from capsserve.images.planes import Array
-from capsserve.images.prepare import Prepared, prepare
 from capsserve.images.settings import Preparation
+from capsserve.images.symbol_inputs import SymbolInput, symbol_input
 
 BUNDLE = Path(__file__).resolve().parent
 MANIFEST = json.loads((BUNDLE / "model.json").read_text(encoding="utf-8"))
@@ -26,10 +26,10 @@ _MAX_MEAN_DIFFERENCE = 0.01
 _FINDING = threading.Lock()  # An OpenCV network holds its input, so threads take turns.
 
 
-def preprocess(picture: Picture) -> Prepared:
+def preprocess(picture: Picture) -> SymbolInput:
     """Takes a path, bytes, a PIL image or an array. `inputs` is float32 [1, C, H, W], unless `error` is set."""
     size, preparation = tuple(MANIFEST["architecture"]["input_size"]), Preparation(**MANIFEST["preparation"])
-    return prepare(picture, size, preparation, _find_writing)
+    return symbol_input(picture, size, preparation, _find_writing)
 
 
 def _find_writing(tiles: Array) -> tuple[Array, Array]:
@@ -56,7 +56,7 @@ def check() -> None:
         print(f"{picture} is within {difference:.1g} of {tensor}")
 
 
-def _read(path: Path) -> Prepared:
+def _read(path: Path) -> SymbolInput:
     prepared = preprocess(path)
     if prepared.error:
         sys.exit(f"error: {prepared.error.message}")

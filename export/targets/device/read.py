@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,7 +24,9 @@ from capsserve.prediction import Prediction
 from capsserve.reading.calibration import Calibration, LineOdds, Odds
 from capsserve.reading.context import Context
 from capsserve.reading.options import ReadOptions, parse_digits, parse_pages
-from capsserve.reading.pages import read_pages
+from capsserve.reading.pipeline import read_files
+from capsserve.reading.sources import pages_of
+from capsserve.reading.steps import complete
 from capsserve.reading.template import read_template
 from capsserve.reading.traits import Traits
 from capsserve.tensors import Floats, Outputs
@@ -53,18 +55,19 @@ class Reader:
         digits: str | int = "auto",
         template: str | os.PathLike[str] | None = None,
         min_confidence: float | None = None,
-        pages: str = "first",
+        pages: str = "auto",
     ) -> list[Prediction]:
         """Takes paths, bytes, PIL images or arrays. One that cannot be read gets an `error`."""
         if isinstance(pictures, str | bytes):
             raise UsageError("give a list of pictures")
         regions = read_template(template) if template else None
         options = ReadOptions(
-            parse_digits(digits), min_confidence=min_confidence, template=regions, all_pages=parse_pages(pages)
+            parse_digits(digits), min_confidence=min_confidence, template=regions, pages=parse_pages(pages)
         )
         options.check(self._traits)
-        context = Context(self._traits, options, _not_offered, _not_offered)
-        return read_pages(pictures, context, self._find, lambda request: self._run(*request))
+        files = (pages_of(picture, options) for picture in pictures)
+        steps = read_files(files, Context(self._traits, options, self._find))
+        return complete(steps, lambda request: self._run(*request))
 
     def _find(self, tiles: Floats) -> tuple[Floats, Floats]:
         outputs = self._run("finder", tiles)
@@ -111,16 +114,12 @@ def _read_traits() -> Traits:
     )
 
 
-def _not_offered(*_: object) -> NoReturn:
-    raise UsageError("reconstructions and uncertainty need capsserve itself")
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pictures", metavar="PICTURE", nargs="+")
     parser.add_argument("--digits", default="auto", help="auto, 1, 2, row or number")
     parser.add_argument("--template", help="a JSON file of named regions")
-    parser.add_argument("--pages", default="first", help="of a PDF or a TIFF: first or all")
+    parser.add_argument("--pages", default="auto", help="of a PDF or a TIFF: first reads only that page")
     parser.add_argument("--min-confidence", type=float, help="warn of answers below this")
     parser.add_argument("--backend", choices=["tensorrt", "onnxruntime"], help="default: tensorrt, once it is built")
     parser.add_argument("--engine", type=Path, help="what build_engine.py was given as --out")

@@ -1,0 +1,170 @@
+"""Look at a picture twice: once for the size of its writing and which way is up, and once to read by."""
+
+import cmath
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .crops import Line
+from .decode import Decoded
+from .line_maps import Detection, lines_in
+from .planes import Array, Box
+from .settings import MOST_ENLARGED, TILE
+from .tiles import Finder, look_at
+from .views import Patch, Views, turning
+
+# The look for size is a glance of one tile and, where that would miss small writing, a finer view beside it.
+_LOWEST_STRIP, _LONGEST_STRIP = 32, 14 * TILE  # A strip is glanced at this high, in several tiles.
+_FINE_SIDE = 7 * TILE  # Shows digits of 0.4% of the longer side.
+_FINE_SCALES = 0.22, 0.45  # But it always shows digits of 16 pixels, and never looks for any under 8.
+_FINEST_SIDE = 14 * TILE
+_SIZING_OVERLAP, _READING_OVERLAP = 12, 44  # Of tiles, in pixels.
+
+# Heights of digits, in pixels of a look.
+_READABLE = 13  # The glance is enough for these.
+_READING_HEIGHT = 17
+_READING_RANGE = 7, 48  # Outside of this, writing is for another part of the look.
+_LOWEST_DIGIT = 7  # In the picture's own pixels. Below it, two specks look like a 4.
+
+_BAND = 2.8  # Writing up to this many times as high as other writing is read at one scale with it.
+_MOST_BANDS = 3
+_MOST_PIXELS = 12_000_000  # Of the look to read by. They hold twice the numbers that a page may have.
+_SURROUNDINGS = 3.0  # Digit heights around the writing that are looked at too.
+_LEVEL = 0.1  # In radians. A page that slants less is read as it lies.
+_SURE_AXIS, _SURE_DIRECTION = 0.25, 5.0  # The least evidence on which a page is turned.
+_SAME_WRITING = 0.35  # The share of the smaller box that two sightings of one thing have in common.
+
+
+@dataclass(frozen=True)
+class Look:
+    """One part of the page at one scale."""
+
+    ink: Patch
+    maps: Array
+    detections: list[Detection]  # On the page.
+
+
+class Survey(NamedTuple):
+    looks: list[Look]  # No writing is in two of them.
+    views: Views
+    presence: float  # The chance that the picture holds any writing.
+    unread: float  # The chance that it holds writing too small to read.
+
+
+def survey(decoded: Decoded, finder: Finder) -> Survey:
+    whole, longer = (0, 0, *decoded.size), max(decoded.size)
+    coarse = min(max(min(TILE / longer, MOST_ENLARGED), _LOWEST_STRIP / min(decoded.size)), _LONGEST_STRIP / longer)
+    fine = min(max(_FINE_SIDE / longer, _FINE_SCALES[0]), _FINE_SCALES[1], _FINEST_SIDE / longer)
+    views = Views(decoded, math.ceil(max(fine, coarse) * longer))
+    sizing = [_look(views.patch(whole, coarse), finder, _READING_OVERLAP)]
+    if fine > 1.4 * coarse:
+        finer = _look(views.patch(whole, fine), finder, _SIZING_OVERLAP)
+        sizing.append(_keeping(finer, 0, _READABLE * fine / coarse))
+    sizing = _distinct(sizing)
+    seen = [each for look in sizing for each in look.detections]
+    angle = _page_angle(seen)
+
+    large = [] if angle else [each for each in sizing[0].detections if each.line.height * coarse >= _READABLE]
+    looks, unread = [replace(sizing[0], detections=large)], 0.0
+    rest = [_turned_back(each, angle) for each in seen if each not in large]
+    pixels_left = float(_MOST_PIXELS)
+    for count, band in enumerate(_bands(rest)):
+        box, height = around([each.line for each in band], _SURROUNDINGS), _usual_height(band)
+        area = min(box[2] * box[3], 2 * math.prod(decoded.size))
+        scale = min(_READING_HEIGHT / height, MOST_ENLARGED, math.sqrt(max(pixels_left, 0) / area))
+        if count >= _MOST_BANDS or height * scale < _READING_RANGE[0]:
+            unread = max(unread, *(each.presence for each in band))
+            continue
+        pixels_left -= area * scale**2
+        looks.append(_keeping(_look(views.patch(box, scale, angle), finder, _READING_OVERLAP), *_READING_RANGE))
+
+    looks = _distinct(looks)
+    found = [each for look in looks for each in look.detections]
+    unread = max([unread, *(each.presence for each in found if each.line.height < _LOWEST_DIGIT)])
+    faint = 0.0 if seen else float(sizing[0].maps[0].max())
+    presence = max([faint, unread, *(each.presence for each in found)])
+    return Survey([_keeping(look, _LOWEST_DIGIT / look.ink.down, math.inf) for look in looks], views, presence, unread)
+
+
+def _look(patch: Patch, finder: Finder, overlap: int) -> Look:
+    ink, maps = look_at(patch.pixels, finder, overlap)
+    detections = [replace(each, line=patch.outward(each.line)) for each in lines_in(maps)]
+    return Look(replace(patch, pixels=ink), maps, detections)
+
+
+def _keeping(look: Look, lowest: float, highest: float) -> Look:
+    """Only the writing of these heights, in the look's pixels."""
+    kept = [each for each in look.detections if lowest <= each.line.height / look.ink.down <= highest]
+    return replace(look, detections=kept)
+
+
+def _distinct(looks: Sequence[Look]) -> list[Look]:
+    """Where two looks see one thing, or one sees pieces of what the other sees whole, the surer keeps it."""
+    if sum(bool(look.detections) for look in looks) < 2:
+        return list(looks)
+    boxes = [np.reshape([each.line.box(0) for each in look.detections], (-1, 4)) for look in looks]
+    # A piece of a large digit is a convincing 1, so size counts too.
+    ranks = [np.array([each.presence + 0.1 * math.log(each.line.height) for each in look.detections]) for look in looks]
+    distinct = []
+    for index, look in enumerate(looks):
+        others = [np.concatenate(parts[:index] + parts[index + 1 :]) for parts in (boxes, ranks)]
+        kept = [
+            each
+            for each, box, rank in zip(look.detections, boxes[index], ranks[index], strict=True)
+            if not (_shared(box, others[0][others[1] > rank]) > _SAME_WRITING).any()
+        ]
+        distinct.append(replace(look, detections=kept))
+    return distinct
+
+
+def _shared(box: Array, others: Array) -> Array:
+    sides = np.minimum(box[:2] + box[2:], others[:, :2] + others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shares: Array = sides.clip(0).prod(axis=1) / np.minimum(box[2:].prod(), others[:, 2:].prod(axis=1))
+    return shares
+
+
+def _page_angle(seen: Sequence[Detection]) -> float:
+    """How far the writing is turned clockwise; 0 if it can be read as it lies."""
+    axis = sum((each.axis for each in seen), 0j)
+    angle = cmath.phase(axis) / 2 if abs(axis) > _SURE_AXIS else 0.0
+    forwards = (sum((each.direction for each in seen), 0j) * cmath.rect(1, -angle)).real
+    # Whether a lone level line is upside down is left to the line reader, which knows better.
+    if forwards < (0 if abs(angle) > math.pi / 4 else -_SURE_DIRECTION if len(seen) > 1 else -math.inf):
+        return angle - math.copysign(math.pi, angle)
+    return angle if abs(angle) > (_LEVEL if len(seen) > 1 else 3 * _LEVEL) else 0.0
+
+
+def _turned_back(detection: Detection, angle: float) -> Detection:
+    """Roughly where a line of the picture lies on the upright page."""
+    if not angle:
+        return detection
+    line = detection.line
+    x, y, _ = (turning(-angle) @ (line.x, line.y, 1)).tolist()
+    length = max(line.length, detection.extent * line.height)
+    return replace(detection, line=replace(line, x=x, y=y, length=length, angle=0))
+
+
+def _bands(seen: Sequence[Detection]) -> Iterator[list[Detection]]:
+    """Writing of about one size, the commonest first."""
+    while seen:
+        middle = _usual_height(seen)
+        near = [abs(math.log(each.line.height / middle)) < math.log(_BAND) / 2 for each in seen]
+        yield [each for each, belongs in zip(seen, near, strict=True) if belongs]
+        seen = [each for each, belongs in zip(seen, near, strict=True) if not belongs]
+
+
+def _usual_height(seen: Sequence[Detection]) -> float:
+    """The median, in which numbers count most."""
+    ordered = sorted(seen, key=lambda each: each.line.height)
+    weights = np.cumsum([each.number + 0.2 * each.presence for each in ordered])
+    return ordered[int(np.searchsorted(weights, weights[-1] / 2))].line.height
+
+
+def around(lines: Sequence[Line], margin: float) -> Box:
+    """The box that holds these lines, with `margin` digit heights around each."""
+    boxes = np.array([line.box(margin) for line in lines])
+    (left, top), (right, bottom) = boxes[:, :2].min(axis=0).tolist(), (boxes[:, :2] + boxes[:, 2:]).max(axis=0).tolist()
+    return left, top, right - left, bottom - top

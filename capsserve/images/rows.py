@@ -1,0 +1,67 @@
+"""Put lines of writing into rows, and join the pieces of one number."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .crops import Line
+from .line_maps import Detection
+
+_SAME_ROW = 0.6  # Digit heights by which the middles of neighbours may differ,
+_ROW_DRIFT = 0.015  # and as much more for each digit height between them.
+
+
+def rows_of(lines: Sequence[Line]) -> list[list[int]]:
+    """The indices of the lines in reading order, row by row. A row follows its lines where the page bends."""
+    rows: list[list[int]] = []
+    ends, middles, heights = np.zeros((3, len(lines)))  # Of the last line of each row.
+    for index in sorted(range(len(lines)), key=lambda index: lines[index].x - lines[index].length / 2):
+        line, known = lines[index], slice(len(rows))
+        gaps, height = line.x - line.length / 2 - ends[known], np.maximum(heights[known], line.height)
+        rise = math.tan(line.angle) * line.length / 2
+        misfit = np.abs(line.y - rise - middles[known]) / (_SAME_ROW * height + _ROW_DRIFT * gaps.clip(0))
+        misfit[(gaps < -0.5 * line.length) & (misfit > 0.5)] = math.inf  # One stands over the other.
+        row = int(misfit.argmin()) if (misfit < 1).any() else len(rows)
+        if row == len(rows):
+            rows.append([])
+        rows[row].append(index)
+        ends[row], middles[row], heights[row] = line.x + line.length / 2, line.y + rise, line.height
+    return sorted(rows, key=lambda row: sum(lines[index].y for index in row) / len(row))
+
+
+def gap_between(one: Line, other: Line) -> float:
+    """In digit heights, from the end of one line to the start of the next."""
+    return (other.x - other.length / 2 - one.x - one.length / 2) / max(one.height, other.height)
+
+
+def joined(detections: Sequence[Detection], continues: Callable[[Detection, Detection], bool]) -> list[Detection]:
+    """Neighbours in a row become one line where the second `continues` the first."""
+    lines: list[Detection] = []
+    for row in rows_of([each.line for each in detections]):
+        runs = [[detections[row[0]]]]
+        for piece in (detections[index] for index in row[1:]):
+            if continues(runs[-1][-1], piece):
+                runs[-1].append(piece)
+            else:
+                runs.append([piece])
+        lines += map(_as_one, runs)
+    return lines
+
+
+def _as_one(pieces: list[Detection]) -> Detection:
+    if len(pieces) == 1:
+        return pieces[0]
+    xs, ys, lengths, heights, angles, _ = np.array([tuple(vars(each.line).values()) for each in pieces]).T
+    weights = lengths * np.square([each.presence for each in pieces])
+    weights /= weights.sum()
+    height, across = float(weights @ heights), xs - weights @ xs
+    own_spread = lengths**2 / 12
+    slope = (
+        weights @ (across * ys + own_spread * np.tan(angles)) / (weights @ (across**2 + own_spread) + 0.1 * height**2)
+    )
+    left, right, angle = float((xs - lengths / 2).min()), float((xs + lengths / 2).max()), math.atan(slope)
+    x, best = (left + right) / 2, max(pieces, key=lambda each: each.presence + each.number)
+    y = float(weights @ ys + slope * (x - weights @ xs))
+    return replace(best, line=Line(x, y, (right - left) / math.cos(angle), height, angle, best.line.light))

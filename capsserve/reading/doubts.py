@@ -1,0 +1,29 @@
+"""What the search for a field's writing adds to its answer, whatever kind of field it is."""
+
+import math
+from dataclasses import replace
+
+from capsserve.images.notices import DOUBTFUL, SIDEWAYS, SMALL_WRITING, UPSIDE_DOWN
+from capsserve.prediction import Prediction
+
+from .field import Field
+from .values import checked
+
+_TURNED = 0.9  # The most confidence for writing that was turned on its own evidence: 16 may have been 91.
+
+
+def with_doubts(answer: Prediction, field: Field, turned_round: bool = False) -> Prediction:
+    """`turned_round` says that the reader took the line the other way up than it was found."""
+    confidence = (answer.confidence or 0.0) * (1 - field.missed / 2)
+    warnings = list(answer.warnings)
+    if field.unread > 0.5:
+        confidence = min(confidence, DOUBTFUL)
+        warnings.append(SMALL_WRITING)
+    if field.found and answer.text:
+        quarters = round(field.found.patch.angle / (math.pi / 2) + 2 * turned_round) % 4
+        if quarters:
+            confidence = min(confidence, _TURNED) if field.may_turn else confidence
+            warnings.append(SIDEWAYS if quarters % 2 else UPSIDE_DOWN)
+    if confidence != answer.confidence or warnings != answer.warnings:
+        answer = replace(answer, confidence=round(confidence, 6), warnings=warnings)
+    return checked(answer, field.region) if field.region else answer

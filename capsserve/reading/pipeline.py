@@ -1,0 +1,69 @@
+"""The one way from files to answers.
+
+    file -> pages -> [align to the template] -> find the writing -> fields -> read each field -> a Prediction
+
+Python, the command line, the service, scoring and edge bundles all come through here. They differ only in where and
+when they run the steps.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from capsserve.images.decode import Decoded
+from capsserve.images.notices import PictureError, unforeseen_errors
+from capsserve.prediction import Prediction
+
+from .assembly import assemble, gather_documents
+from .batches import FieldBatch
+from .context import Context
+from .field import Field, Frame, Page
+from .form import open_form
+from .kinds import KINDS, kind_for
+from .sources import Source
+from .steps import Pause, Steps
+
+
+def read_files(files: Iterable[Sequence[Source]], context: Context) -> Steps[list[Prediction]]:
+    """Takes the pages of each file, as `sources.pages_of` gives them. No file is opened before it is wanted."""
+    numbers: list[list[int | None]] = []
+
+    def pages() -> Iterator[Pause | Page]:
+        for file in files:
+            numbers.append([source.page for source in file])
+            for source in file:
+                yield Pause(opening=source)
+                yield find_fields(source, context)
+
+    return gather_documents((yield from read_pages(pages(), context)), numbers, context)
+
+
+def find_fields(source: Source, context: Context) -> Page:
+    """Needs only the finder, so decoding threads and processes can do it. A bad picture gets an `error`."""
+    options = context.options
+    try:
+        with unforeseen_errors():
+            decoded = Decoded(source.opened(), options.limits)
+            if options.template:
+                return open_form(decoded, options.template, source.name, context)
+            whole = Field(kind_for(options.digits, context), options, Frame.of(decoded))
+            return Page(source.name, KINDS[whole.kind].find(decoded, whole, context), decoded.warnings)
+    except PictureError as error:
+        return Page(source.name, error=error.about(source.name))
+
+
+def read_pages(pages: Iterable[Pause | Page], context: Context) -> Steps[list[Prediction]]:
+    """The fields of all pages share batches, of bounded memory."""
+    batch, read = FieldBatch(context), []
+    for page in pages:
+        if isinstance(page, Pause):
+            yield page
+            continue
+        read.append((replace(page, fields=()), answers := []))
+        for field in page.fields:
+            batch.add(field, answers)
+            if batch.is_full:
+                yield from batch.read()
+            if field.region:
+                yield Pause()
+    yield from batch.read()
+    return [assemble(page, answers, context) for page, answers in read]
