@@ -3,6 +3,7 @@
 import functools
 import io
 import os
+import re
 import stat
 import warnings
 from collections.abc import Iterator
@@ -13,7 +14,8 @@ from PIL import Image, UnidentifiedImageError
 from .notices import PictureError
 from .settings import Limits
 
-HEADER_BYTES = 16
+SIGNATURE_BYTES = 16
+HEADER_BYTES = 1024 + SIGNATURE_BYTES  # PDF viewers look this far for a signature.
 
 _SIGNATURES = {
     "PNG": (b"\x89PNG\r\n\x1a\n",),
@@ -23,6 +25,7 @@ _SIGNATURES = {
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
     "JPEG2000": (b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51"),
 }
+_PDF_SIGNATURE = re.compile(rb"%PDF-\d\.\d *[\r\n%]")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _BMP_HEADER_SIZES = (12, 40, 52, 56, 64, 108, 124)
 _FORMAT_NAMES = "PNG, JPEG, PDF, HEIC, AVIF, WebP, TIFF, JPEG 2000, BMP, GIF or PGM"
@@ -47,6 +50,9 @@ def image_format(header: bytes) -> str | None:
         return "BMP"
     if header[:2] in (b"P1", b"P2", b"P3", b"P4", b"P5", b"P6") and header[2:3].isspace():
         return "PPM"
+    # Mail and web programs leave bytes ahead of a PDF. In a ZIP or a tar, it is only the first of several files.
+    if _PDF_SIGNATURE.search(header, 0, HEADER_BYTES) and header[:2] != b"PK" and header[257:262] != b"ustar":
+        return "PDF"
     return None
 
 

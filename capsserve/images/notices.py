@@ -77,3 +77,7 @@ def unread_pages(code: str, message: str) -> int:
 
 def too_many_digits() -> PictureError:
     return PictureError("too_many_digits", f"holds a row of more than {MAX_ROW_DIGITS} digits: cut it into parts")
+
+
+def no_such_page(number: int, count: int) -> PictureError:
+    return PictureError("damaged_image", f"has no page {number}: its last is page {count}")

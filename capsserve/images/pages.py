@@ -1,6 +1,5 @@
 """Files of several pages, PDF and TIFF, of which one page at a time is decoded."""
 
-import io
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,10 +7,12 @@ from pathlib import Path
 
 from PIL import Image
 
-from .files import HEADER_BYTES, check_bytes, check_pixels, decoder_errors, image_format
+from .files import HEADER_BYTES, check_bytes, decoder_errors, image_format
 from .notices import PictureError
-from .pdf import count_pdf_pages, render_page
+from .pdf import count_pdf_pages, open_pdf_page, pdf_page_pixels
 from .settings import MAX_PAGES, Limits
+from .sources import Source
+from .tiff import count_tiff_pages, open_tiff_page, tiff_page_pixels
 
 PAGED_SUFFIXES = (".pdf", ".tif", ".tiff")
 _PAGED_FORMATS = ("PDF", "TIFF")
@@ -19,7 +20,7 @@ _PAGED_FORMATS = ("PDF", "TIFF")
 
 @dataclass(frozen=True)
 class Page:
-    file: bytes | Path  # A path is never read whole, so its file may have any size.
+    file: Source
     number: int  # From 1.
 
 
@@ -34,7 +35,7 @@ def split_pages(picture: object, limits: Limits) -> list[Page]:
     return [Page(file, number) for number in range(1, count + 1)]
 
 
-def paged_file(picture: object, limits: Limits) -> bytes | Path | None:
+def paged_file(picture: object, limits: Limits) -> Source | None:
     if isinstance(picture, bytes | bytearray | memoryview) and _format(picture) in _PAGED_FORMATS:
         check_bytes(len(picture), limits)
         return bytes(picture)
@@ -45,39 +46,27 @@ def paged_file(picture: object, limits: Limits) -> bytes | Path | None:
     return None
 
 
-def is_pdf(file: bytes | Path) -> bool:
+def is_pdf(file: Source) -> bool:
     return _format(file) == "PDF"
 
 
-def count_pages(file: bytes | Path, limits: Limits) -> int:
+def count_pages(file: Source, limits: Limits) -> int:
     """Of a TIFF, at most one more than `MAX_PAGES`. A page that breaks its chain counts, and is the last."""
-    if is_pdf(file):
-        return count_pdf_pages(file)
-    with decoder_errors(limits), _open_tiff(file) as image:
-        for count in range(1, MAX_PAGES + 1):
-            try:
-                image.seek(count)
-            except EOFError:
-                return count
-            except Exception:  # Pillow raises nearly any type. Where it can, it still goes on to the next page.
-                if image.tell() != count:
-                    return count + 1
-    return MAX_PAGES + 1
+    with decoder_errors(limits):
+        return count_pdf_pages(file, limits) if is_pdf(file) else count_tiff_pages(file)
+
+
+def page_pixels(page: Page, limits: Limits) -> int:
+    """How many pixels opening the page takes: its own, or those of the pictures on it where they have more."""
+    with decoder_errors(limits):
+        measure = pdf_page_pixels if is_pdf(page.file) else tiff_page_pixels
+        return measure(page.file, page.number, limits)
 
 
 def open_page(page: Page, limits: Limits) -> Image.Image:
     with decoder_errors(limits):
-        if is_pdf(page.file):
-            return render_page(page.file, page.number, limits)
-        with _open_tiff(page.file) as image:
-            image.seek(page.number - 1)
-            check_pixels(*image.size, limits)
-            image.load()
-            return image
-
-
-def _open_tiff(file: bytes | Path) -> Image.Image:
-    return Image.open(file if isinstance(file, Path) else io.BytesIO(file), formats=["TIFF"])
+        decode = open_pdf_page if is_pdf(page.file) else open_tiff_page
+        return decode(page.file, page.number, limits)
 
 
 def _format(file: bytes | bytearray | memoryview | Path) -> str | None:

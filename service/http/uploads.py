@@ -11,7 +11,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from capsserve.errors import UsageError
-from capsserve.images.files import HEADER_BYTES, image_format
+from capsserve.images.files import HEADER_BYTES, SIGNATURE_BYTES, image_format
 from capsserve.json_limits import check_json_size
 
 from ..inference.admission import Admission
@@ -48,7 +48,7 @@ _CheckCount = Callable[[int], None]
 
 def choose_parser(body: bytes, content_type: str, admission: Admission) -> tuple[Callable[[], Contents], int]:
     """How to read this body, and the memory that takes. The content decides: curl calls every body a form."""
-    if image_format(body[:HEADER_BYTES]) is None:
+    if image_format(body[:SIGNATURE_BYTES]) is None:  # A signature further in may be that of a form's first file.
         kind, details = parse_options_header(content_type)
         if kind == b"multipart/form-data":
             growth = JSON_GROWTH if b"template" in body else 2

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from capsserve.images.files import image_format, open_image
+from capsserve.images.files import open_image
 from capsserve.images.notices import PictureError
-from capsserve.images.pages import Page, paged_file, split_pages
+from capsserve.images.pages import Page, page_pixels, paged_file, split_pages
 from capsserve.images.prepare import failed
 from capsserve.images.settings import Limits
 from capsserve.model import Model
@@ -70,16 +70,14 @@ async def prepare_group(
     return prepared
 
 
-def decoding_memory(content: bytes, options: ReadOptions) -> int:
-    """An upper estimate in bytes, from the header alone."""
-    if image_format(content) == "PDF":  # Nothing short of drawing it tells.
-        return options.limits.max_pixels * _BYTES_PER_PIXEL["PNG"]
+def decoding_memory(content: bytes, options: ReadOptions, page: int | None = None) -> int:
+    """An upper estimate in bytes, without decoding. Raises PictureError for a page that cannot be opened."""
+    if file := paged_file(content, options.limits):
+        return page_pixels(Page(file, page or 1), options.limits) * _OTHER_BYTES_PER_PIXEL
     try:
         image = open_image(content, options.limits)
     except PictureError:
         return 0
-    if image.format == "TIFF" and options.all_pages:  # A later page may be larger than the first.
-        return options.limits.max_pixels * _BYTES_PER_PIXEL["PNG"]
     per_pixel = _BYTES_PER_PIXEL.get(str(image.format), _OTHER_BYTES_PER_PIXEL)
     if image.info.get("progressive"):
         per_pixel += _COEFFICIENT_BYTES_PER_BAND * len(image.getbands())
@@ -91,7 +89,10 @@ def _prepare_light(uploads: Sequence[Upload], model: Model, options: ReadOptions
     deadline = time.perf_counter() + _TURN
     prepared: list[PreparedPicture] = []
     for upload in uploads:
-        memory = decoding_memory(upload.content, options)
+        try:
+            memory = 0 if upload.problem else decoding_memory(upload.content, options, upload.page)
+        except PictureError as error:
+            memory, upload = 0, replace(upload, problem=str(error), error_code=error.code)
         if memory > LIGHT_BYTES:
             return prepared, memory
         prepared.append(_prepare(upload, model, options))

@@ -55,7 +55,7 @@ async def opened_form(upload: Upload, model: Model, options: ReadOptions, offloa
     def estimate() -> tuple[int, int]:
         reference = template.reference and reference_content(template.reference)
         aligning = _ALIGNMENT_BYTES + decoding_memory(reference, options) if reference else 0
-        return decoding_memory(upload.content, options), aligning
+        return decoding_memory(upload.content, options, upload.page), aligning
 
     def open_page() -> tuple[PreparedForm, Iterator[PreparedField]]:
         with unforeseen_errors():
