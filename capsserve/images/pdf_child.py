@@ -23,8 +23,10 @@ from .pdf_resolution import pixels_per_point
 from .sources import Source, size_of
 
 # Processor time, so that a busy machine refuses no page that an idle one draws.
-_SECONDS = 5.0
+_SECONDS = 3.0
 _SECONDS_PER_PICTURE_PIXEL = 1e-6  # JPEG 2000 is the slowest to decode.
+_SECONDS_PER_PIECE = 1e-3  # A scanner may store each letter as a picture, and each is checked.
+_MOST_PIECES = 20_000
 _SECONDS_PER_FILE_BYTE = 1e-8
 _BYTES = 2**29
 _BYTES_PER_PIXEL = 32
@@ -54,7 +56,7 @@ def serve() -> None:
         os._exit(1)
 
 
-def _listen(requests: "queue.SimpleQueue[Request]") -> None:
+def _listen(requests: queue.SimpleQueue[Request]) -> None:
     """PDFium is called through ctypes, which lets other threads run."""
     try:
         while True:
@@ -167,7 +169,8 @@ def _measure_or_draw(
     pixels = max(width * height, picture_pixels)
     if request.task == "measure":
         return pixels, None
-    allowance.add(picture_pixels * _SECONDS_PER_PICTURE_PIXEL, pixels * _BYTES_PER_PIXEL)
+    pieces = min(len(contents.pictures), _MOST_PIECES)
+    allowance.add(picture_pixels * _SECONDS_PER_PICTURE_PIXEL + pieces * _SECONDS_PER_PIECE, pixels * _BYTES_PER_PIXEL)
     check_contents(contents, file, request.limits)
     # Grey takes a quarter of the memory.
     mode, layout = ("L", pypdfium2.raw.FPDFBitmap_Gray) if contents.is_grey else ("RGB", pypdfium2.raw.FPDFBitmap_BGR)

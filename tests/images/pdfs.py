@@ -1,8 +1,10 @@
-"""PDFs written object by object, as scanners and editors write them."""
+"""PDFs written object by object, as scanners and editors write them, and the processes that draw them."""
 
 import io
 import zlib
+from contextlib import suppress
 
+import psutil
 from PIL import Image
 
 from tests.support import encode
@@ -83,3 +85,16 @@ def nested_drawing():
     for _ in range(2):
         form = pdf.form("/S Do " * 1000, S=form)
     return pdf.page((100, 100), "/S Do", S=form).content()
+
+
+def drawing_processes(parent=None):
+    return [
+        each for each in psutil.Process(parent).children(recursive=True) if "pdf_child" in " ".join(command_of(each))
+    ]
+
+
+def command_of(process):
+    """Empty once it has ended."""
+    with suppress(psutil.Error):
+        return process.cmdline()
+    return []

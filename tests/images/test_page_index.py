@@ -9,7 +9,6 @@ import tarfile
 import zipfile
 
 import numpy as np
-import psutil
 import pytest
 from PIL import Image, ImageOps, TiffImagePlugin
 
@@ -20,7 +19,7 @@ from capsserve.images.notices import PictureError
 from capsserve.images.pages import Page, count_pages, open_page, page_pixels, split_pages
 from capsserve.images.settings import MAX_PAGES, Limits
 from tests.images.pages import paged
-from tests.images.pdfs import Pdf
+from tests.images.pdfs import Pdf, drawing_processes
 
 
 def tiff_of(*frames, **options):
@@ -85,7 +84,7 @@ def test_the_pages_of_a_pdf_are_not_parsed_again_for_each(tmp_path):
             long.page((9, 9), "")
         (path := tmp_path / f"{count}.pdf").write_bytes(long.content())
         count_pages(path, Limits())
-        before = {child: child.io_counters().read_chars for child in psutil.Process().children()}
+        before = {child: child.io_counters().read_chars for child in drawing_processes()}
         assert [open_page(Page(path, 1 + each), Limits()).width for each in range(count)] == [25] * count
         return sum(child.io_counters().read_chars - start for child, start in before.items())
 

@@ -1,18 +1,21 @@
 """PDFs are drawn in child processes, which stop at a deadline, hold nobody up, and end with their parent."""
 
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+import capsserve.images
 from capsserve.images.notices import PictureError
 from capsserve.images.pages import Page, count_pages, open_page, page_pixels
 from capsserve.images.settings import Limits
 from tests.harness.servers import wait_until
-from tests.images.pdfs import Pdf, endless_drawing, nested_drawing
+from tests.images.pdfs import Pdf, command_of, drawing_processes, endless_drawing, nested_drawing
 
 INCH = Pdf().page((72, 72), "").content()
 SCRIPT = """
@@ -24,17 +27,6 @@ from capsserve.images.settings import Limits
 def width(name):
     return open_page(Page(Path(name), 1), Limits()).width
 """
-
-
-def children(parent=None):
-    return [each for each in psutil.Process(parent).children() if "pdf_child" in " ".join(command_of(each))]
-
-
-def command_of(process):
-    """Empty once it has ended."""
-    with suppress(psutil.Error):
-        return process.cmdline()
-    return []
 
 
 def start_script(folder, code):
@@ -49,10 +41,10 @@ def start_script(folder, code):
 def test_an_endless_drawing_is_stopped_and_holds_nobody_up():
     page = Page(endless_drawing(), 1)
     assert page_pixels(page, Limits()) == 6000**2
-    before = children()
+    before = drawing_processes()
     with ThreadPoolExecutor(1) as thread:
         slow = thread.submit(open_page, page, Limits())
-        wait_until(lambda: any(each.memory_info().rss > 6000**2 * 3 for each in children()))
+        wait_until(lambda: any(each.memory_info().rss > 6000**2 * 3 for each in drawing_processes()))
         assert [open_page(Page(INCH, 1), Limits()).size for _ in range(5)] == [(200, 200)] * 5
         assert not slow.done()
         with pytest.raises(PictureError, match="takes too long to draw") as raised:
@@ -70,10 +62,10 @@ def test_measuring_is_safe_from_a_page_that_cannot_even_be_parsed():
 
 def test_children_are_used_again_and_replaced_when_killed():
     count_pages(INCH, Limits())
-    before = children()
+    before = drawing_processes()
     with pytest.raises(PictureError, match="damaged"):
         count_pages(INCH[:50], Limits())
-    assert (open_page(Page(INCH, 1), Limits()).size, children()) == ((200, 200), before)
+    assert (open_page(Page(INCH, 1), Limits()).size, drawing_processes()) == ((200, 200), before)
     for child in before:
         child.kill()
     assert open_page(Page(INCH, 1), Limits()).size == (200, 200)
@@ -104,7 +96,7 @@ width("endless.pdf")
 """
     with start_script(tmp_path, code) as script:
         script.stdout.readline()
-        [child] = children(script.pid)
+        [child] = drawing_processes(script.pid)
         wait_until(lambda: child.memory_info().rss > 6000**2 * 3)
         script.kill()
         worked = []
@@ -115,4 +107,20 @@ width("endless.pdf")
             return not command_of(child)
 
         wait_until(has_ended)
-        assert max(worked, default=0) < 3  # Its deadline would have ended it too, later.
+        assert max(worked, default=0) < 2  # Its deadline would have ended it too, later.
+
+
+def test_an_edge_bundles_copy_starts_its_own_children(tmp_path):
+    shutil.copytree(Path(capsserve.images.__file__).parent, tmp_path / "normaliser")
+    code = """
+import normaliser.pages, normaliser.settings
+page = normaliser.pages.Page(Path("two.pdf"), 1)
+print(normaliser.pages.open_page(page, normaliser.settings.Limits()).width, flush=True)
+input()
+"""
+    with start_script(tmp_path, code) as script:
+        assert script.stdout.readline() == "400\n"
+        [child] = drawing_processes(script.pid)
+        assert "from normaliser.pdf_child" in " ".join(command_of(child))
+        assert script.communicate("\n") == ("", "")
+    assert not child.is_running()

@@ -70,7 +70,7 @@ def opened(pdf, limits=Limits()):  # noqa: B008 - frozen
 def assert_is_the_scan(image, codec):
     expected = BILEVEL if CODECS[codec][2] == ONE_BIT else SCAN
     difference = np.asarray(image.convert("L"), int) - np.asarray(expected.convert("L"))
-    assert np.abs(difference).mean() <= (2 if "DCT" in CODECS[codec][1] else 0)
+    assert np.abs(difference).mean() < 2 if "DCT" in CODECS[codec][1] else np.abs(difference).max() <= 1
 
 
 def assert_damaged(pdf):

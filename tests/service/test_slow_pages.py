@@ -2,10 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
-
 from tests.images.pages import paged
-from tests.images.pdfs import endless_drawing
+from tests.images.pdfs import drawing_processes, endless_drawing
 from tests.service.support import assert_refused, http_client, only_prediction, start_server, wait_until, written
 from tests.support import encode
 
@@ -14,12 +12,7 @@ def test_pdfs_and_photos_pass_a_page_that_runs_into_its_deadline():
     pdf, photo = b"\n" + paged(["407"], "PDF"), encode(written("407", 840), "JPEG")
     with start_server(threads=2, workers=1) as server, http_client(server) as http, ThreadPoolExecutor(1) as thread:
         slow = thread.submit(http.post, "/v1/predict", content=endless_drawing())
-
-        def is_drawing():
-            children = psutil.Process(server.process.pid).children(recursive=True)
-            return any("pdf_child" in str(each.cmdline()) and each.memory_info().rss > 10**8 for each in children)
-
-        wait_until(is_drawing)
+        wait_until(lambda: any(each.memory_info().rss > 10**8 for each in drawing_processes(server.process.pid)))
         for sent in ({"content": pdf}, {"files": {"file": ("a.pdf", pdf)}}, {"content": photo}):
             assert only_prediction(http.post("/v1/predict?digits=row", **sent))["text"] == "407"
         assert not slow.done()
