@@ -23,9 +23,14 @@ class Detection:
     presence: float  # The chance that it is writing.
     number: float  # The chance that it is a number.
     printed: float  # The chance that it is print, if it is there at all.
-    axis: complex  # At twice its angle, and as long as the evidence for that is strong.
-    direction: complex  # In which it reads, likewise.
+    axis: complex  # At twice its angle, and shorter than 1 where that is in doubt.
+    direction: complex  # In which it reads, as long as the log-odds of that against the opposite one.
     extent: float  # Its length in digit heights, whichever way it runs.
+
+    @property
+    def say(self) -> float:
+        """In which way the page is up. Each character has one, but a lone one hardly any."""
+        return self.presence * min(4.0, max(0.0, self.extent - 1.1))
 
 
 def lines_in(maps: Array) -> list[Detection]:
@@ -83,9 +88,7 @@ def _fitted(values: Array, rows: Array, columns: Array) -> Detection:
     x, angle = (left + right) / 2, math.atan(slope)
     y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle) + 2 * LINE_INSET * height
     line = Line(x, y, length, height, angle, light > 0.5)
-    # Each character has a say in which way the line runs, but a lone one hardly any.
     extent = math.hypot(right - left, CELL * float(rows.max() - rows.min())) / height
-    say = presence * min(4.0, max(0.0, extent - 0.6))
-    axis, direction = say * complex(axis_x, axis_y), say * complex(reading_x, reading_y)
+    axis, direction = complex(axis_x, axis_y), complex(reading_x, reading_y)
     printed = float(weights @ values[_PRINT]) / presence
     return Detection(line, presence, presence * number, printed, axis, direction, extent + 2 * LINE_INSET)

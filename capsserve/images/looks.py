@@ -35,6 +35,7 @@ _MOST_PIXELS = 12_000_000  # Of the look to read by. They hold twice the numbers
 _SURROUNDINGS = 3.0  # Digit heights around the writing that are looked at too.
 _LEVEL = 0.1  # In radians. A page that slants less is read as it lies.
 _SURE_AXIS, _SURE_DIRECTION = 0.25, 5.0  # The least evidence on which a page is turned.
+_UPRIGHT = 1.2  # The log-odds that the finder gives an upright line from habit alone. They count once, not for each.
 _SAME_WRITING = 0.35  # The share of the smaller box that two sightings of one thing have in common.
 
 
@@ -83,6 +84,8 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
 
     looks = _distinct(looks)
     found = [each for look in looks for each in look.detections]
+    if len(looks) > 1 and _backwards(found, 0):  # Small writing shows its direction only now.
+        looks = [_turned_round(look) for look in looks]
     unread = max([unread, *(each.presence for each in found if each.line.height < _LOWEST_DIGIT)])
     faint = 0.0 if seen else float(sizing[0].maps[0].max())
     presence = max([faint, unread, *(each.presence for each in found)])
@@ -128,13 +131,30 @@ def _shared(box: Array, others: Array) -> Array:
 
 def _page_angle(seen: Sequence[Detection]) -> float:
     """How far the writing is turned clockwise; 0 if it can be read as it lies."""
-    axis = sum((each.axis for each in seen), 0j)
+    axis = sum((each.say * each.axis for each in seen), 0j)
     angle = cmath.phase(axis) / 2 if abs(axis) > _SURE_AXIS else 0.0
-    forwards = (sum((each.direction for each in seen), 0j) * cmath.rect(1, -angle)).real
-    # Whether a lone level line is upside down is left to the line reader, which knows better.
-    if forwards < (0 if abs(angle) > math.pi / 4 else -_SURE_DIRECTION if len(seen) > 1 else -math.inf):
+    if _backwards(seen, angle):
         return angle - math.copysign(math.pi, angle)
     return angle if abs(angle) > (_LEVEL if len(seen) > 1 else 3 * _LEVEL) else 0.0
+
+
+def _backwards(seen: Sequence[Detection], angle: float) -> bool:
+    """Whether the writing reads against this direction."""
+    forwards = [(each.say, (each.direction * cmath.rect(1, -angle)).real) for each in seen]
+    if abs(angle) > math.pi / 4:
+        return sum(say * log_odds for say, log_odds in forwards) < 0
+    # Whether a lone line is upside down is left to the line reader, which knows better.
+    return len(seen) > 1 and sum(say * (log_odds - _UPRIGHT) for say, log_odds in forwards) < -_SURE_DIRECTION
+
+
+def _turned_round(look: Look) -> Look:
+    ink, (rows, columns) = look.ink, look.ink.pixels.shape
+    left, top = -ink.left - columns * ink.across, -ink.top - rows * ink.down
+    ink = replace(
+        ink, pixels=np.ascontiguousarray(ink.pixels[::-1, ::-1]), left=left, top=top, angle=ink.angle + math.pi
+    )
+    detections = [replace(each, line=replace(each.line, x=-each.line.x, y=-each.line.y)) for each in look.detections]
+    return Look(ink, look.maps[:, ::-1, ::-1], detections)
 
 
 def _turned_back(detection: Detection, angle: float) -> Detection:

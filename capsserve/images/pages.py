@@ -9,18 +9,18 @@ from PIL import Image
 
 from .files import HEADER_BYTES, check_bytes, decoder_errors, image_format
 from .notices import PictureError
+from .paged_files import PagedFile
 from .pdf import count_pdf_pages, open_pdf_page, pdf_page_pixels
 from .settings import MAX_PAGES, Limits
-from .sources import Source
 from .tiff import count_tiff_pages, open_tiff_page, tiff_page_pixels
 
 PAGED_SUFFIXES = (".pdf", ".tif", ".tiff")
-_PAGED_FORMATS = ("PDF", "TIFF")
+PAGED_FORMATS = ("PDF", "TIFF")
 
 
 @dataclass(frozen=True)
 class Page:
-    file: Source
+    file: PagedFile
     number: int  # From 1.
 
 
@@ -35,22 +35,22 @@ def split_pages(picture: object, limits: Limits) -> list[Page]:
     return [Page(file, number) for number in range(1, count + 1)]
 
 
-def paged_file(picture: object, limits: Limits) -> Source | None:
-    if isinstance(picture, bytes | bytearray | memoryview) and _format(picture) in _PAGED_FORMATS:
+def paged_file(picture: object, limits: Limits) -> PagedFile | None:
+    if isinstance(picture, bytes | bytearray | memoryview) and _format(picture) in PAGED_FORMATS:
         check_bytes(len(picture), limits)
         return bytes(picture)
     # Whatever is wrong with a path is reported when it is read as a picture.
     if isinstance(picture, str | os.PathLike) and os.path.isfile(picture):  # noqa: PTH113 - it never raises.
         with suppress(OSError):
-            return path if _format(path := Path(picture)) in _PAGED_FORMATS else None
+            return path if _format(path := Path(picture)) in PAGED_FORMATS else None
     return None
 
 
-def is_pdf(file: Source) -> bool:
+def is_pdf(file: PagedFile) -> bool:
     return _format(file) == "PDF"
 
 
-def count_pages(file: Source, limits: Limits) -> int:
+def count_pages(file: PagedFile, limits: Limits) -> int:
     """Of a TIFF, at most one more than `MAX_PAGES`. A page that breaks its chain counts, and is the last."""
     with decoder_errors(limits):
         return count_pdf_pages(file, limits) if is_pdf(file) else count_tiff_pages(file)

@@ -17,9 +17,9 @@ from typing import Any
 from PIL import Image
 
 from .notices import PictureError
+from .paged_files import PagedFile, identity
 from .pdf_messages import OUT_OF_MEMORY, OUT_OF_TIME, Answer, Request, Task, fill, receive, send
 from .settings import Limits
-from .sources import Source, identity
 
 _MOST_IDLE = 8
 _STRIP_PIXELS = 2**15
@@ -29,20 +29,20 @@ _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.pdf_child 
 _IMPORT_ROOT = Path(__file__).absolute().parents[__name__.count(".")]
 
 
-def count_pdf_pages(file: Source, limits: Limits) -> int:
+def count_pdf_pages(file: PagedFile, limits: Limits) -> int:
     return int(_ask("count", file, 0, limits))
 
 
-def pdf_page_pixels(file: Source, number: int, limits: Limits) -> int:
+def pdf_page_pixels(file: PagedFile, number: int, limits: Limits) -> int:
     return int(_ask("measure", file, number, limits))
 
 
-def open_pdf_page(file: Source, number: int, limits: Limits) -> Image.Image:
+def open_pdf_page(file: PagedFile, number: int, limits: Limits) -> Image.Image:
     image: Image.Image = _ask("draw", file, number, limits)
     return image
 
 
-def _ask(task: Task, file: Source, number: int, limits: Limits) -> Any:
+def _ask(task: Task, file: PagedFile, number: int, limits: Limits) -> Any:
     request = Request(task, identity(file), number, limits)
     # A second try is for a child that was killed while it was idle.
     for take in (_children.borrow, _children.start):
@@ -87,7 +87,7 @@ class _Child:
         assert self.process.stdout
         self._requests, self._answers = self.process.stdin, self.process.stdout
 
-    def ask(self, request: Request, file: Source) -> Answer:
+    def ask(self, request: Request, file: PagedFile) -> Answer:
         send(self._requests, request)
         if (answer := receive(self._answers)) is None:  # It does not have the file open.
             send(self._requests, request._replace(file=file))

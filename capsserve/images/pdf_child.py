@@ -16,11 +16,11 @@ import pypdfium2
 
 from .files import check_pixels, decoder_errors
 from .notices import PictureError, no_such_page
+from .paged_files import PagedFile, size_of
 from .pdf_contents import Contents, contents_of
 from .pdf_damage import check_contents
 from .pdf_messages import OUT_OF_MEMORY, OUT_OF_TIME, Answer, Request, receive, send, write
 from .pdf_resolution import pixels_per_point
-from .sources import Source, size_of
 
 # Processor time, so that a busy machine refuses no page that an idle one draws.
 _SECONDS = 3.0
@@ -101,7 +101,7 @@ def _held_bytes() -> int:
 
 
 class _OpenFile:
-    def __init__(self, file: Source) -> None:
+    def __init__(self, file: PagedFile) -> None:
         self.file, self.size = file, size_of(file)
         self.document = pypdfium2.PdfDocument(file)
         self.document.init_forms()  # Without this, what was typed into a form's fields is not drawn.
@@ -159,7 +159,7 @@ def _open(request: Request, files: dict[Hashable, _OpenFile], allowance: _Allowa
 
 
 def _measure_or_draw(
-    request: Request, page: Any, contents: Contents, file: Source, allowance: _Allowance
+    request: Request, page: Any, contents: Contents, file: PagedFile, allowance: _Allowance
 ) -> tuple[Any, Any]:
     scale = pixels_per_point(contents) * (1 - 1e-6)  # The size is rounded up.
     width, height = (math.ceil(side * scale) for side in page.get_size())

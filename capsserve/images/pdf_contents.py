@@ -9,8 +9,8 @@ from typing import Any
 
 from pypdfium2 import PdfMatrix, PdfObject, raw
 
+from .paged_files import PagedFile
 from .pdf_streams import PictureStreams, Stream, picture_streams
-from .sources import Source
 
 _GREYS = (raw.FPDF_COLORSPACE_DEVICEGRAY, raw.FPDF_COLORSPACE_CALGRAY)
 
@@ -71,7 +71,7 @@ class Contents:
 
 
 @contextmanager
-def contents_of(page: Any, file: Source) -> Iterator[Contents]:
+def contents_of(page: Any, file: PagedFile) -> Iterator[Contents]:
     left, bottom, right, top = page.get_bbox()
     contents = Contents((right - left) * (top - bottom))
 

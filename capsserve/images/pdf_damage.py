@@ -13,10 +13,10 @@ from pypdfium2 import raw
 
 from .files import check_pixels, decoder_errors
 from .notices import PictureError
+from .paged_files import PagedFile, content_of
 from .pdf_contents import Contents, PlacedPicture
 from .pdf_streams import PictureStreams, Stream
 from .settings import Limits
-from .sources import Source, content_of
 
 _ENDS_EARLY = "its data ends early"
 _TAIL_BYTES = 2048
@@ -46,7 +46,7 @@ trailer <</Root 1 0 R>>
 """
 
 
-def check_contents(contents: Contents, file: Source, limits: Limits) -> None:
+def check_contents(contents: Contents, file: PagedFile, limits: Limits) -> None:
     with content_of(file) as content:
         # A file that is cut short may still list the pages whose contents it has lost.
         if not (contents.pictures or contents.has_marks or b"%%EOF" in content[-_TAIL_BYTES:]):

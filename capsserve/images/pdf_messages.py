@@ -5,8 +5,8 @@ import struct
 from collections.abc import Hashable
 from typing import IO, Any, Literal, NamedTuple
 
+from .paged_files import PagedFile
 from .settings import Limits
-from .sources import Source
 
 Task = Literal["count", "measure", "draw"]
 OUT_OF_TIME, OUT_OF_MEMORY = 70, 71  # A child's exit statuses.
@@ -19,7 +19,7 @@ class Request(NamedTuple):
     identity: Hashable
     number: int
     limits: Limits
-    file: Source | None = None  # Sent only after the child has answered None, so once for all its pages.
+    file: PagedFile | None = None  # Sent only after the child has answered None, so once for all its pages.
 
 
 class Answer(NamedTuple):

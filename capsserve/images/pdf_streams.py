@@ -8,7 +8,7 @@ import zlib
 from collections import defaultdict
 from typing import NamedTuple
 
-from .sources import Content, Remembered, Source, content_of
+from .paged_files import Content, PagedFile, Remembered, content_of
 
 _PICTURE = re.compile(rb"/Subtype\s*/Image\b")
 _OPENING = re.compile(rb"(?<!\d)(\d{1,10})\s+\d{1,5}\s+obj")
@@ -59,7 +59,7 @@ class Stream(NamedTuple):
 
 
 class PictureStreams:
-    def __init__(self, file: Source) -> None:
+    def __init__(self, file: PagedFile) -> None:
         self._by_number: dict[int, Stream] = {}
         with content_of(file) as content:
             for found in _PICTURE.finditer(content):

@@ -11,8 +11,8 @@ from PIL.TiffImagePlugin import COMPRESSION, STRIPBYTECOUNTS, STRIPOFFSETS, TILE
 
 from .files import check_pixels
 from .notices import no_such_page
+from .paged_files import PagedFile, Remembered, size_of, stream_of
 from .settings import MAX_PAGES, Limits
-from .sources import Remembered, Source, size_of, stream_of
 
 _NEW_KIND, _OLD_KIND, _WIDTH, _HEIGHT = 254, 255, 256, 257  # Tags.
 _REDUCED, _MASK = 1, 4  # Bits of the new kind.
@@ -39,23 +39,23 @@ class _Frame(NamedTuple):
     kind: int = 0
 
 
-def count_tiff_pages(file: Source) -> int:
+def count_tiff_pages(file: PagedFile) -> int:
     return len(_page_offsets(file))
 
 
-def tiff_page_pixels(file: Source, number: int, limits: Limits) -> int:
+def tiff_page_pixels(file: PagedFile, number: int, limits: Limits) -> int:
     with _opened(file, number, limits) as image:
         return image.width * image.height
 
 
-def open_tiff_page(file: Source, number: int, limits: Limits) -> Image.Image:
+def open_tiff_page(file: PagedFile, number: int, limits: Limits) -> Image.Image:
     with _opened(file, number, limits) as image:
         image.load()
         return image
 
 
 @contextmanager
-def _opened(file: Source, number: int, limits: Limits) -> Iterator[Image.Image]:
+def _opened(file: PagedFile, number: int, limits: Limits) -> Iterator[Image.Image]:
     offsets = _page_offsets(file)
     if not 1 <= number <= len(offsets):
         raise no_such_page(number, len(offsets))
@@ -102,7 +102,7 @@ def _pixel_data(image: Any, size: int) -> range:
 
 
 @Remembered
-def _page_offsets(file: Source) -> list[int]:
+def _page_offsets(file: PagedFile) -> list[int]:
     with stream_of(file) as stream:
         frames = list(_frames(stream, size_of(file)))
     if len(frames) <= _MAX_FRAMES:

@@ -13,10 +13,10 @@ from capsserve.prediction import Kind, Prediction
 
 from .batches import Answer
 from .context import Context, with_confidence_warning
-from .field import Page
+from .field import FoundPage
 
 
-def assemble(page: Page, answers: Sequence[Answer], context: Context) -> Prediction:
+def assemble(page: FoundPage, answers: Sequence[Answer], context: Context) -> Prediction:
     if page.error:
         return Prediction(page.source, error=page.error)
     if context.options.template:

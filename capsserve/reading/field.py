@@ -63,7 +63,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Page:
+class FoundPage:
     source: str | None
     fields: Iterable[Field] = ()  # Those of a template are found one by one, as they are asked for.
     warnings: list[Notice] = field(default_factory=list)

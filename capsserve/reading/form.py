@@ -7,17 +7,17 @@ from capsserve.images.decode import Decoded
 from capsserve.images.notices import PictureError, unforeseen_errors
 
 from .context import Context
-from .field import Field, Frame, Page
+from .field import Field, FoundPage, Frame
 from .kinds import KINDS, kind_for
 from .regions import Cut, cut_fields, shape_warnings
 from .template import Region, Template
 
 
-def open_form(decoded: Decoded, template: Template, source: str | None, context: Context) -> Page:
+def open_form(decoded: Decoded, template: Template, source: str | None, context: Context) -> FoundPage:
     """The page is aligned now. Each field is searched when it is asked for: a small template can ask for minutes."""
     cuts, frame = cut_fields(decoded, template, context.options.limits), Frame.of(decoded)
     fields = (_field(region, cuts, frame, context) for region in template.regions)
-    return Page(source, fields, [*decoded.warnings, *shape_warnings(decoded, template)])
+    return FoundPage(source, fields, [*decoded.warnings, *shape_warnings(decoded, template)])
 
 
 def _field(region: Region, cuts: Iterator[Cut | None], page: Frame, context: Context) -> Field:

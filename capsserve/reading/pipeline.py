@@ -16,7 +16,7 @@ from capsserve.prediction import Prediction
 from .assembly import assemble, gather_documents
 from .batches import FieldBatch
 from .context import Context
-from .field import Field, Frame, Page
+from .field import Field, FoundPage, Frame
 from .form import open_form
 from .kinds import KINDS, kind_for
 from .sources import Source
@@ -27,17 +27,17 @@ def read_files(files: Iterable[Sequence[Source]], context: Context) -> Steps[lis
     """Takes the pages of each file, as `sources.pages_of` gives them. No file is opened before it is wanted."""
     numbers: list[list[int | None]] = []
 
-    def pages() -> Iterator[Pause | Page]:
+    def pages() -> Iterator[Pause | FoundPage]:
         for file in files:
             numbers.append([source.page for source in file])
             for source in file:
-                yield Pause(opening=source)
-                yield find_fields(source, context)
+                yield (pause := Pause(opening=source))
+                yield find_fields(pause.opening or source, context)
 
     return gather_documents((yield from read_pages(pages(), context)), numbers, context)
 
 
-def find_fields(source: Source, context: Context) -> Page:
+def find_fields(source: Source, context: Context) -> FoundPage:
     """Needs only the finder, so decoding threads and processes can do it. A bad picture gets an `error`."""
     options = context.options
     try:
@@ -46,12 +46,12 @@ def find_fields(source: Source, context: Context) -> Page:
             if options.template:
                 return open_form(decoded, options.template, source.name, context)
             whole = Field(kind_for(options.digits, context), options, Frame.of(decoded))
-            return Page(source.name, KINDS[whole.kind].find(decoded, whole, context), decoded.warnings)
+            return FoundPage(source.name, KINDS[whole.kind].find(decoded, whole, context), decoded.warnings)
     except PictureError as error:
-        return Page(source.name, error=error.about(source.name))
+        return FoundPage(source.name, error=error.about(source.name))
 
 
-def read_pages(pages: Iterable[Pause | Page], context: Context) -> Steps[list[Prediction]]:
+def read_pages(pages: Iterable[Pause | FoundPage], context: Context) -> Steps[list[Prediction]]:
     """The fields of all pages share batches, of bounded memory."""
     batch, read = FieldBatch(context), []
     for page in pages:

@@ -1,6 +1,7 @@
 """A reading in steps. It asks for a network's outputs and is resumed with them, so its caller decides how to batch."""
 
 from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,10 +19,13 @@ class Request(NamedTuple):
     images: Floats
 
 
-class Pause(NamedTuple):
+@dataclass
+class Pause:
     """Comes before work that needs no network. A server reserves memory here, lets others pass, or gives up."""
 
-    opening: Source | None = None  # The page that is decoded next. Without one, it is the next field of a form.
+    # The page that is decoded next, or None before the next field of a form. A caller that has already learned why it
+    # cannot be opened puts that here.
+    opening: Source | None = None
 
 
 Steps = Generator[Request | Pause, Outputs, Result]

@@ -13,7 +13,7 @@ from capsserve.images.pages import Page, is_pdf, paged_file
 from capsserve.images.settings import Limits
 from capsserve.model import find_writing
 from capsserve.reading.context import Context
-from capsserve.reading.field import Page as FoundPage
+from capsserve.reading.field import FoundPage
 from capsserve.reading.options import ReadOptions
 from capsserve.reading.pipeline import find_fields
 from capsserve.reading.sources import Source, pages_of

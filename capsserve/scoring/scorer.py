@@ -12,7 +12,7 @@ from capsserve.images.notices import Notice
 from capsserve.model import Model
 from capsserve.prediction import Prediction
 from capsserve.reading.batches import MOST_FIELDS
-from capsserve.reading.field import Page
+from capsserve.reading.field import FoundPage
 from capsserve.reading.options import ReadOptions, is_line_mode
 from capsserve.reading.pipeline import read_pages
 
@@ -84,10 +84,10 @@ class Scorer:
         self._decoders.close()
         self._inference.shutdown(cancel_futures=True)
 
-    def _infer(self, batch: list[Entry], decoding: list[Future[list[Page | Crash]]]) -> list[Prediction]:
+    def _infer(self, batch: list[Entry], decoding: list[Future[list[FoundPage | Crash]]]) -> list[Prediction]:
         results = (result for chunk in decoding for result in chunk.result())
         pages = (
-            Page(entry.source, error=_crashed(entry, result)) if isinstance(result, Crash) else result
+            FoundPage(entry.source, error=_crashed(entry, result)) if isinstance(result, Crash) else result
             for entry, result in zip(batch, results, strict=True)
         )
         return self._model.complete(read_pages(pages, self._model.context(self._options)))

@@ -9,7 +9,6 @@ from capsserve.errors import UsageError
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import PictureError, unforeseen_errors
 from capsserve.images.settings import Limits
-from capsserve.reading.options import ReadOptions
 from capsserve.reading.printed_fields import as_regions, find_fields
 from capsserve.reading.template import MAX_REGIONS
 
@@ -30,7 +29,7 @@ async def draft_template(request: Request, models: Registry) -> Response:
         raise UsageError("send the file of one blank form, and nothing else")
     [form] = contents.uploads
     try:
-        memory = await request.offload.run(lambda: decoding_memory(form.content, ReadOptions(limits=limits)))
+        memory = await request.offload.run(lambda: decoding_memory(form.content, limits), waits=True)
         drafting = request.offload.run(lambda: _draft(form.content, limits), memory + _SEARCH_BYTES)
         return await request.while_connected(drafting)
     except PictureError as error:

@@ -1,12 +1,13 @@
 """A request's files, and the memory that it takes to decode their pages."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from capsserve.images.files import open_image
 from capsserve.images.notices import PictureError
-from capsserve.images.pages import Page, page_pixels, paged_file
+from capsserve.images.pages import Page, is_pdf, page_pixels, paged_file
 from capsserve.images.settings import Limits
 from capsserve.reading.options import ReadOptions
 from capsserve.reading.regions import FINEST_PAGE
@@ -61,20 +62,24 @@ def page_memory(source: Source, options: ReadOptions) -> PageMemory:
     if options.template is None:
         return PageMemory(decoding, kept if kept > LIGHT_BYTES else 0)
     reference = options.template.reference and reference_content(options.template.reference)
-    aligning = _ALIGNMENT_BYTES + decoding_memory(reference, options.limits) if reference else 0
+    aligning = 0
+    with suppress(PictureError):  # The reading names the reference as the cause.
+        aligning = _ALIGNMENT_BYTES + decoding_memory(reference, options.limits) if reference else 0
     return PageMemory(decoding + aligning + 2 * LIGHT_BYTES, kept + LIGHT_BYTES)
 
 
+def is_from_pdf(source: Source) -> bool:
+    picture = source.picture
+    return is_pdf(picture.file) if isinstance(picture, Page) else isinstance(picture, bytes) and is_pdf(picture)
+
+
 def decoding_memory(picture: bytes | Page, limits: Limits) -> int:
-    """From the header alone."""
-    try:
-        if isinstance(picture, Page):
-            return page_pixels(picture, limits) * _OTHER_BYTES_PER_PIXEL
-        if file := paged_file(picture, limits):
-            return decoding_memory(Page(file, 1), limits)
-        image = open_image(picture, limits)
-    except PictureError:
-        return 0
+    """Without decoding it. Raises PictureError for a picture that cannot be opened."""
+    if isinstance(picture, Page):
+        return page_pixels(picture, limits) * _OTHER_BYTES_PER_PIXEL
+    if file := paged_file(picture, limits):
+        return decoding_memory(Page(file, 1), limits)
+    image = open_image(picture, limits)
     per_pixel = _BYTES_PER_PIXEL.get(str(image.format), _OTHER_BYTES_PER_PIXEL)
     if image.info.get("progressive"):
         per_pixel += _COEFFICIENT_BYTES_PER_BAND * len(image.getbands())

@@ -10,7 +10,8 @@ import numpy as np
 
 from capsserve.backends.batches import split
 from capsserve.errors import UsageError
-from capsserve.images.pages import paged_file
+from capsserve.images.files import HEADER_BYTES, image_format
+from capsserve.images.pages import PAGED_FORMATS
 from capsserve.model import Model
 from capsserve.prediction import Prediction
 from capsserve.reading.context import confidence_warnings
@@ -27,7 +28,7 @@ from ..settings import MIB, Settings
 from .admission import Call
 from .batcher import Batcher, Lanes
 from .decoding import Upload, split_uploads
-from .offload import LIGHT_BYTES, Offload
+from .offload import Offload
 from .repository import Version
 from .turns import Turns
 
@@ -90,8 +91,8 @@ class ServedModel:
         """A lone bad picture is refused; among several, it gets its own `error`."""
         options.check(self.manifest)
         splitting = partial(split_uploads, uploads, options, call.admission.check_image_count)
-        has_pages = any(paged_file(upload.content, options.limits) for upload in uploads)
-        files = await self._offload.run(splitting, 2 * LIGHT_BYTES) if has_pages else splitting()
+        has_pages = any(image_format(upload.content[:HEADER_BYTES]) in PAGED_FORMATS for upload in uploads)
+        files = await self._offload.run(splitting, waits=True) if has_pages else splitting()
         call.images = places = sum(map(len, files))
         memory = 0
 

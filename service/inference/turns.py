@@ -9,12 +9,13 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Generic
 
+from capsserve.images.notices import PictureError
 from capsserve.reading.options import ReadOptions
 from capsserve.reading.steps import Pause, Request, Result, Stepper, Steps
 from capsserve.tensors import Outputs
 
 from .admission import Call
-from .decoding import PageMemory, page_memory
+from .decoding import PageMemory, is_from_pdf, page_memory
 from .offload import LIGHT_BYTES, Offload
 
 _TURN = 0.01  # Seconds of small pictures or of a form's fields, after which the thread is given up.
@@ -39,19 +40,43 @@ class Turns(Generic[Result]):
                     await self._call.decoding(offload.run(self._search_fields, page.kept))
                 else:
                     await kept.aclose()
-                    if (page := await self._call.decoding(offload.run(self._open_small_pages))).kept:
-                        await kept.enter_async_context(offload.keeping(page.kept))
-                        await self._call.decoding(offload.run(reading.advance, page.opening))
+                    page = await self._call.decoding(self._open(step, kept))
         return reading.result
 
-    def _open_small_pages(self) -> PageMemory:
+    async def _open(self, pause: Pause, kept: AsyncExitStack) -> PageMemory:
+        """Open one large page or several small ones. `kept` holds the memory of a large one."""
+        if waits := self._is_pdf(pause):  # It is measured and drawn by another process, which may take seconds.
+            memory = await self._offload.run(partial(self._measure, pause), waits=True)
+        elif (large := await self._offload.run(self._open_small_pages)) is None:
+            return PageMemory()
+        else:
+            memory = large
+        if memory.kept:
+            await kept.enter_async_context(self._offload.keeping(memory.kept))
+        await self._offload.run(self._reading.advance, memory.opening, waits)
+        return memory
+
+    def _open_small_pages(self) -> PageMemory | None:
         """On meeting a large one, stop and return the memory that it needs."""
         deadline = time.perf_counter() + _TURN
-        while isinstance(step := self._reading.request, Pause) and step.opening and time.perf_counter() < deadline:
-            if (memory := page_memory(step.opening, self._options)).opening > LIGHT_BYTES:
+        while isinstance(step := self._reading.request, Pause) and step.opening and not self._is_pdf(step):
+            if (memory := self._measure(step)).opening > LIGHT_BYTES:
                 return memory
             self._reading.advance()
-        return PageMemory()
+            if time.perf_counter() > deadline:
+                break
+        return None
+
+    def _is_pdf(self, pause: Pause) -> bool:
+        return pause.opening is not None and is_from_pdf(pause.opening)
+
+    def _measure(self, pause: Pause) -> PageMemory:
+        assert pause.opening is not None
+        try:
+            return page_memory(pause.opening, self._options)
+        except PictureError as error:
+            pause.opening = pause.opening._replace(picture=error)
+            return PageMemory()
 
     def _search_fields(self) -> None:
         deadline = time.perf_counter() + _TURN

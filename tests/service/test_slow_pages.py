@@ -10,7 +10,7 @@ from tests.support import encode
 
 def test_pdfs_and_photos_pass_a_page_that_runs_into_its_deadline():
     pdf, photo = b"\n" + paged(["407"], "PDF"), encode(written("407", 840), "JPEG")
-    with start_server(threads=2, workers=1) as server, http_client(server) as http, ThreadPoolExecutor(1) as thread:
+    with start_server(threads=1, workers=1) as server, http_client(server) as http, ThreadPoolExecutor(1) as thread:
         slow = thread.submit(http.post, "/v1/predict", content=endless_drawing())
         wait_until(lambda: any(each.memory_info().rss > 10**8 for each in drawing_processes(server.process.pid)))
         for sent in ({"content": pdf}, {"files": {"file": ("a.pdf", pdf)}}, {"content": photo}):

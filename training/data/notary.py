@@ -22,7 +22,7 @@ from capsserve.images.settings import Limits
 
 from .real_lines import LabelledLine, find_labelled_line
 from .synthetic import paper
-from .tile_targets import Mark, Tile, quarter_turned
+from .tile_targets import QUARTER_TURNS, Mark, Tile, quarter_turned
 
 Part = Literal["train", "validation", "test"]
 
@@ -108,7 +108,7 @@ def notary_tile(page: NotaryPage, side: int, random: Random) -> Tile:
     reflectance = (warp(part, to_part, (side, side)) / np.float32(max(64, part.max()))) ** random.uniform(0.6, 1.8)
     pixels = paper.capture(reflectance * paper.light((side, side), random), 0.3, 0.6 * random.random(), random)
     tile = Tile(pixels, marks, words=words, unmarked=unmarked)
-    return quarter_turned(tile, random.randint(1, 3) * (random.random() < 0.2))
+    return quarter_turned(tile, random.choices(range(4), QUARTER_TURNS)[0])
 
 
 def notary_numbers(pages: Sequence[NotaryPage]) -> list[LabelledLine]:

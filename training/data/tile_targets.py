@@ -12,6 +12,7 @@ from capsserve.images.crops import Line
 from capsserve.images.planes import Array
 from capsserve.images.settings import CELL, LINE_INSET, LINE_MAPS, TILE
 
+QUARTER_TURNS = (70, 7, 16, 7)  # The shares of pages. `images/looks.py` allows for how much commoner upright ones are.
 _CORE = 0.22  # Digit heights on either side of a line's middle that are marked as the line.
 _NUMBER, _OFFSET, _PRINT, _RULES = map(LINE_MAPS.index, ("number", "offset", "print", "rule_across"))
 

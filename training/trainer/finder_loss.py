@@ -12,7 +12,16 @@ from ..data.batches import TileBatch
 _INK_WEIGHT = 2.0
 _READING = LINE_MAPS.index("reading_x")
 # Of each map's loss. The two of the reading direction have one loss between them.
-_WEIGHTS = {"line": 1.5, "number": 1, "offset": 2, "height": 2, "axis_x": 0.7, "axis_y": 1.4, "reading_y": 0}
+_WEIGHTS = {
+    "line": 1.5,
+    "number": 1,
+    "offset": 2,
+    "height": 2,
+    "axis_x": 0.7,
+    "axis_y": 1.4,
+    "reading_x": 0.8,
+    "reading_y": 0,
+}
 _OTHER_WEIGHT = 0.5
 
 

@@ -112,6 +112,8 @@ class Hand:
     def _other(self) -> Glyph:
         random = self._random
         letter = self.letter(_UNLIKE_DIGITS) if random.random() < 0.75 else None
+        if letter and self.uses_pen and random.random() < 0.2:
+            return from_style(random.choice(styles.CAPITALS), 0.03, random)
         return letter or from_style(random.choice(styles.OTHER_MARKS), 0.03, random)
 
 

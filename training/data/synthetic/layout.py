@@ -47,7 +47,7 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
 def write_drawn(hand: Hand, random: Random) -> Writing:
     """A few characters as on a drawing pad: narrow, far apart or close, and often with a bare stroke for a 1."""
     text = random.choices([*DIGITS, *"1111"], k=random.choice([2, 2, 2, 3, 3, 4]))
-    if random.random() < 0.35:
+    if random.random() < 0.45:
         text.insert(random.randint(1, len(text) - 1), random.choice("...,"))
     if hand.uses_pen:
         hand.bar_ones, hand.pen = random.random() < 0.6, random.uniform(0.03, 0.14)

@@ -29,7 +29,7 @@ from .writing import Writing
 WIDTHS = (64, 96, 128, 128, 160, 192, 256)
 USUAL_WIDTH = 128
 _EMPTY, _UPSIDE_DOWN = 0.05, 0.04
-_NOTARY_NUMBERS, _NOTARY_WORDS = 0.15, 0.03  # More of those old hands would cost modern ones.
+_NOTARY_NUMBERS, _NOTARY_WORDS = 0.1, 0.03  # More of those old hands would cost modern ones.
 _SHORT_ROOM = 2.2  # In digit heights. Lines with less room are often what a picture of one symbol shows.
 
 

@@ -8,8 +8,9 @@ from .sprites import Kind, Sprite, Sprites
 from .stationery import Extent
 
 _COLUMNS: dict[Kind | None, float] = {
-    "number": 68, "word": 7, "letter": 5, "printed word": 8, "printed number": 7, None: 5,
+    "number": 58, "word": 7, "letter": 7, "printed word": 11, "printed number": 13, None: 4,
 }  # fmt: skip
+_HEADINGS: tuple[Kind | None, ...] = (None, None, None, None, "printed word", "printed word", "printed number")
 
 
 class Page:
@@ -18,7 +19,7 @@ class Page:
     def __init__(self, sprites: Sprites, sheet: Sheet, random: Random) -> None:
         self._sprites, self._sheet, self._random = sprites, sheet, random
         self._writer = random.randrange(10**6)
-        self._type_size = random.uniform(0.45, 1)
+        self._type_size = random.uniform(0.5, 1.05)
 
     def table(self, area: Extent) -> None:
         random, sheet = self._random, self._sheet
@@ -27,8 +28,10 @@ class Page:
         rows = [top + pitch * row for row in range(max(1, math.floor((bottom - top) / pitch)) + 1)]
         across, down = random.choices([(True, True), (False, True), (True, False), (False, False)], [55, 22, 8, 15])[0]
         ruler, filled = self._ruler(), random.choice([1, 1, 1, 0.9, 0.6, 0.3, 0.08])
-        heading, alike = random.random() < 0.4, random.choice([None, self._characters()])
+        heading, alike = random.choice(_HEADINGS), random.choice([None, self._characters()])
         padding = random.choice([random.uniform(0.12, 0.7), random.uniform(0.4, 1.5), random.uniform(0.5, 3.5)])
+        if down and random.random() < 0.18:  # Numbers that fill their cells from wall to wall.
+            padding, alike, filled = random.uniform(0, 0.3), random.randint(2, 5), 1
         walls = [left]
         while walls[-1] < right - 1:
             [kind] = random.choices(list(_COLUMNS), list(_COLUMNS.values()))
@@ -37,7 +40,7 @@ class Page:
                 characters = max(2, characters)
             cells = self._column(kind, characters, len(rows) - 1, filled)
             if heading:
-                cells[0] = self._pick("printed word", min(6, characters + 1))
+                cells[0] = self._pick(heading, characters if heading == "printed number" else min(6, characters + 1))
             widest = max((self._size(cell) * cell.length for cell in cells if cell), default=0.7 * characters)
             width = max(1.1, widest * random.uniform(0.85, 1) + padding * random.uniform(0.7, 1.3) + 1.1 * (not down))
             self._fill(cells, (walls[-1], top, walls[-1] + width, rows[-1]), pitch, down)

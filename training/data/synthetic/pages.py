@@ -8,7 +8,7 @@ import numpy as np
 
 from capsserve.images.planes import Array
 
-from ..tile_targets import Tile, quarter_turned
+from ..tile_targets import QUARTER_TURNS, Tile, quarter_turned
 from . import paper
 from .page_layouts import Page
 from .sheets import Ruler, Sheet
@@ -16,14 +16,13 @@ from .sprites import Sprites
 
 # Digit heights in pixels, and their shares: as the look for size meets them, as they are read, and larger.
 _SCALES = {(3.0, 9.0): 22, (9.0, 22.0): 66, (22.0, 42.0): 12}
-_TURNED = 0.22
 
 
 def page_tile(sprites: Sprites, size: tuple[int, int], random: Random) -> Tile:
     [(least, most)] = random.choices(list(_SCALES), list(_SCALES.values()))
     scale = math.exp(random.uniform(math.log(least), math.log(most)))
     angle = random.choices([random.gauss(0, 0.02), random.gauss(0, 0.12), random.uniform(-0.8, 0.8)], [65, 25, 10])[0]
-    quarters = random.randint(1, 3) if random.random() < _TURNED else 0
+    quarters = random.choices(range(4), QUARTER_TURNS)[0]
     sheet = Sheet((size[1], size[0]) if quarters % 2 else size, scale, angle, random)
     desk = _lay_out(Page(sprites, sheet, random), sheet, random)
     _blemish(sprites, sheet, random)

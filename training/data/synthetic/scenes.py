@@ -162,7 +162,8 @@ def draw_writing(canvas: Canvas, writing: Writing, nib: float, random: Random) -
     canvas.draw(writing.glyphs, pen)
     # The pen rests on a point, which makes it fatter than a stroke.
     points = [glyph for glyph, label in zip(writing.glyphs, writing.labels, strict=True) if label in ".:"]
-    canvas.draw([glyph for glyph in points if glyph.ink is None], max(0.09, writing.pen * random.uniform(1, 1.7)))
+    width = max(random.choice([0.05, 0.09, 0.09]), writing.pen * random.uniform(0.9, 1.7))
+    canvas.draw([glyph for glyph in points if glyph.ink is None], width)
 
 
 def _neighbours(sources: Sources, writing: Writing, page: Extent, random: Random) -> list[Writing]:

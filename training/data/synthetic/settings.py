@@ -15,6 +15,7 @@ class Fonts(Schema):
     fonts: tuple[str, ...] = ()  # One file name pattern for each family.
     validation_fonts: tuple[str, ...] = ()
     script_fonts: tuple[str, ...] = ()  # Families that pass for handwriting. Words are written in them.
+    ideograph_fonts: tuple[str, ...] = ()  # Families with Chinese characters, which are words too.
 
 
 class WritingData(Fonts):

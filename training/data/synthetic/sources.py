@@ -61,6 +61,7 @@ class Sources:
     fonts: list[list[Path]]  # The files of each family.
     checksum: str
     scripts: Sequence[list[Path]] = ()
+    ideographs: Sequence[list[Path]] = ()
 
     @property
     def has_scans(self) -> bool:
@@ -84,8 +85,10 @@ def open_sources(fonts: Fonts, names: Sequence[CollectionName], data: Path, part
         checksum.update(collection.labels.tobytes())
     patterns = fonts.fonts if part == "train" else fonts.validation_fonts
     usable: dict[str, Collection] = {name: each for name, each in collections.items() if each.writers}
-    families, scripts = (_find_fonts(Path(fonts.font_folder), each) for each in (patterns, fonts.script_fonts))
-    return Sources(usable, families, checksum.hexdigest(), scripts)
+    families, scripts, ideographs = (
+        _find_fonts(Path(fonts.font_folder), each) for each in (patterns, fonts.script_fonts, fonts.ideograph_fonts)
+    )
+    return Sources(usable, families, checksum.hexdigest(), scripts, ideographs)
 
 
 def open_collection(name: CollectionName, data: Path, part: Part) -> Collection:

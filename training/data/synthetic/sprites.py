@@ -2,6 +2,8 @@
 
 import functools
 import math
+from collections.abc import Sequence
+from pathlib import Path
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -13,12 +15,13 @@ from capsserve.reading.alphabet import DIGITS, OTHER
 
 from .canvas import Canvas
 from .corrections import cross_out
-from .glyphs import from_font
+from .glyphs import from_font, from_style
 from .hands import Hand
 from .layout import write_number, write_other, write_text
 from .scenes import draw_writing
 from .sources import Sources
-from .words import ideographs, spell, write_word
+from .styles import CAPITALS
+from .words import spell, write_word
 from .writing import Writing
 
 Kind = Literal["number", "boxed", "word", "letter", "struck", "printed word", "printed number"]
@@ -27,6 +30,7 @@ SPRITE_SCALE = 30  # Pixels to a digit's height.
 _MARGIN = 0.5  # Digit heights around the band, for tails and flourishes.
 _WRITERS = {"number": 1800, "boxed": 400, "word": 600, "letter": 300, "struck": 100}
 _PRINTERS = 400
+_IDEOGRAPHS = [bytes((row, cell)) for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF)]  # The common ones.
 _SAMPLES = 8  # Of each writer, kind and length.
 
 
@@ -67,7 +71,8 @@ class Sprites:
             return write_word(self._sources, hand, 0.7 * characters, random)
         if kind == "letter":
             writing = write_other(hand, 1, random)
-            if letter := hand.letter("AAABBCCDEFKMNPRTUVWXY"):
+            drawn = from_style(random.choice(CAPITALS), 0.03, random) if random.random() < 0.4 else None
+            if letter := drawn or hand.letter("AABBBCCDEFKMNPRTUVWXY"):
                 writing = Writing([OTHER], [letter], pen=hand.pen)
             if random.random() < 0.25:
                 writing.labels.append(OTHER)
@@ -83,10 +88,12 @@ class Sprites:
 
     def _print(self, is_number: bool, characters: int, habits: Random, random: Random) -> Sprite:
         text = "".join(_figures(characters, random)) if is_number else spell(max(2, characters), random)
-        if not is_number and habits.random() < 0.15:
-            return _rendered(ideographs(max(1, characters // 2), random), 0, random)
-        if self._type_faces:
-            glyph = from_font.__wrapped__(habits.choice(habits.choice(self._type_faces)), text)
+        families: Sequence[list[Path]] = self._type_faces
+        if self._sources.ideographs and habits.random() < 0.2:
+            families, codes = self._sources.ideographs, random.choices(_IDEOGRAPHS, k=max(1, characters // 2))
+            text = text if is_number else b"".join(codes).decode("gb2312")
+        if families:
+            glyph = from_font.__wrapped__(habits.choice(habits.choice(families)), text)
             return _rendered(Writing(["0" if is_number else "-"], [glyph], printed=True), 0, random)
         ink = np.zeros((2 * SPRITE_SCALE, 40 * len(text) + 40), np.uint8)
         cv2.putText(ink, text, (15, 45), cv2.FONT_HERSHEY_SIMPLEX, 1.4, (255,), 2, cv2.LINE_AA)

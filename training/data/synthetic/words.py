@@ -5,11 +5,10 @@ from pathlib import Path
 from random import Random
 
 import cv2
-import numpy as np
 
 from capsserve.reading.alphabet import OTHER
 
-from .glyphs import Glyph, from_font, from_scan, from_strokes, upright
+from .glyphs import Glyph, from_font, from_scan, upright
 from .hands import Hand
 from .sources import Sources
 from .styles import LABELS
@@ -54,21 +53,6 @@ def write_word(sources: Sources, hand: Hand, room: float, random: Random) -> Wri
         right = max(right + 0.15, glyph.box[2] + gap)
     writing.glyphs = [glyph.moved(xy=-0.7 * hand.slant, x=0.35 * hand.slant) for glyph in writing.glyphs]
     return writing
-
-
-def ideographs(count: int, random: Random) -> Writing:
-    """Dense, square characters, as other scripts have."""
-    glyphs = []
-    for place in range(count):
-        strokes = []
-        for _ in range(random.randint(5, 11)):
-            start = np.array([random.random(), random.random()])
-            step = np.multiply(
-                random.choice([(1, 0), (1, 0), (0, 1), (0, 1), (-0.6, 0.8), (0.7, 0.7)]), random.random()
-            )
-            strokes.append(np.array([start - 0.6 * step, start + 0.6 * step]).clip(0, 1))
-        glyphs.append(from_strokes(strokes).moved(x=1.12 * place))
-    return Writing([OTHER] * count, glyphs, pen=random.uniform(0.05, 0.1), printed=True)
 
 
 _traced: dict[tuple[Path, str], Glyph] = {}
