@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import time
 import weakref
 from dataclasses import dataclass
@@ -25,13 +26,14 @@ from .served import ServedModel
 _ONLY_VERSION = "1"  # Of a model that is not from the repository.
 _USUAL_DEFAULT = "digits"
 _RETRY_SECONDS = 60  # Loading can also fail for reasons that pass, such as a full GPU.
+_GONE = "its files are gone: it serves as it was loaded, until another version loads"
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A version that is known. With both a model and a problem, its files went bad after it was loaded."""
+    """A version that is known. With both a model and a problem, its files went bad or away after it was loaded."""
 
     served: ServedModel | None
     problem: str = ""
@@ -122,10 +124,19 @@ class Registry:
             if files != entry.files or (entry.problem and time.monotonic() > entry.tried_at + _RETRY_SECONDS):
                 self._replace(version, self._attempt(version, folder, files, entry))
         # Afterwards, so that a model is never without a version while one takes another's place.
-        for version in [each for each in self.entries if each not in found and each.name not in self._named]:
-            self._replace(version, None)
+        gone = [each for each in self.entries if each not in found and each.name not in self._named]
+        for version in sorted(gone, key=lambda each: int(each.number)):
+            served = self.entries[version].served
+            self._replace(version, Entry(served, _GONE) if served and self._is_needed(version, found) else None)
         if shadowed := self._named & {version.name for version in found}:
             raise UsageError(f"{min(shadowed)!r} is both a --model and in the model repository: rename one")
+
+    def _is_needed(self, gone: Version, found: dict[Version, Path]) -> bool:
+        """An empty mount unloads nothing. A model's last version goes only with its folder, and the default's never."""
+        assert self._settings.model_repository
+        has_folder = os.path.isdir(self._settings.model_repository / gone.name)  # noqa: PTH112 - it never raises.
+        is_wanted = has_folder or gone.name == self._default
+        return not found or (is_wanted and self.versions(gone.name) == [gone.number])
 
     def _attempt(self, version: Version, folder: Path, files: Fingerprint, before: Entry) -> Entry:
         try:

@@ -75,6 +75,7 @@ def test_a_pod_is_valid_unprivileged_and_runs_this_release(name):
     (container,) = pod["containers"]
     assert container["image"] == f"capsserve:{capsserve.__version__}{tag}"
     assert pod["securityContext"]["runAsNonRoot"]
+    assert "fsGroup" not in pod["securityContext"] or pod["securityContext"]["fsGroupChangePolicy"] == "OnRootMismatch"
     assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}
     assert {mount["name"] for mount in container["volumeMounts"]} == {volume["name"] for volume in pod["volumes"]}
 

@@ -1,6 +1,7 @@
 """Named models, numbered versions and named templates, on a started server."""
 
 import json
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import pytest
 import tritonclient.grpc
 
 from capsserve.bundle import PRETRAINED, open_bundle, read_manifest, seal_bundle
+from capsserve.service.inference.repository import fingerprint
 from tests.service.support import (
     SEVEN,
     assert_refused,
@@ -130,6 +132,48 @@ def test_a_half_copied_or_damaged_version_is_reported_and_never_serves(tmp_path)
         wait_until(lambda: any("cannot read the model repository" in each["message"] for each in log_entries(server)))
         assert only_prediction(http.post(PREDICT, content=SEVEN))["digits"] == [7]
         away.rename(tmp_path)
+
+
+def test_the_last_good_version_serves_whatever_happens_to_the_files(tmp_path):
+    models, default = tmp_path / "models", tmp_path / "models" / "reader"
+    publish(models, 1)
+    publish(models, 7, "em-mnist", name="retired")
+    with start_server("--model-repository", models) as server, http_client(server) as http, under_load(server) as seen:
+        models.rename(tmp_path / "unmounted")
+        models.mkdir()
+        wait_until(lambda: all("gone" in reason for _, reason in states(http).values()))
+        assert list(states(http, ready=True)) == ["1", "7"]
+        assert server.metric("model_load_failures") == 2
+
+        half = publish(tmp_path / "copied", 2)
+        (half / "weights.safetensors").write_bytes(b"half")
+        half.parent.rename(default)
+        wait_until(lambda: "2" in states(http) and "7" not in states(http))
+        assert http.post(PREDICT, content=SEVEN).json()["model_version"] == "1"
+
+        shutil.copy(PRETRAINED / "digits" / "weights.safetensors", default / "2")
+        wait_until(lambda: states(http) == {"2": ("READY", "")})
+        publish(models, 3, "em-mnist")
+        wait_until(lambda: "3" in states(http, ready=True))
+        for file in (default / "3").iterdir():  # As `aws s3 sync --delete` rolls back.
+            file.unlink()
+        wait_until(lambda: states(http) == {"2": ("READY", "")})
+        assert http.post(PREDICT, content=SEVEN).json()["model_version"] == "2"
+    assert {"1", "2"} <= {version for version, _ in seen}
+
+
+def test_a_change_of_owner_or_mode_is_no_change_and_a_copy_that_keeps_times_is(tmp_path):
+    folder = publish(tmp_path, 1)
+    before = fingerprint(folder)
+    for file in folder.iterdir():
+        os.chown(file, os.getuid(), os.getgid())
+        file.chmod(0o660)
+    assert fingerprint(folder) == before
+    manifest = folder / "model.json"
+    status = manifest.stat()
+    manifest.write_text(manifest.read_text().replace("digits", "stigid"))
+    os.utime(manifest, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert fingerprint(folder) != before
 
 
 def test_two_fine_tunes_of_one_name_and_a_named_template(tmp_path):
