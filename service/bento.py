@@ -14,6 +14,8 @@ from capsserve.errors import CapsserveError
 
 from .inference.offload import Offload
 from .inference.registry import Registry
+from .monitoring.logs import log_line, write
+from .monitoring.otel_settings import drop_invalid_settings
 from .process.ports import reserve_grpc_port
 from .process.runtime import Runtime
 from .settings import load_settings
@@ -28,6 +30,8 @@ class _Service(bentoml.Service[Any]):  # type: ignore[misc]
     runtime: Runtime
 
     def to_asgi(self, is_main: bool = True) -> Any:
+        for warning in drop_invalid_settings():  # First, since BentoML imports OpenTelemetry too.
+            write(log_line("warning", warning))
         lifespan: Any = super().to_asgi(is_main)
         self.runtime = Runtime(_settings)
         http_app = self.runtime.http_app

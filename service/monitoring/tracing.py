@@ -4,19 +4,21 @@ A request notes when its stages start and end, and its spans are made of those n
 has to follow it through threads and batches, and without a collector the SDK is not even imported.
 """
 
+import logging
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from capsserve import __version__
-from capsserve.errors import UsageError
 
 _ENDPOINTS = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"
 _PROTOCOLS = "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"
 _MOST_STAGES = 256  # A request of many pages must not push the spans of others out of the exporter's queue.
 _FLUSH_SECONDS = 3
+
+_log = logging.getLogger(__name__)
 
 
 class Stage(NamedTuple):
@@ -26,14 +28,15 @@ class Stage(NamedTuple):
 
 
 class Tracer:
-    def __init__(self) -> None:
+    def __init__(self, exporters: Iterable[str]) -> None:
         from opentelemetry.sdk.resources import OTELResourceDetector, Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
         ours = Resource.create({"service.name": "capsserve", "service.version": __version__})
         self._provider = TracerProvider(resource=ours.merge(OTELResourceDetector().detect()), shutdown_on_exit=False)
-        self._provider.add_span_processor(BatchSpanProcessor(_exporter()))
+        for name in exporters:
+            self._provider.add_span_processor(BatchSpanProcessor(_exporter(name)))
         self._tracer = self._provider.get_tracer("capsserve", __version__)
 
     def record(
@@ -71,29 +74,30 @@ class Tracer:
 
 
 def open_tracer() -> Tracer | None:
-    exporter = _first_set("OTEL_TRACES_EXPORTER") or ("otlp" if _first_set(*_ENDPOINTS) else "none")
-    if exporter == "none" or _first_set("OTEL_SDK_DISABLED").lower() == "true":
+    """Call `drop_invalid_settings` first."""
+    named = _first_set("OTEL_TRACES_EXPORTER") or ("otlp" if _first_set(*_ENDPOINTS) else "none")
+    exporters = set(named.split(",")) - {"none"}
+    if not exporters or _first_set("OTEL_SDK_DISABLED").lower() == "true":
         return None
-    return Tracer()
+    try:
+        return Tracer(exporters)
+    except (ValueError, OSError) as error:
+        _log.warning("traces are off, because the OTEL_* variables cannot be used: %s", error)
+        return None
 
 
-def _exporter() -> Any:
-    exporter, protocol = _first_set("OTEL_TRACES_EXPORTER") or "otlp", _first_set(*_PROTOCOLS) or "http/protobuf"
-    if exporter == "console":
+def _exporter(name: str) -> Any:
+    if name == "console":
         from opentelemetry.sdk.trace.export import ConsoleSpanExporter
 
         return ConsoleSpanExporter()
-    if exporter != "otlp":
-        raise UsageError(f"OTEL_TRACES_EXPORTER is {exporter!r}: choose from otlp, console or none")
-    if protocol == "grpc":
+    if _first_set(*_PROTOCOLS) == "grpc":
         from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
 
         return over_grpc.OTLPSpanExporter()
-    if protocol == "http/protobuf":
-        from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+    from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
 
-        return over_http.OTLPSpanExporter()
-    raise UsageError(f"OTEL_EXPORTER_OTLP_PROTOCOL is {protocol!r}: choose http/protobuf or grpc")
+    return over_http.OTLPSpanExporter()
 
 
 def _first_set(*variables: str) -> str:

@@ -1,6 +1,7 @@
 """Traces, as a collector on loopback receives them over either of OTLP's transports."""
 
 import http.server
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,8 @@ import pytest
 import tritonclient.grpc
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
+from capsserve.service.monitoring.otel_settings import drop_invalid_settings
+from capsserve.service.monitoring.tracing import open_tracer
 from tests.harness.servers import HOST
 from tests.service.support import SEVEN, http_client, log_entries, start_server, triton_infer, wait_until
 
@@ -98,3 +101,36 @@ def test_warnings_are_counted_by_code(server, http):
     tensor = {"name": "image", "datatype": "FP32", "shape": [2, 1, 1, 1], "data": [1, 1]}
     http.post("/v2/models/digits/infer", json={"inputs": [tensor], "parameters": {"min_confidence": 1}})
     assert server.metric("warnings_total", model="digits", code="low_confidence") == before + 3
+
+
+@pytest.mark.slow
+def test_settings_that_are_not_supported_are_ignored_with_a_warning(collector, monkeypatch):
+    settings = {
+        "OTEL_TRACES_EXPORTER": "OTLP, console,zipkin",
+        "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": "http/json",
+        "OTEL_EXPORTER_OTLP_COMPRESSION": "none",
+        "OTEL_EXPORTER_OTLP_TIMEOUT": "10s",
+        "OTEL_PROPAGATORS": "TraceContext,unheard-of",
+        "OTEL_ATTRIBUTE_COUNT_LIMIT": "many",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    with start_server() as server, http_client(server) as http:
+        assert http.post("/v1/predict", content=SEVEN, headers=traceparent("a")).status_code == 200
+        wait_until(lambda: collector and f'"trace_id": "0x{"a" * 32}"' in server.log.read_text())
+        ignored = re.findall(r"'(\S+)' is not supported", server.log.read_text())
+    assert sorted(ignored) == ["10s", "http/json", "many", "unheard-of", "zipkin"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "warnings"),
+    [
+        ({"OTEL_TRACES_EXPORTER": "NONE"}, 0),
+        ({"OTEL_TRACES_EXPORTER": "console", "OTEL_BSP_MAX_QUEUE_SIZE": "1"}, 1),
+    ],
+)
+def test_traces_are_off_when_asked_or_when_settings_conflict(settings, warnings, monkeypatch, caplog):
+    for name, value in (settings | {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{HOST}:9"}).items():
+        monkeypatch.setenv(name, value)
+    assert (drop_invalid_settings(), open_tracer()) == ([], None)
+    assert caplog.text.count("traces are off") == warnings
