@@ -2,7 +2,7 @@
 
 from .errors import UsageError
 
-MOST_VALUES = 50_000  # Several times what the largest template holds.
+MOST_VALUES = 50_000  # More than the largest template holds.
 
 
 def check_json_size(text: str | bytes, origin: str, numbers: int = 0, lists: int = 0) -> None:

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -23,7 +24,7 @@ from .decisions import Digits
 from .json_fields import list_of, object_of, one_of, text, tuple_of, whole
 
 FORMAT_VERSION = 1
-MAX_REGIONS = 400
+MAX_REGIONS = 2000
 _MAX_BYTES = 2 * Limits().max_bytes  # Room for a reference inside it.
 _INLINE = "data:"
 _DATE_FORMAT = re.compile(r"[./\-:, ]*".join(["%([dmYy])"] * 3) + r"\.?")
@@ -79,8 +80,7 @@ class Template:
     reference: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        names = self.field_names
-        if repeated := next((name for name in names if names.count(name) > 1), None):
+        if repeated := next((name for name, count in Counter(self.field_names).items() if count > 1), None):
             raise ValueError(f"two regions are named {repeated!r}")
 
     @property

@@ -27,6 +27,8 @@ from ..protocol import v2
 from ..protocol.v2_outputs import Tensor
 
 _TYPED_FIELDS = {"INT32": "int_contents", "FP32": "fp32_contents", "BYTES": "bytes_contents"}
+# Triton's clients wait for this mark on a request's last answer in a stream. Here each request has one answer.
+_FINAL: dict[str, Any] = {"triton_final_response": {"bool_param": True}}
 
 
 def _build_pool() -> descriptor_pool.DescriptorPool:
@@ -108,7 +110,7 @@ def serialize_answer(request: v2.Inference, tensors: dict[str, Tensor], typed: b
     response = _InferResponse(
         model_name=request.model.name,
         model_version=request.model.version,
-        parameters={"model_sha256": {"string_param": request.model.sha256}},
+        parameters={"model_sha256": {"string_param": request.model.sha256}} | (_FINAL if streamed else {}),
         id=request.id,
         outputs=outputs,
         raw_output_contents=[v2.to_raw(tensor) for tensor in tensors.values()],
@@ -119,7 +121,7 @@ def serialize_answer(request: v2.Inference, tensors: dict[str, Tensor], typed: b
 
 def serialize_stream_error(request: bytes, refusal: Refusal) -> bytes:
     """In a stream an error is an answer, which carries the request's id if that can be read."""
-    response = _StreamResponse(error_message=f"{refusal.grpc_status}: {refusal}")
+    response = _StreamResponse(error_message=f"{refusal.grpc_status}: {refusal}", infer_response={"parameters": _FINAL})
     with suppress(UsageError):
         response.infer_response.id = parse_message(_InferRequest, request).id
     serialized: bytes = response.SerializeToString()

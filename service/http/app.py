@@ -129,6 +129,9 @@ async def _dispatch(request: Request, models: Registry, method: str, path: str) 
     if not is_all_statistics and (match := _V2_MODEL_PATH.fullmatch(path)):
         request.path_values = match.groupdict("")
         path = "/v2/models/{model}" + request.path_values["action"]
+    if path in ("/docs/", "/form/"):  # A page's links are relative, so that it works behind a proxy's prefix.
+        request.call.route = path[:-1]
+        return Response(b"", 308, "text/plain", {"location": f"..{path[:-1]}"})
     path = path.removesuffix("/") or "/"
     route = ROUTES.get(path)
     if route is None:

@@ -42,7 +42,9 @@ def _draft(content: bytes, limits: Limits) -> Response:
     with unforeseen_errors():
         page = Image.fromarray(Decoded(content, limits).view(_SIDE))
         page.thumbnail((_SIDE, _SIDE))
-        fields = [field for field in find_fields(Decoded(page, limits)) if field.empty][:MAX_REGIONS]
+        fields = [field for field in find_fields(Decoded(page, limits)) if field.empty]
+    if len(fields) > MAX_REGIONS:
+        raise UsageError(f"the form has {len(fields):,} boxes, and a template holds {MAX_REGIONS:,}: cover some")
     page.save(reference := io.BytesIO(), "JPEG", quality=85)
     return json_response(
         {

@@ -2,11 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.images.pages import paged, with_password
 from tests.service.support import SEVEN, assert_refused, in_base64, only_prediction, triton_infer
-from tests.support import DATA, EXAM
+from tests.support import DATA, EXAM, encode
 
 TEMPLATE = json.loads((EXAM / "exam.json").read_text())
 CARRIED = TEMPLATE | {"reference": in_base64((EXAM / "blank.png").read_bytes())}
@@ -64,3 +65,30 @@ def test_a_drafted_template_reads_the_form_s_pages(http):
 def test_a_template_is_drafted_only_from_one_picture(http):
     assert_refused(http.post("/v1/template", content=b"words"), 400, "not_an_image", "the picture")
     assert_refused(http.post("/v1/template", json={"images": []}), 400, "bad_request", "one blank form")
+
+
+def grid(columns, rows, width=64, height=28):
+    page = np.full((rows * height + 80, columns * width + 80), 255, np.uint8)
+    page[40:-39:height, 40:-39] = page[40:-39, 40:-39:width] = 0
+    return encode(page)
+
+
+def test_a_drafted_template_holds_every_box_or_says_that_it_cannot(http):
+    assert len(http.post("/v1/template", content=grid(15, 30)).json()["regions"]) == 450
+    assert_refused(http.post("/v1/template", content=grid(36, 60, 46)), 400, "bad_request", "2,160 boxes", "2,000")
+
+
+def test_the_largest_template_is_taken(http):
+    region = {"box": [500, 500, 9, 9], "digits": "number", "length": 2, "type": "decimal", "min": 0, "max": 9}
+    regions = [{"name": f"field_{index}", **region} for index in range(2001)]
+    request = {"image": in_base64(SEVEN), "template": {"regions": regions[:-1]}}
+    assert len(only_prediction(http.post("/v1/predict", json=request))["fields"]) == 2000
+    request["template"] = {"regions": regions}
+    assert_refused(http.post("/v1/predict", json=request), 400, "bad_request", "2000")
+
+
+@pytest.mark.parametrize("page", ["/docs", "/form"])
+def test_a_page_with_a_trailing_slash_finds_its_scripts(http, page):
+    response = http.get(f"{page}/", follow_redirects=True)
+    assert response.url.path == page
+    assert http.get(response.url.join("page.css")).status_code == 200

@@ -54,6 +54,7 @@ def test_a_bad_request_gets_an_error_and_the_stream_goes_on(channel):
     statuses = [each.error_message.partition(":")[0] for each in answers]
     assert statuses == ["INVALID_ARGUMENT", "NOT_FOUND", "INVALID_ARGUMENT", ""]
     assert answers[1].infer_response.id == "second"
+    assert [each.infer_response.parameters["triton_final_response"].bool_param for each in answers] == [True] * 4
     assert np.frombuffer(answers[3].infer_response.raw_output_contents[0], np.float32).argmax() == 7
 
 
