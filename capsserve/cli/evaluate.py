@@ -19,7 +19,7 @@ def evaluate(
         Path | None,
         typer.Option(
             "--data",
-            help="A CSV file with the columns file and text; IDX files, an npz file, class subfolders, affNIST "
+            help="A CSV or Excel table of files and texts; IDX files, an npz file, class subfolders, affNIST "
             "or smallNORB. Default: download MNIST.",
         ),
     ] = None,
@@ -38,15 +38,16 @@ def evaluate(
     precision: flags.PrecisionFlag = "auto",
     as_json: flags.JsonFlag = False,
     digits: Annotated[
-        str | None, typer.Option("--digits", help="How the pictures of a CSV file are read. Default: number.")
+        str | None, typer.Option("--digits", help="How the pictures of a table are read. Default: number.")
     ] = None,
     template: flags.TemplateFlag = None,
     against: Annotated[
-        str | None, typer.Option("--against", metavar="MODEL", help="Compare with this model, on a CSV file.")
+        str | None, typer.Option("--against", metavar="MODEL", help="Compare with this model, on a table.")
     ] = None,
+    overwrite: flags.OverwriteFlag = False,
 ) -> None:
     """Measure a model's error on labelled data."""
-    from capsserve.drawing import page as drawing
+    from capsserve.drawing.png_file import PngFile
     from capsserve.errors import UsageError
     from capsserve.evaluation import report, trials
     from capsserve.evaluation.datasets import CLOTHES, DIGITS, DataError
@@ -56,19 +57,18 @@ def evaluate(
     from capsserve.evaluation.sources import open_source
     from capsserve.model import Model
 
-    if mistakes:
-        drawing.check_png_path(mistakes)
+    sheet = PngFile(mistakes, overwrite) if mistakes else None
     if data and is_label_file(data):
         if test:
-            raise UsageError("--test makes test sets of single digits: leave it out with a CSV file")
+            raise UsageError("--test makes test sets of single digits: leave it out with a table")
         from .evaluate_numbers import evaluate_numbers
 
         readers = [capsserve.load(each, backend, device, threads, precision) for each in filter(None, (model, against))]
-        evaluate_numbers(readers, data, digits, template, images, mistakes, as_json)
+        evaluate_numbers(readers, data, digits, template, images, sheet, as_json)
         return
     for flag, given in {"--digits": digits, "--template": template, "--against": against}.items():
         if given:
-            raise UsageError(f"{flag} is for the pictures of a CSV file: give --data LABELS.csv, or leave it out")
+            raise UsageError(f"{flag} is for the pictures of a table: give --data LABELS.csv, or leave it out")
     loaded = Model(model, backend, device, threads, precision)
     manifest = loaded.manifest
     if not manifest.reads_symbols:
@@ -92,7 +92,7 @@ def evaluate(
     else:
         title = printable(f"{manifest.name} on {loaded.backend.name}, {loaded.backend.device}")
         print(title, report.error_table(results), *map(report.confusion_table, results), sep="\n\n")
-    if mistakes:
-        drawing.save_png(report.mistake_sheet(results), mistakes)
+    if sheet:
+        sheet.save(report.mistake_sheet(results))
     if labelled.skipped:
         raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)

@@ -18,17 +18,18 @@ def explain(
     backend: flags.BackendFlag = "auto",
     device: flags.DeviceFlag = "auto",
     precision: flags.PrecisionFlag = "auto",
+    overwrite: flags.OverwriteFlag = False,
 ) -> None:
     """Draw what the model saw in a picture, its scores, each digit alone and what the pose dimensions do."""
     from capsserve.drawing.explanation import draw_explanation
-    from capsserve.drawing.page import check_png_path, save_png
+    from capsserve.drawing.png_file import PngFile
     from capsserve.errors import CapsserveError, UsageError
     from capsserve.model import Model
     from capsserve.reading.options import ReadOptions, parse_digits
 
-    check_png_path(out)
     if out.exists() and image.exists() and out.samefile(image):
         raise UsageError(f"--out {out} is the picture itself: choose another name")
+    drawing = PngFile(out, overwrite)
     options = ReadOptions(parse_digits(digits), raw, poses=True, crop=True)
     loaded = Model(model, backend, device, precision=precision)
     if options.reads_lines(loaded.manifest):
@@ -37,5 +38,5 @@ def explain(
     [prediction] = loaded.read([loaded.prepare(image, options)], options)
     if prediction.error:
         raise CapsserveError(prediction.error.message)
-    save_png(draw_explanation(loaded, prediction), out)
+    drawing.save(draw_explanation(loaded, prediction))
     print(printable(f"{image}: {' '.join(prediction.labels) or 'no digit'}, drawn in {out}"))

@@ -30,4 +30,7 @@ RawFlag = Annotated[bool, typer.Option("--raw", help="Skip preprocessing: the pi
 MinConfidenceFlag = Annotated[
     float | None, typer.Option("--min-confidence", help="Add a low_confidence warning to answers below this.")
 ]
+OverwriteFlag = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a file that capsserve did not write, or that was changed since.")
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from . import flags
 from .terminal import printable
 
 
@@ -19,10 +20,11 @@ def template(
     empty_only: Annotated[
         bool, typer.Option("--empty-only", help="Leave out the boxes that already hold print or writing.")
     ] = False,
+    overwrite: flags.OverwriteFlag = False,
 ) -> None:
     """Find the boxes, combs, table cells and lines on a form, and write a template of them."""
     from capsserve.atomic import write_atomically
-    from capsserve.drawing.page import check_png_path, save_png
+    from capsserve.drawing.png_file import PngFile
     from capsserve.drawing.regions import draw_regions
     from capsserve.errors import CapsserveError, UsageError
     from capsserve.images.decode import Decoded
@@ -32,11 +34,13 @@ def template(
     from capsserve.reading.template import MAX_REGIONS
 
     preview = preview or out.parent / f"{out.stem}-preview.png"
-    check_png_path(preview)
-    if out.exists():
-        raise CapsserveError(f"{out} already exists, and may hold your edits: choose another name or remove it")
+    if out.resolve() == form.resolve():
+        raise UsageError(f"--out {out} is the form itself: choose another name")
+    if out.exists() and not overwrite:
+        raise CapsserveError(f"{out} already exists, and may hold your edits: choose another name, or add --overwrite")
     if preview.resolve() in (form.resolve(), out.resolve()):
         raise UsageError(f"--preview {preview} would replace the form or its template: choose another name")
+    drawing = PngFile(preview, overwrite)
     try:
         picture = Decoded(form, Limits())
         fields = [field for field in find_fields(picture) if field.empty or not empty_only]
@@ -47,10 +51,12 @@ def template(
             f"{form} shows no {'empty ' * empty_only}box, comb or line to write on: give a straight scan"
         )
     if len(fields) > MAX_REGIONS:
-        raise CapsserveError(f"{form} has {len(fields)} boxes, and a template holds {MAX_REGIONS}: try --empty-only")
+        raise CapsserveError(
+            f"{form} has {len(fields):,} boxes, and a template holds {MAX_REGIONS:,}: try --empty-only"
+        )
 
     regions = as_regions(fields)
-    save_png(draw_regions(picture, regions, [field.empty for field in fields]), preview)
+    drawing.save(draw_regions(picture, regions, [field.empty for field in fields]))
     out.parent.mkdir(parents=True, exist_ok=True)
     reference = Path(os.path.relpath(form.resolve(), out.parent.resolve())).as_posix()
     # One region to a line, so that it is easy to rename or delete.

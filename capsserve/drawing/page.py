@@ -2,15 +2,11 @@
 
 import bisect
 import functools
-import io
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from capsserve.atomic import write_atomically
-from capsserve.errors import UsageError
 from capsserve.tensors import Floats
 
 Colour = tuple[int, int, int]
@@ -61,19 +57,6 @@ def tile(image: Floats, side: int) -> Image.Image:
     scale = side / max(picture.size)
     size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
     return picture.resize(size, Image.Resampling.NEAREST)
-
-
-def check_png_path(path: Path) -> None:
-    """Called before the work that makes the picture."""
-    if path.suffix.lower() != ".png" or path.is_dir():
-        raise UsageError(f"cannot write the picture to {path}: give a file name that ends in .png")
-
-
-def save_png(image: Image.Image, path: Path) -> None:
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, buffer.getvalue())
 
 
 @functools.cache

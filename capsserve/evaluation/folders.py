@@ -25,7 +25,7 @@ _MAX_THREADS = 8  # Each may hold a whole decoded photo.
 def read_class_folders(
     folder: Path, title: str, input_size: tuple[int, int, int], preparation: Preparation
 ) -> Labelled:
-    files = [path for subfolder in _visible(folder) if subfolder.is_dir() for path in _files(subfolder)]
+    files = class_files(folder)
     with ThreadPoolExecutor(min(_MAX_THREADS, usable_cores())) as pool:
         prepared = pool.map(lambda path: prepare(path, input_size, preparation, find_writing), files)
         pictures = list(with_progress(prepared, len(files), "reading pictures"))
@@ -46,6 +46,10 @@ def read_class_folders(
     images = np.concatenate(list(read.values()))
     checksum = hashlib.sha256("".join(sha256(folder / path) for path in read).encode()).hexdigest()
     return Labelled(title, images, labels, names, sources, skipped, checksum)
+
+
+def class_files(folder: Path) -> list[Path]:
+    return [path for subfolder in _visible(folder) if subfolder.is_dir() for path in _files(subfolder)]
 
 
 def _visible(folder: Path) -> list[Path]:

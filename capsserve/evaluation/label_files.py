@@ -1,16 +1,22 @@
 """Read a table that says what is written in each picture, or in each field of a form."""
 
-import csv
-import io
+import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PureWindowsPath
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
 from .datasets import DataError
+from .label_values import decimal_marks, is_lost, keeps_zeros, value_of
+from .sheets import SUFFIXES, Row, Stored, is_workbook, read_sheets
 
 # The columns and marks of the table that a report saves.
 NUMBER, LOCATION, NOT_CHECKED = "text", "source_path", "no"
 _NAME_COLUMNS = ("file", "source")
+_PAGED_SUFFIXES = (".pdf", ".tif", ".tiff")
+_EXAMPLES = 3
 
 
 class LabelledPicture(NamedTuple):
@@ -19,66 +25,169 @@ class LabelledPicture(NamedTuple):
     text: str
     page: int | None = None
     field: str | None = None
+    value: str | None = None  # Set if the label gives only the value of what is written.
 
     @property
     def title(self) -> str:
         return ", ".join(filter(None, [self.name, f"page {self.page}" if self.page else None, self.field]))
 
 
+@dataclass
+class LabelTable:
+    labels: list[LabelledPicture] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # Why each label that cannot be used was left out.
+    notes: list[str] = field(default_factory=list)  # What else was left out or assumed.
+
+
+class _Label(NamedTuple):
+    picture: LabelledPicture
+    place: str
+    is_stored_value: bool
+    is_checked: bool
+
+
 def checked_column(field: str) -> str:
     return f"{field}_checked"
 
 
+def as_read_column(field: str) -> str:
+    return f"{field}_as_read"
+
+
 def is_label_file(path: Path | None) -> bool:
-    return path is not None and path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
+    return path is not None and path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
 def read_labels(path: Path, fields: Sequence[str] = ()) -> list[LabelledPicture]:
-    """With `fields`, a label for each of them that has a column. The header's row sets the delimiter."""
-    try:
-        content = path.expanduser().read_text("utf-8-sig")
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
-    for delimiter in ",;\t":
-        rows = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
-        try:
-            for row in rows:
-                header = [name if name in fields else name.lower() for name in map(_unescaped, row)]
-                if set(header) & set(_NAME_COLUMNS) and set(header) & set(fields or [NUMBER]):
-                    labels = [each for row in rows for each in _labels(path, rows.line_num, header, row, fields)]
-                    if not labels:
-                        raise DataError(f"{path} lists no pictures")
-                    return labels
-        except csv.Error as error:
-            raise DataError(f"{path}, line {rows.line_num}, is not CSV: {error}") from None
-    wanted = "a field of the template" if fields else "text; for a table of forms, give --template"
-    raise DataError(f"{path} has no header with the columns file and {wanted}")
+    """Of a table whose texts are known to be exactly what is written."""
+    return [label._replace(value=None) for label in read_label_table(path, fields).labels]
 
 
-def _labels(
-    path: Path, line: int, header: list[str], row: list[str], fields: Sequence[str]
-) -> Iterator[LabelledPicture]:
-    """A row that `score` could not read has none, and nor has a doubtful answer that nobody checked."""
-    if "".join(row[len(header) :]).strip():
-        raise DataError(f"{path}, line {line}, has more cells than the header: put a text such as 1,50 in quotes")
-    cells = dict.fromkeys(header, "") | {column: cell.strip() for column, cell in zip(header, row, strict=False)}
+def read_label_table(path: Path, fields: Sequence[str] = ()) -> LabelTable:
+    """With `fields`, a label for each of them that has a column."""
+    table, found = LabelTable(), list[_Label]()
+    headers = _headers(path, fields)
+    for header, rows in headers:
+        table.notes += _absent_columns(header, fields)
+        found += (label for row in rows for label in _labels(path, header, row, fields))
+    if unchecked := [each.picture.title for each in found if not each.is_checked]:
+        table.notes.append(
+            f"{len(unchecked):,} doubtful answers are left out, because their _checked cells say {NOT_CHECKED} "
+            f"({_some(unchecked)}): write yes beside each that is right or that you corrected"
+        )
+    found = [each for each in found if each.is_checked]
+    _refuse_contradictions(path, found)
+    if unpaged := [each.picture.name for each in found if _is_unpaged(each.picture, ".pdf")]:
+        table.notes.append(f"no page is given for {_some(unpaged)}, so the first is taken")
+    table.skipped = [
+        f"{path.name}, {each.place}: a spreadsheet has turned the label of {each.picture.title} into "
+        f"{each.picture.text}: type it again, in a column that is formatted as text"
+        for each in found
+        if is_lost(each.picture.text)
+    ]
+    table.labels = _with_values([each for each in found if not is_lost(each.picture.text)])
+    if not table.labels:
+        causes = [*table.skipped, *table.notes]
+        raise DataError(f"{path} has no label to use: {causes[0]}" if causes else f"{path} lists no pictures")
+    return table
+
+
+def _headers(path: Path, fields: Sequence[str]) -> list[tuple[list[str], Iterator[Row]]]:
+    """Of each sheet that has one, with the rows under it. In a CSV file the header sets the delimiter."""
+    wanted = fields or [NUMBER]
+    marks = [column(each) for each in wanted for column in (checked_column, as_read_column)]
+    known = [*wanted, *marks, *_NAME_COLUMNS, "page", "error", LOCATION]
+    spelled = {_plain(name): name for name in reversed(known)}
+    headers = []
+    for rows in read_sheets(path):
+        for place, cells in rows:
+            header = [cell if cell in wanted else spelled.get(_plain(cell), cell) for cell in cells]
+            if set(header) & set(_NAME_COLUMNS) and set(header) & set(wanted):
+                if twice := next((name for name in set(header) & set(known) if header.count(name) > 1), None):
+                    raise DataError(f"{path}, {place}, has two columns for {twice}: remove or rename one")
+                headers.append((header, rows))
+                break
+        if headers and not is_workbook(path):
+            break
+    if not headers:
+        columns = f"a field of the template ({_some(fields)})" if fields else "text; for forms, give --template"
+        raise DataError(f"{path} has no header with the columns file and {columns}")
+    return headers
+
+
+def _plain(heading: str) -> str:
+    """People head the field question_1 with Question 1."""
+    return re.sub(r"[\s_.-]", "", heading.casefold()) or heading
+
+
+def _absent_columns(header: list[str], fields: Sequence[str]) -> list[str]:
+    absent = [name for name in fields if name not in header]
+    return [f"the table has no column for these fields, which are left out: {_some(absent)}"] if absent else []
+
+
+def _labels(path: Path, header: list[str], row: Row, fields: Sequence[str]) -> Iterator[_Label]:
+    """A row that `score` could not read has none."""
+    named = max(index for index, name in enumerate(header) if name) + 1
+    if any(row.cells[named:]) and not is_workbook(path):
+        raise DataError(f"{path}, {row.place}, has more cells than the header: put a text such as 1,50 in quotes")
+    cells = dict.fromkeys(header, "") | dict(zip(header, row.cells, strict=False))
     about = {column: cell for column, cell in cells.items() if column not in fields}
     if not any(cells.values()) or about.get("error"):
         return
-    name, page = about.get("file") or about.get("source"), about.get("page")
+    name, page = about.get("file") or about.get("source"), about.get("page", "").removesuffix(".0")
     if not name:
-        raise DataError(f"{path}, line {line}, names no file")
+        raise DataError(f"{path}, {row.place}, names no file")
     if page and not (page.isdecimal() and int(page)):
-        raise DataError(f"{path}, line {line}, has {page!r} as its page: give a number from 1")
-    location = path.expanduser().parent / (about.get(LOCATION) or PureWindowsPath(name).as_posix())
+        raise DataError(f"{path}, {row.place}, has {page!r} as its page: give a number from 1")
+    location = _locate(path.expanduser().parent, name, about.get(LOCATION, ""))
     for column in fields or [NUMBER]:
-        if column in cells and cells.get(checked_column(column).lower(), "").lower() != NOT_CHECKED:
-            text = "".join(_unescaped(cells[column]).split())  # Spaces are not read.
-            yield LabelledPicture(name, location, text, int(page) if page else None, column if fields else None)
+        if column in cells:
+            text = "".join(cells[column].split())  # Spaces are not read.
+            is_corrected = cells.get(as_read_column(column), cells[column]) != cells[column]
+            is_checked = is_corrected or cells.get(checked_column(column), "").lower() != NOT_CHECKED
+            picture = LabelledPicture(name, location, text, int(page) if page else None, column if fields else None)
+            yield _Label(picture, row.place, isinstance(cells[column], Stored), is_checked)
 
 
-def _unescaped(cell: str) -> str:
-    """A leading apostrophe is how a spreadsheet keeps a cell as text."""
-    return cell.strip().removeprefix("'")
+def _locate(folder: Path, name: str, saved: str) -> Path:
+    """Where the picture was when the table was saved, or else under the table, to which it may have moved."""
+    source, before = (PurePosixPath(PureWindowsPath(each).as_posix()) for each in (name, saved or name))
+    shortest = 1 if PureWindowsPath(name).anchor else len(source.parts)
+    tails = [folder.joinpath(*before.parts[-count:]) for count in range(len(before.parts), shortest - 1, -1)]
+    places = [folder / (saved or source), *tails, folder / source] if saved else [folder / source]
+    return next(filter(os.path.exists, places), places[0])
+
+
+def _refuse_contradictions(path: Path, labels: Sequence[_Label]) -> None:
+    first: dict[tuple[Path, int, str | None], _Label] = {}
+    for label in labels:
+        picture = label.picture
+        other = first.setdefault((picture.path, picture.page or 1, picture.field), label)
+        if other.picture.text != picture.text:
+            paged = any(_is_unpaged(each.picture, *_PAGED_SUFFIXES) for each in (label, other))
+            remedy = "give each row its page, in a column named page" if paged else "keep one"
+            raise DataError(f"{path}, {other.place} and {label.place}, label {picture.title} differently: {remedy}")
+
+
+def _is_unpaged(picture: LabelledPicture, *suffixes: str) -> bool:
+    return picture.page is None and picture.path.suffix.lower() in suffixes
+
+
+def _with_values(labels: Sequence[_Label]) -> list[LabelledPicture]:
+    """Labels are values unless their column shows that it was kept as text."""
+    columns: dict[str | None, list[str]] = defaultdict(list)
+    for each in labels:
+        if not each.is_stored_value:
+            columns[each.picture.field].append(each.picture.text)
+    marks = {name: decimal_marks(texts) for name, texts in columns.items() if not keeps_zeros(texts)}
+    return [
+        picture._replace(value=value_of(picture.text, "." if is_stored_value else marks[picture.field]))
+        if is_stored_value or picture.field in marks
+        else picture
+        for picture, _, is_stored_value, _ in labels
+    ]
+
+
+def _some(names: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return "; ".join(distinct[:_EXAMPLES] + ["..."] * (len(distinct) > _EXAMPLES))

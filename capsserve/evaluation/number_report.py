@@ -26,6 +26,7 @@ def number_tables(models: Sequence[str], results: Sequence[NumberResult]) -> str
         table(summary, [[printable(model), *_summary(each)] for model, each in zip(models, results, strict=True)]),
         table(["confidence at least", *coverage], [_coverage(results, threshold) for threshold in THRESHOLDS]),
     ]
+    parts.append(_comparison(first))
     if fields := first.by_field():
         others = [each.by_field() for each in results]
         rows = [[printable(name), *(f"{1 - each[name].error:.1%}" for each in others)] for name in fields]
@@ -34,6 +35,15 @@ def number_tables(models: Sequence[str], results: Sequence[NumberResult]) -> str
         gained, lost = first.changes_from(results[1])
         parts.append(printable(f"against {models[1]}, {models[0]} gains {gained:,} right answers and loses {lost:,}"))
     return "\n\n".join(parts)
+
+
+def _comparison(result: NumberResult) -> str:
+    if not result.values:
+        return "labels were compared as written"
+    return (
+        f"{result.values:,} of {len(result.readings):,} labels were compared as values, so 42 agrees with 0042 and "
+        f"8.4 with 8,40; as written, {1 - result.error_as_written:.1%} are right"
+    )
 
 
 def _summary(result: NumberResult) -> list[str]:

@@ -12,6 +12,7 @@ from capsserve.recognizer import Recognizer
 
 from .datasets import DataError
 from .label_files import LabelledPicture
+from .label_values import agrees
 from .labelled_pages import by_page
 from .measures import edit_distance, wilson_interval
 from .progress_bar import with_progress
@@ -26,10 +27,11 @@ class Reading:
     truth: str  # As it is compared.
     text: str
     confidence: float
+    same_value: bool = False  # The label is a value, and the text is a way to write it.
 
     @property
     def right(self) -> bool:
-        return self.text == self.truth
+        return self.text == self.truth or self.same_value
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,15 @@ class NumberResult:
     @property
     def error(self) -> float:
         return len(self.mistakes) / len(self.readings)
+
+    @property
+    def error_as_written(self) -> float:
+        return sum(each.text != each.truth for each in self.readings) / len(self.readings)
+
+    @property
+    def values(self) -> int:
+        """How many labels were compared as values."""
+        return sum(each.picture.value is not None for each in self.readings)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -93,7 +104,9 @@ class NumberResult:
             "dataset": self.title,
             "images": len(self.readings),
             "with_signs": self.with_signs,
+            "compared_as_values": self.values,
             "error": self.error,
+            "error_as_written": self.error_as_written,
             "interval": self.interval,
             "character_error": self.character_error,
             "coverage": [vars(self.coverage(threshold)) for threshold in THRESHOLDS],
@@ -106,8 +119,12 @@ class NumberResult:
         }
 
 
+def without_signs(text: str) -> str:
+    return text.translate(_NO_SIGNS)
+
+
 def have_signs(labels: Sequence[LabelledPicture]) -> bool:
-    return any(each.text != each.text.translate(_NO_SIGNS) for each in labels)
+    return any(each.text != without_signs(each.text) for each in labels)
 
 
 def measure(
@@ -118,7 +135,7 @@ def measure(
     template: Template | None,
 ) -> tuple[list[NumberResult], list[str]]:
     """A result for each model, on the labels that all of them could read; and why the others were left out."""
-    answers = [_answers(model, labels, digits, template) for model in models]
+    answers = [read_labelled(model, labels, digits, template) for model in models]
     errors = {place: answer.error for each in answers for place, answer in enumerate(each) if answer.error}
     causes = (
         f"{labels[place].title}: {error.message}" if labels[place].page or labels[place].field else error.message
@@ -131,12 +148,12 @@ def measure(
     return [compare(title, kept, [each[place] for place in read], mode) for each in answers], skipped
 
 
-def _answers(
+def read_labelled(
     model: Recognizer, labels: Sequence[LabelledPicture], digits: Digits, template: Template | None
 ) -> list[Prediction]:
     pages = by_page(labels)
     pictures = with_progress([picture for picture, _ in pages], len(pages), "testing")
-    predictions = model.predict(pictures, digits, template=template.to_json() if template else None)
+    predictions = model.predict(pictures, digits, template=template.to_json() if template else None, pages="first")
     return [
         prediction.fields[label.field] if prediction.fields and label.field else prediction
         for prediction, (_, group) in zip(predictions, pages, strict=True)
@@ -151,12 +168,11 @@ def compare(
     with_signs = digits == "number" and have_signs(pictures)
 
     def compared(text: str) -> str:
-        return text if with_signs else text.translate(_NO_SIGNS)
+        return text if with_signs else without_signs(text)
 
-    readings = [
-        Reading(
-            picture, compared(picture.text), compared(answer.text or "".join(answer.labels)), answer.confidence or 0.0
-        )
-        for picture, answer in zip(pictures, predictions, strict=True)
-    ]
+    readings = []
+    for picture, answer in zip(pictures, predictions, strict=True):
+        text = answer.text or "".join(answer.labels)
+        same_value = picture.value is not None and agrees(picture.value, text)
+        readings.append(Reading(picture, compared(picture.text), compared(text), answer.confidence or 0.0, same_value))
     return NumberResult(title, readings, with_signs)

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from capsserve.atomic import write_atomically
-from capsserve.drawing.page import MUTED, Page, save_png, tile
+from capsserve.drawing.page import MUTED, Page, tile
+from capsserve.drawing.png_file import PngFile
 from capsserve.nn.networks import Network
 
 from ..data.batches import AnyBatch, Batch
@@ -82,7 +83,7 @@ def plot_reconstructions(network: Network, validation: AnyBatch, out: Path) -> N
         page.write((16, top + _TILE // 2 - 8), caption, colour=MUTED)
         for column, image in enumerate(tiles.cpu().numpy()):
             page.paste((_LEFT + column * (_TILE + 4), top), tile(image, _TILE))
-    save_png(page.finish(), out / RECONSTRUCTIONS_FILE)
+    PngFile(out / RECONSTRUCTIONS_FILE, overwrite=True).save(page.finish())
 
 
 def _save(figure: Figure, path: Path) -> None:
