@@ -29,6 +29,15 @@ class Destination:
     def exists(self) -> bool:
         return s3.exists(self.location) if self.remote else Path(self.location).exists()
 
+    @contextmanager
+    def local_copy(self) -> Iterator[Path]:
+        if not self.remote:
+            yield Path(self.location)
+            return
+        with tempfile.TemporaryDirectory(prefix="capsserve-") as folder:
+            s3.download(self.location, Path(folder, "copy"))
+            yield Path(folder, "copy")
+
     def make_folder(self) -> None:
         """Find out before the work, not after it, whether the file can be written."""
         if self.remote:

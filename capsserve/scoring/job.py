@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import orjson
@@ -15,18 +15,19 @@ from capsserve.bundle import MANIFEST_FILE, Bundle, sha256
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.reading.options import ReadOptions
 
-from . import s3
+from . import s3, unchecked_outputs
 from .destination import Destination
 from .entries import Record, as_text
+from .gone_files import forget_renamed, marked_records
 from .listing import Listing
 from .meter import meter
 from .paging import with_pages
-from .preparation import preparation_digest
+from .preparation import PREPARATION_VERSION
 from .progress import SUFFIX, Progress, open_progress, progress_files
 from .runners import Runner
 from .scorer import in_batches
 from .summary import Summary
-from .tables import table_format, table_writer
+from .tables import TableWriter, table_format, table_writer
 
 RESUME_LATER = "what was scored is kept: run again with --resume once the storage answers"
 _OUTAGE_ROWS = 128  # Every object is retried for seconds, so a large run would take days to fail in full.
@@ -55,11 +56,11 @@ class Job:
         for destination in self._destinations:
             destination.make_folder()
         with open_progress(self._out, overwrite=self._overwrite) as progress:
-            self._start(progress, self._settings(runner.bundle, options), options)
+            self._start(progress, self._settings(runner.bundle, options), options, writer)
             write_table = writer(paged=progress.has_pages())
             summary = self._score(progress, runner, options)
-            with self._out.staged() as draft:
-                write_table(draft, _counted(progress, summary))
+            with _replacing(self._out, progress) as draft:
+                write_table(draft, _counted(marked_records(progress, self._listing.root), summary))
             progress.finish()
             if self._report:
                 from .report import render_report
@@ -67,9 +68,10 @@ class Job:
 
                 title = as_text(PurePath(self._listing.root).name) or "a list of paths"
                 has_text = options.reads_lines(runner.bundle.manifest)
-                review = gather_review(progress.records(), self._listing.root, options) if has_text else None
-                page = render_report(summary, review, title, self._listing.root, runner.compute.decoders)
-                with self._report.staged() as draft:
+                root = self._listing.root
+                review = gather_review(progress.records(), root, self._report, options) if has_text else None
+                page = render_report(summary, review, title, root, runner.compute.decoders)
+                with _replacing(self._report, progress) as draft:
                     draft.write_text(page, encoding="utf-8")
         return summary
 
@@ -81,7 +83,26 @@ class Job:
                     "or --overwrite to replace it"
                 )
 
-    def _start(self, progress: Progress, settings: dict[str, Any], options: ReadOptions) -> None:
+    def _claim_outputs(self, progress: Progress, resumes: bool, writer: Callable[..., TableWriter]) -> None:
+        """Refuse, before the work, a file that no run wrote or that was changed since."""
+        unchecked = resumes and not progress.has_checksums()
+        for destination in filter(Destination.exists, self._destinations):
+            with destination.local_copy() as file:
+                checksum = sha256(file)
+                if not unchecked:
+                    replaceable = self._overwrite or progress.may_replace(checksum)
+                elif destination is self._report:
+                    replaceable = unchecked_outputs.is_report(file)
+                else:
+                    write_table = writer(paged=unchecked_outputs.has_pages(progress))
+                    replaceable = unchecked_outputs.holds_stored_rows(file, self._format, progress, write_table)
+            if not replaceable:
+                raise _not_as_written(destination)
+            progress.allow_replacing(destination, checksum)
+
+    def _start(
+        self, progress: Progress, settings: dict[str, Any], options: ReadOptions, writer: Callable[..., TableWriter]
+    ) -> None:
         self._refuse_to_replace()  # Again, now under the lock: another run may have finished since.
         name = self._out.name
         earlier = progress.earlier_settings() if self._resume else None
@@ -95,6 +116,7 @@ class Job:
             raise CapsserveError(
                 f"{name} has an unfinished run: add --resume to finish it, or --overwrite to start again"
             )
+        self._claim_outputs(progress, earlier is not None, writer)
         own_files = set(progress_files(self._out))
         for destination in self._destinations:
             own_files |= {destination.location, destination.draft_location}
@@ -119,6 +141,7 @@ class Job:
                         raise CapsserveError(f"{in_a_row:,} objects in a row failed, and {cause}; {RESUME_LATER}")
         if missing := progress.count_missing():
             raise CapsserveError(f"{missing:,} images came back without a row: run again with --resume")
+        forget_renamed(progress, self._listing.root)
         seconds = time.monotonic() - started
         summary = Summary(runner.bundle.manifest, options, self._listing.skipped, listed, unscored, seconds)
         return replace(summary, storage_errors=storage_errors, outdated=progress.count_outdated())
@@ -134,7 +157,7 @@ class Job:
         return {
             "folder": folder,
             "model": {"name": bundle.manifest.name, "sha256": sha256(bundle.folder / MANIFEST_FILE)},
-            "preparation": preparation_digest(),
+            "preparation": PREPARATION_VERSION,
             "options": {
                 "digits": options.digits,
                 "raw": options.raw,
@@ -170,7 +193,31 @@ def _as_flag(option: str, value: object) -> str:
     return f"with --{option}" if value is True else f"with --{option} {value}"
 
 
-def _counted(progress: Progress, summary: Summary) -> Iterator[Record]:
-    for path, record in progress.records():
+@contextmanager
+def _replacing(destination: Destination, progress: Progress) -> Iterator[Path]:
+    """Both checksums are saved before the file is replaced, so that a run can be killed on either side of that."""
+    with destination.staged() as draft:
+        yield draft
+        checksums = [sha256(draft)]
+        if destination.exists():
+            with destination.local_copy() as file:
+                checksums.append(sha256(file))
+            if not progress.may_replace(checksums[-1]):  # It was changed during the run.
+                raise _not_as_written(destination)
+        progress.allow_replacing(destination, *checksums)
+        progress.save()
+    progress.allow_replacing(destination, checksums[0])
+    progress.save()
+
+
+def _not_as_written(destination: Destination) -> CapsserveError:
+    return CapsserveError(
+        f"{destination.name} was changed, or not written by this run: rename it to keep it, and --resume writes "
+        "a new one; or start again with --overwrite"
+    )
+
+
+def _counted(records: Iterator[tuple[str, Record]], summary: Summary) -> Iterator[Record]:
+    for path, record in records:
         summary.add(path, record)
         yield record

@@ -7,12 +7,16 @@ from pathlib import Path
 from capsserve.bundle import MANIFEST_FILE, PRETRAINED
 from capsserve.model import FINDER, LINE_READER
 
+# Raise it when a picture may get another answer: with the code that reads it, the finder or the line reader.
+# `--resume` then reads every picture again.
+PREPARATION_VERSION = 3
+
 _CORE = Path(__file__).parents[1]
 
 
 @functools.cache
 def preparation_digest() -> str:
-    """Of the code that prepares and reads pictures, and of the two networks that it uses. Nobody has to renumber it."""
+    """Of that code and those networks. Ray's workers must have the very ones that the driver has."""
     code = sorted(path for package in ("images", "reading") for path in (_CORE / package).glob("*.py"))
     files = [*code, *(PRETRAINED / name / MANIFEST_FILE for name in (FINDER, LINE_READER))]
     return hashlib.sha256("".join(path.read_text("utf-8") for path in files).encode()).hexdigest()

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -20,7 +20,7 @@ from capsserve.errors import CapsserveError
 
 from . import s3
 from .destination import Destination
-from .entries import Entry, Record, ResultRow
+from .entries import Entry, Record, ResultRow, file_and_page
 
 FORMAT_VERSION = 1
 SUFFIX = ".progress"
@@ -30,12 +30,17 @@ _SCHEMA = (
     "DROP TABLE IF EXISTS run",
     "DROP TABLE IF EXISTS rows",
     "DROP TABLE IF EXISTS outdated",
+    "DROP TABLE IF EXISTS arrived",
     "CREATE TABLE run (settings TEXT NOT NULL, finished INTEGER NOT NULL)",
     "CREATE TABLE rows (path BLOB PRIMARY KEY, size INTEGER, modified INTEGER, error_code TEXT, prediction BLOB)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 # Rows from another preparation. Each stays until its picture has been read again. Release 1's files lack the table.
 _OUTDATED_SCHEMA = "CREATE TABLE IF NOT EXISTS outdated (path BLOB PRIMARY KEY) WITHOUT ROWID"
+# What resumed runs have listed for the first time since a table was written. Some may be renamed files.
+_ARRIVED_SCHEMA = "CREATE TABLE IF NOT EXISTS arrived (path BLOB PRIMARY KEY) WITHOUT ROWID"
+# The checksums of the results and reports that a run may replace. Release 2's files lack the table.
+_WRITTEN_SCHEMA = "CREATE TABLE IF NOT EXISTS written (location BLOB, sha256 TEXT)"
 # Every run makes this table anew, so it is no part of the format.
 _LISTING_SCHEMA = (
     "DROP TABLE IF EXISTS listed",
@@ -51,11 +56,20 @@ _FORGET_STALE_ROWS = """
        OR (path NOT IN (SELECT path FROM listed) AND file_of(path) IN (SELECT file_of(path) FROM listed))
 """
 _UNSCORED = "FROM listed WHERE (path NOT IN (SELECT path FROM rows) OR path IN outdated)"
+_FILES = "SELECT file_of(path), size, modified, max(path IN outdated) FROM rows WHERE {} GROUP BY 1"
+_OF_FILE = "path BETWEEN :file AND :last_page"
 _PAGE = 1024
 _LOCK_WAIT_SECONDS = 1
 _SAVE_SECONDS = 0.5
 # Saving takes at most this share of a run, which matters when the whole file goes to S3 each time.
 _SAVING_SHARE = 0.05
+
+
+class ScoredFile(NamedTuple):
+    path: str
+    size: int
+    modified: int
+    outdated: bool
 
 
 class Progress:
@@ -64,6 +78,7 @@ class Progress:
         self._file = file
         self._remote_copy = remote_copy
         self._next_save = 0.0
+        database.create_function("file_of", 1, lambda path: path.partition(b"\0")[0], deterministic=True)
 
     def earlier_settings(self) -> dict[str, Any] | None:
         """The settings of the run that was started here, or None."""
@@ -88,13 +103,15 @@ class Progress:
             "INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?, ?)",
             ((os.fsencode(entry.path), *entry[1:]) for entry in entries),
         )
-        self._database.create_function("file_of", 1, lambda path: path.partition(b"\0")[0], deterministic=True)
         execute(_FORGET_STALE_ROWS)
-        execute(_OUTDATED_SCHEMA)
+        for statement in (_OUTDATED_SCHEMA, _ARRIVED_SCHEMA, _WRITTEN_SCHEMA):
+            execute(statement)
+        if keep_rows:
+            execute("INSERT OR IGNORE INTO arrived SELECT path FROM listed WHERE path NOT IN (SELECT path FROM rows)")
         execute("DELETE FROM outdated WHERE path NOT IN (SELECT path FROM rows)")
         if outdated:
             execute("INSERT OR IGNORE INTO outdated SELECT path FROM rows")
-        self._save()
+        self.save()
         self._next_save = 0.0  # Saving a long listing says nothing of what saving rows will cost.
 
     def count_listed(self) -> int:
@@ -131,7 +148,7 @@ class Progress:
             [(row.error_code, row.prediction, os.fsencode(row.path)) for row in rows],
         )
         if time.monotonic() >= self._next_save:
-            self._save()
+            self.save()
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -140,25 +157,51 @@ class Progress:
             yield
         except BaseException:
             with suppress(sqlite3.Error, CapsserveError):  # The first failure is the one to report.
-                self._save()
+                self.save()
             raise
-        self._save()
+        self.save()
 
     def records(self) -> Iterator[tuple[str, Record]]:
         """Each path with its prediction, in the byte order of the paths."""
         for path, prediction in self._database.execute("SELECT path, prediction FROM rows ORDER BY path"):
             yield os.fsdecode(path), orjson.loads(prediction)
 
+    def arrivals(self) -> list[ScoredFile]:
+        return self._files("path IN arrived AND path IN (SELECT path FROM listed)")
+
+    def unlisted_files(self) -> list[ScoredFile]:
+        return self._files("path NOT IN (SELECT path FROM listed)")
+
+    def pages_of(self, file: str) -> dict[int | None, Record]:
+        rows = self._database.execute(f"SELECT path, prediction FROM rows WHERE {_OF_FILE}", _page_range(file))
+        return {file_and_page(os.fsdecode(path))[1]: orjson.loads(prediction) for path, prediction in rows}
+
+    def forget(self, file: str) -> None:
+        self._begin()
+        self._database.execute(f"DELETE FROM rows WHERE {_OF_FILE}", _page_range(file))
+
+    def has_checksums(self) -> bool:
+        return bool(self._value("SELECT EXISTS (SELECT * FROM sqlite_master WHERE name = 'written')"))
+
+    def may_replace(self, checksum: str) -> bool:
+        query = "SELECT * FROM written WHERE sha256 = ?"
+        return self.has_checksums() and bool(self._database.execute(query, [checksum]).fetchall())
+
+    def allow_replacing(self, file: Destination, *checksums: str) -> None:
+        """In place of that file's earlier checksums. They are saved with the next step."""
+        location = os.fsencode(file.location)
+        self._begin()
+        self._database.execute(_WRITTEN_SCHEMA)
+        self._database.execute("DELETE FROM written WHERE location = ?", [location])
+        self._database.executemany("INSERT INTO written VALUES (?, ?)", [(location, each) for each in checksums])
+
     def finish(self) -> None:
         self._begin()
+        self._database.execute("DELETE FROM arrived")
         self._database.execute("UPDATE run SET finished = 1")
-        self._save()
+        self.save()
 
-    def _begin(self) -> None:
-        if not self._database.in_transaction:
-            self._database.execute("BEGIN")
-
-    def _save(self) -> None:
+    def save(self) -> None:
         if not self._database.in_transaction:
             return
         started = time.monotonic()
@@ -167,8 +210,20 @@ class Progress:
             s3.upload(self._file, self._remote_copy)
         self._next_save = started + max(_SAVE_SECONDS, (time.monotonic() - started) / _SAVING_SHARE)
 
+    def _begin(self) -> None:
+        if not self._database.in_transaction:
+            self._database.execute("BEGIN")
+
+    def _files(self, condition: str) -> list[ScoredFile]:
+        files = self._database.execute(_FILES.format(condition))
+        return [ScoredFile(os.fsdecode(path), *rest) for path, *rest in files]
+
     def _value(self, query: str) -> Any:
         return self._database.execute(query).fetchone()[0]
+
+
+def _page_range(file: str) -> dict[str, bytes]:
+    return {"file": os.fsencode(file), "last_page": os.fsencode(file) + b"\0\xff"}
 
 
 def progress_files(out: Destination) -> tuple[str, str]:

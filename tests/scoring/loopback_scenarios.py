@@ -114,6 +114,11 @@ def test_s3(bucket, folder, score, tmp_path):
 
     assert_one_line_error(run_cli("score", folder, "--out", out), 1, "already exists")
     assert_one_line_error(run_cli("score", "s3://scans/in", "--out", out, "--resume", "--raw"), 1, "without --raw")
+    (tmp_path / "edited").mkdir()
+    (tmp_path / "edited" / "r.csv").write_text("corrected")
+    bucket.upload(tmp_path / "edited")
+    assert_one_line_error(run_cli("score", "s3://scans/in", "--out", out, "--resume"), 1, "was changed")
+    assert bucket.read("in/r.csv") == b"corrected"
     assert_one_line_error(run_cli("score", "s3://scans/none", "--out", tmp_path / "r.csv"), 1, "does not exist")
     assert_one_line_error(run_cli("score", folder, "--out", "s3://none/r.csv"), 1, "cannot write s3://none/r.csv")
 

@@ -23,7 +23,9 @@ def test_resume_starts_a_run_and_then_follows_the_folder(score, folder):
     write_digits(folder, 1, "mended.png")
     write_digits(folder.parent, 1, "late.png")
     (folder / "removed.png").unlink()
-    (folder / "0001.png").replace(folder / "0002.png")
+    (folder / "0002.png").write_bytes((folder / "0001.png").read_bytes())
+    os.utime(folder / "0002.png", (1, 1))
+    (folder / "0001.png").unlink()
     summary = score(folder, out, resume=True)
     assert [(row["source"], row["digits"]) for row in read_csv(out)] == [
         ("0000 added.png", "7"),
@@ -139,7 +141,7 @@ def test_rows_of_another_preparation_are_read_again_and_kept_only_if_they_cannot
 ):
     first, spoilt, gone = write_digits(folder, 3)
     with monkeypatch.context() as earlier:
-        earlier.setattr("capsserve.scoring.job.preparation_digest", lambda: "another release")
+        earlier.setattr("capsserve.scoring.job.PREPARATION_VERSION", "another release")
         score(folder, tmp_path / "r.jsonl")
     with closing(sqlite3.connect(tmp_path / "r.jsonl.progress")) as database, database:
         marked = "json_set(CAST(prediction AS TEXT), '$.confidence', 0.125)"

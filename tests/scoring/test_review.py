@@ -1,12 +1,13 @@
 """The report's list of doubtful answers, and the table that it saves."""
 
+import csv
 import json
 import re
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from capsserve.evaluation.label_files import read_labels
+from capsserve.evaluation.label_files import read_label_table, read_labels
 from capsserve.reading.template import parse_template
 from capsserve.scoring import review
 from tests.scoring.support import form_template, write_form
@@ -38,6 +39,21 @@ def test_doubtful_fields_are_listed_worst_first_with_their_crops(report):
     assert first == ("div", "", "0.000")
     assert sorted(rest) == [("img", "204", "0.300"), ("img", "77", "0.300")]
     assert report.read_text().count("</script>") == 2
+
+
+def test_the_report_holds_no_absolute_path(report, tmp_path):
+    assert tmp_path.name not in report.read_text()
+    assert '"images/a.png"' in report.read_text()
+
+
+def test_a_cell_that_is_corrected_in_a_spreadsheet_counts_as_checked(report):
+    table = json.loads(re.search(r'id="table">(.*?)</script>', report.read_text())[1])
+    table["rows"][1][2] = "0204"
+    with report.with_name("corrected.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([table["header"], *table["rows"]])
+    read = read_label_table(report.with_name("corrected.csv"), ["zip"])
+    assert [(each.text, each.path.exists()) for each in read.labels] == [("0042", True), ("0204", True)]
+    assert "c.png, zip" in read.notes[0]
 
 
 def test_doubts_beyond_the_list_stay_marked_in_the_table(score, folder, tmp_path, monkeypatch):

@@ -19,8 +19,17 @@ function cell(text) {
   return /[,;\t"\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
 
+// The browser chooses where the table is saved, so its paths must not depend on that.
+function located(row) {
+  const column = table.header.lastIndexOf("source_path");
+  if (location.protocol !== "file:" || !row[column] || row[column].startsWith("s3://")) return row;
+  const url = new URL(row[column].split("/").map(encodeURIComponent).join("/"), location.href);
+  const path = decodeURIComponent(url.pathname).replace(/^\/(?=[a-z]:)/i, "");
+  return row.with(column, url.host ? `//${url.host}${path}` : path);
+}
+
 function save() {
-  const lines = [table.header, ...table.rows].map((row) => `${row.map(cell).join(",")}\r\n`);
+  const lines = [table.header, ...table.rows.map(located)].map((row) => `${row.map(cell).join(",")}\r\n`);
   const link = document.createElement("a");
   // Without a byte order mark, Excel does not take the file for UTF-8.
   link.href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
