@@ -11,11 +11,14 @@ from torch import Tensor
 from capsserve.bundle import MANIFEST_FILE, open_bundle, read_manifest
 from capsserve.cpus import usable_cores
 from capsserve.errors import UsageError
+from capsserve.images.settings import Preparation
 from capsserve.nn.networks import build_network
 from capsserve.nn.weights import load_network, stored_tensors
 
 from .config.files import differences, load_recipe
+from .config.recipe import Recipe
 from .data.loading import OF_FILES, TrainingData, open_data
+from .data.picture_kind import needs_whole_pictures
 from .data.rehearsal import lacking_classes
 from .output.checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
 from .output.finish import finish
@@ -69,13 +72,15 @@ def _begin(request: Request, cluster: Cluster) -> tuple[TrainingData, Loop]:
     recipe = load_recipe(request.recipe, request.overrides)
     start = open_bundle(recipe.start_from) if recipe.start_from else None
     base = start.manifest if start else None
-    data = open_data(recipe, base, request.data, cluster.device)
+    whole_pictures = needs_whole_pictures(recipe, base, request.data)
+    data = open_data(_with_preparation(recipe, whole_pictures), base, request.data, cluster.device)
     record = Record(
         recipe=recipe,
         overrides=tuple(request.overrides),
         data=str(request.data.expanduser().resolve()) if request.data else None,
         data_checksum=data.checksum,
         base=base,
+        whole_pictures=whole_pictures,
         threads=torch.get_num_threads(),
     )
     torch.manual_seed(recipe.seed)
@@ -96,7 +101,7 @@ def _begin(request: Request, cluster: Cluster) -> tuple[TrainingData, Loop]:
 def _resume(request: Request, record: Record, saved: dict[str, Tensor], cluster: Cluster) -> tuple[TrainingData, Loop]:
     torch.set_num_threads(request.threads or min(record.threads, usable_cores()))
     path = request.data or (Path(record.data) if record.data else None)
-    data = open_data(record.recipe, record.base, path, cluster.device)
+    data = open_data(_with_preparation(record.recipe, record.whole_pictures), record.base, path, cluster.device)
     if record.data_checksum and (data.checksum or "").startswith(OF_FILES) and OF_FILES not in record.data_checksum:
         # Release 1 summed the pictures as it prepared them, which cannot be repeated.
         change = f"from step {record.step} on, a later release prepared the pictures, and could not check them"
@@ -107,6 +112,10 @@ def _resume(request: Request, record: Record, saved: dict[str, Tensor], cluster:
     loop = Loop(learner, data, record, request.out, cluster)
     loop.restore(saved)
     return data, loop
+
+
+def _with_preparation(recipe: Recipe, whole_pictures: bool) -> Recipe:
+    return recipe.model_copy(update={"preparation": Preparation("resize")}) if whole_pictures else recipe
 
 
 def _continued(request: Request, record: Record) -> Record:
@@ -139,9 +148,14 @@ def _warn_of_lost_classes(record: Record, data: TrainingData) -> None:
 
 def _announce(record: Record, data: TrainingData, cluster: Cluster) -> None:
     manifest = data.manifest
-    for warning in [*(f"left out: {cause}" for cause in data.skipped), *record.changes]:
+    for warning in [*(f"left out: {cause}" for cause in data.skipped), *data.notes, *record.changes]:
         say(f"warning: {warning}")
     _warn_of_lost_classes(record, data)
+    if record.whole_pictures:
+        say(
+            "the pictures are not writing, so each is scaled whole (preparation.method=resize); "
+            "to have writing cut out of them, add --set preparation.method=crop"
+        )
     say(
         f"{'resuming' if record.step else 'training'} {manifest.name} ({manifest.parameters:,} parameters, "
         f"{len(manifest.labels)} classes, input {'x'.join(map(str, manifest.input_size))}) "

@@ -14,9 +14,9 @@ from torch.nn import functional
 
 import capsserve
 from capsserve.evaluation.datasets import DataError
-from capsserve.evaluation.label_files import LabelledPicture, read_labels
+from capsserve.evaluation.label_files import LabelledPicture, read_label_table
 from capsserve.evaluation.labelled_pages import labelled_writing
-from capsserve.evaluation.numbers import NumberResult, have_signs, measure
+from capsserve.evaluation.numbers import NumberResult, have_signs, measure, without_signs
 from capsserve.evaluation.progress_bar import with_progress
 from capsserve.images.crops import Line, cut_line
 from capsserve.images.decode import Decoded
@@ -31,6 +31,7 @@ from capsserve.reading.template import Template, read_template
 from ..config.recipe import LabelledData
 from .batches import LineBatch
 from .rehearsal import packaged_sources
+from .spelling import as_written, spelling_notes
 from .synthetic.line_samples import USUAL_WIDTH, WIDTHS, LineSampler, found_roughly
 
 _WIDTH_STEP = 32  # Batches come in multiples of this width, so that few shapes are compiled.
@@ -67,17 +68,19 @@ class LabelledLines:
     held_out: HeldOut
     checksum: str
     skipped: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 def open_labelled_lines(table: Path, settings: LabelledData) -> LabelledLines:
     template = read_template(Path(settings.template)) if settings.template else None
-    labels = read_labels(table, template.field_names if template else ())
+    given = read_label_table(table, template.field_names if template else ())
+    labels, written = given.labels, as_written(given.labels, template)
     signed = {label.field for label in labels if have_signs([label])}
     lines: dict[LabelledPicture, LabelledLine | None] = {}
-    skipped, checksum = [], hashlib.sha256()
+    skipped, checksum = list(given.skipped), hashlib.sha256()
     for label, writing in with_progress(labelled_writing(labels, template), len(labels), "reading pictures"):
         try:
-            lines[label] = line = _find_line(label, writing, label.field in signed)
+            lines[label] = line = _find_line(label, writing, label.field in signed, written.get(label) or label.text)
         except PictureError as error:
             skipped.append(error.about(label.title).message)
         else:
@@ -95,16 +98,22 @@ def open_labelled_lines(table: Path, settings: LabelledData) -> LabelledLines:
         *random.sample(blank_pages, round(settings.validation * len(blank_pages))),
     }
     held_labels = [label for label in lines if (label.path, label.page) in held]
+    left_out = {*held_labels, *(label for label, text in written.items() if text is None)}
+    if not (training := [line for label, line in lines.items() if line and label not in left_out]):
+        raise DataError(f"{table} is too small to train on: {spelling_notes(written)[-1]}")
     return LabelledLines(
-        [line for label, line in lines.items() if line and (label.path, label.page) not in held],
+        training,
         [line for label in held_labels if (line := lines[label])],
         HeldOut(f"{table.name}, held out", held_labels, template),
         checksum.hexdigest(),
         tuple(skipped),
+        (*given.notes, *spelling_notes(written)),
     )
 
 
-def _find_line(label: LabelledPicture, writing: Decoded | PictureError, with_signs: bool) -> LabelledLine | None:
+def _find_line(
+    label: LabelledPicture, writing: Decoded | PictureError, with_signs: bool, written: str
+) -> LabelledLine | None:
     """None if the reader would never be shown this label's writing, and so cannot learn from it."""
     if isinstance(writing, PictureError):
         raise writing
@@ -113,7 +122,7 @@ def _find_line(label: LabelledPicture, writing: Decoded | PictureError, with_sig
     found = search(writing, find_writing).found
     if found is None or len(label.text) * _NARROWEST_CHARACTER > 1 + found.line.length / found.line.height:
         return None
-    return LabelledLine(found.patch.pixels, found.line, label.text, with_signs)
+    return LabelledLine(found.patch.pixels, found.line, written if with_signs else without_signs(written), with_signs)
 
 
 class LabelledLineSampler:

@@ -53,6 +53,7 @@ class TrainingData:
     checksum: str | None = None
     skipped: tuple[str, ...] = ()
     held_out: HeldOut | None = None  # The pictures behind `validation`, if they are a user's numbers.
+    notes: tuple[str, ...] = ()  # What was assumed about the data.
 
 
 def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: torch.device) -> TrainingData:
@@ -107,7 +108,8 @@ def _open_labels(recipe: Recipe, settings: LabelledData, architecture: Architect
     sampler = LabelledLineSampler(lines.training, settings.generated)
     validation = line_batch(lines.validation, [cut_line(each.patch, each.line)[0] for each in lines.validation])
     title = f"{path.name} ({len(lines.training):,} lines of writing)"
-    return TrainingData(title, manifest, sampler, validation, [], lines.checksum, lines.skipped, lines.held_out)
+    about = lines.checksum, lines.skipped, lines.held_out, lines.notes
+    return TrainingData(title, manifest, sampler, validation, [], *about)
 
 
 def _open_images(

@@ -42,6 +42,7 @@ class Record(Schema):
     data_checksum: str | None
     base: Manifest | None  # The model that is being fine-tuned.
     error_before: float | None = None  # That model's, on this run's validation images.
+    whole_pictures: bool = False  # Its pictures were found not to be writing, and are scaled whole.
     threads: int  # Their number changes how sums round, so a resumed run uses as many.
     step: int = 0
     seconds: float = 0.0

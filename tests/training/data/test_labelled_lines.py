@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import openpyxl
 import pytest
 import torch
 
@@ -10,10 +11,14 @@ import capsserve
 from capsserve import CapsserveError
 from capsserve.bundle import open_bundle, read_manifest
 from capsserve.evaluation.calibration import fit_line_odds
+from capsserve.evaluation.label_files import read_label_table
 from capsserve.reading.alphabet import ALPHABET
 from capsserve.reading.calibration import LineOdds
 from capsserve.training.config.files import load_recipe
+from capsserve.training.config.recipe import LabelledData
+from capsserve.training.data.labelled_lines import open_labelled_lines
 from capsserve.training.data.loading import open_data
+from capsserve.training.data.spelling import as_written
 from capsserve.training.trainer.line_loss import line_losses
 from tests.scoring.support import form_template, write_form
 from tests.support import SAMPLES, run_cli
@@ -107,3 +112,28 @@ def test_confidence_is_refitted_to_how_often_answers_are_right():
     assert (fitted.bias, fitted.slope) == pytest.approx((-1, 0.7), abs=0.1)
     assert [fitted.confidence(each) for each in (0, 1)] == [0, 1]
     assert fit_line_odds([0.99], [True]).confidence(0.5) == pytest.approx(0.5, abs=0.01)
+
+
+def test_labels_that_a_spreadsheet_stripped_are_learned_as_they_are_written(tmp_path):
+    book, written = openpyxl.Workbook(), ["0042", "007", "0350", "45", "0605", "0077"]
+    book.active.append(["file", "text"])
+    for number in written:
+        write_form(tmp_path / f"{number}.png", number)
+        book.active.append([f"{number}.png", int(number)])
+    book.active.append(["long.png", 4111222233334440])
+    book.save(tmp_path / "labels.xlsx")
+    lines = open_labelled_lines(tmp_path / "labels.xlsx", LabelledData())
+    assert sorted(each.text for each in lines.training + lines.validation) == sorted(written)
+    assert lines.held_out.read_by(open_bundle("numbers").folder).error == 0
+    assert "42 as 0042" in lines.notes[0]
+    assert "row 8" in lines.skipped[0]
+
+
+def test_a_misread_value_is_learned_unless_its_zeros_are_unclear(tmp_path):
+    labels = {"0042": "42", "0047": "45", "742": "42", "45": "45", "350": "350"}
+    for number in labels:
+        write_form(tmp_path / f"{number}.png", number)
+    (tmp_path / "labels.csv").write_text("\n".join(["file,text", *map("{}.png,{}".format, labels, labels.values())]))
+    table = read_label_table(tmp_path / "labels.csv").labels
+    assert list(as_written(table, None).values()) == ["0042", "0045", None, "45", "350"]
+    assert list(as_written(table[2:], None).values()) == ["42", "45", "350"]

@@ -1,0 +1,44 @@
+"""Turn labels that are values into what is written, so that a reader does not learn to drop zeros."""
+
+from collections.abc import Sequence
+
+import capsserve
+from capsserve.evaluation.label_files import LabelledPicture
+from capsserve.evaluation.label_values import agrees, nearest_spellings
+from capsserve.evaluation.numbers import read_labelled, without_signs
+from capsserve.reading.template import Template
+
+
+def as_written(labels: Sequence[LabelledPicture], template: Template | None) -> dict[LabelledPicture, str | None]:
+    """For each label that is a value, the spelling nearest to what the shipped reader sees; None if that is unclear."""
+    values = [label for label in labels if label.value]
+    if not values:
+        return {}
+    reader = capsserve.load("numbers", device="cpu", precision="fp32")
+    answers = read_labelled(reader, values, "auto" if template else "number", template)
+    seen = [(label, label.value or "", answer.text or "") for label, answer in zip(values, answers, strict=True)]
+    lost_zeros = {
+        label.field
+        for label, value, text in seen
+        if agrees(value, text) and len(without_signs(text)) > len(without_signs(label.text))
+    }
+    texts: dict[LabelledPicture, str | None] = {}
+    for label, value, text in seen:
+        nearest = nearest_spellings(value, text)
+        # A 42 that is read as 642 may be 042, or 42 beside a stray mark.
+        is_unclear = label.field in lost_zeros and len({len(without_signs(each)) for each in nearest}) > 1
+        texts[label] = None if is_unclear else label.text if label.text in nearest or not text else nearest[0]
+    return texts
+
+
+def spelling_notes(written: dict[LabelledPicture, str | None]) -> list[str]:
+    notes = []
+    if changed := [(label.text, text) for label, text in written.items() if text not in (None, label.text)]:
+        example = "{} as {}".format(*changed[0])
+        notes.append(f"labels are taken as values, and {len(changed):,} are learned as they are written: {example}")
+    if unclear := [label.title for label, text in written.items() if text is None]:
+        notes.append(
+            f"{len(unclear):,} labels may have lost zeros and are not learned, such as that of {unclear[0]}: "
+            "type the table's labels as they are written, in a column that is formatted as text"
+        )
+    return notes
