@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from .sheets import SUFFIXES, Row, Stored, is_workbook, read_sheets
 NUMBER, LOCATION, NOT_CHECKED = "text", "source_path", "no"
 _NAME_COLUMNS = ("file", "source")
 _PAGED_SUFFIXES = (".pdf", ".tif", ".tiff")
+_DASHES = dict.fromkeys(map(ord, "\N{MINUS SIGN}\N{EN DASH}"), "-")
 _EXAMPLES = 3
 
 
@@ -142,11 +144,16 @@ def _labels(path: Path, header: list[str], row: Row, fields: Sequence[str]) -> I
     location = _locate(path.expanduser().parent, name, about.get(LOCATION, ""))
     for column in fields or [NUMBER]:
         if column in cells:
-            text = "".join(cells[column].split())  # Spaces are not read.
+            text = _plain_text(cells[column])
             is_corrected = cells.get(as_read_column(column), cells[column]) != cells[column]
             is_checked = is_corrected or cells.get(checked_column(column), "").lower() != NOT_CHECKED
             picture = LabelledPicture(name, location, text, int(page) if page else None, column if fields else None)
             yield _Label(picture, row.place, isinstance(cells[column], Stored), is_checked)
+
+
+def _plain_text(cell: str) -> str:
+    """Spaces are not read, and nor is the width of a digit or a dash."""
+    return "".join(unicodedata.normalize("NFKC", cell).split()).translate(_DASHES)
 
 
 def _locate(folder: Path, name: str, saved: str) -> Path:

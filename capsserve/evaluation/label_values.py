@@ -8,7 +8,7 @@ from itertools import product
 from .measures import edit_distance
 
 # An exponent, a month's name made of 5/10, or an error such as #VALUE!.
-_LOST = re.compile(r"[-+]?[\d.,]+e[-+]?\d+|\d{1,2}[-.][^\W\d_]{3,4}\.?|[^\W\d_]{3,4}[-.]\d{2}|#.+", re.IGNORECASE)
+_LOST = re.compile(r"[-+]?[\d.,]+[eE][-+]?\d+|\d{1,2}[-.]?[^\W\d_]{3,}[-.]?\d{0,4}|[^\W\d_]{3,4}[-.]\d{2}|#.+")
 # With a point for the decimal mark. What follows the number only closes it, so "20,-" is 20.
 _NUMBER = re.compile(r"=?([-+]?)[$€]?([1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d+|(?=\.\d))(\.\d+)?[.,]?[-=]?[$€%]?")
 _DATE = re.compile(r"(\d{1,4})([./-])(\d{1,2})\2(\d{1,4})\.?")

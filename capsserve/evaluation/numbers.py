@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from capsserve.prediction import Prediction
-from capsserve.reading.alphabet import SIGNS
+from capsserve.reading.alphabet import DIGITS, SIGNS
 from capsserve.reading.options import Digits
 from capsserve.reading.template import Template
 from capsserve.recognizer import Recognizer
@@ -135,13 +135,20 @@ def measure(
     template: Template | None,
 ) -> tuple[list[NumberResult], list[str]]:
     """A result for each model, on the labels that all of them could read; and why the others were left out."""
+    readable = {*DIGITS, *SIGNS}.union(*("".join(model.labels) for model in models))
+    unfit = [
+        f"{each.title} has the label {each.text!r}, which no answer can be"
+        for each in labels
+        if not readable.issuperset(each.text)
+    ]
+    labels = [each for each in labels if readable.issuperset(each.text)]
     answers = [read_labelled(model, labels, digits, template) for model in models]
     errors = {place: answer.error for each in answers for place, answer in enumerate(each) if answer.error}
     causes = (
         f"{labels[place].title}: {error.message}" if labels[place].page or labels[place].field else error.message
         for place, error in errors.items()
     )
-    skipped, read = list(causes), [place for place in range(len(labels)) if place not in errors]
+    skipped, read = [*unfit, *causes], [place for place in range(len(labels)) if place not in errors]
     if not read:
         raise DataError(f"none of the pictures in {title} can be read: {skipped[0]}")
     kept, mode = [labels[place] for place in read], "number" if template else digits

@@ -46,6 +46,13 @@ def test_an_unreadable_picture_is_named_and_left_out(folder):
     assert "gone.png" in result.stderr
 
 
+def test_a_label_that_is_no_number_is_named_and_left_out(folder):
+    result = evaluate(folder, "file,text\na.png,n/a\nb.png,007\n", "--json")
+    assert (result.returncode, json.loads(result.stdout)["results"][0]["error"]) == (3, 0)
+    assert "a.png has the label 'n/a'" in result.stderr
+    assert_one_line_error(evaluate(folder, "file,text\na.png,NaN\n"), 1, "'NaN'")
+
+
 def test_flags_of_the_other_kind_of_data_are_refused(folder):
     assert_one_line_error(evaluate(folder, "file,text\nb.png,007\n", "--test", "pairs"), 2, "--test")
     assert_one_line_error(run_cli("evaluate", "numbers", "--data", folder), 2, "LABELS.csv")

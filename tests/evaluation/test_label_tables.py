@@ -58,6 +58,7 @@ def test_labels_that_lost_their_zeros_are_compared_as_values(name, tmp_path):
     ("column", "right", "wrong"),
     [
         (["18", "8.4"], ["18", "18,0", "018.00", "18,-"], ["180", "1,8", "-18", "18,5", ""]),
+        (["\N{MINUS SIGN}\N{FULLWIDTH DIGIT SIX}"], ["-6"], ["6"]),
         (["8.4"], ["8,4", "08.40"], ["84", "8.04"]),
         (["42.0", "7.5"], ["0042"], ["420"]),
         (["8.40", "7.25"], ["8,4"], ["840"]),
@@ -98,7 +99,9 @@ def test_a_workbooks_cells_are_labels(cell, written, tmp_path):
     assert [is_right(table, text) for text in (written, "9" + written)] == [True, False]
 
 
-@pytest.mark.parametrize("cell", ["1.23457E+11", "1,2E+11", "10-May", "Oct-26", "#VALUE!", "=1+1", (46300, "d-mmm")])
+@pytest.mark.parametrize(
+    "cell", ["1.23457E+11", "1,2E+11", "10-May", "5 Oct 2026", "Oct-26", "#VALUE!", "=1+1", (46300, "d-mmm")]
+)
 def test_a_label_that_cannot_be_recovered_is_named(cell, tmp_path):
     table = read_label_table(write_workbook(tmp_path / "t.xlsx", [["file", "text"], ["a.png", cell], ["b.png", 1]]))
     assert [each.name for each in table.labels] == ["b.png"]
