@@ -16,7 +16,7 @@ import capsserve
 from capsserve.evaluation.datasets import DataError
 from capsserve.evaluation.label_files import LabelledPicture, read_label_table
 from capsserve.evaluation.labelled_pages import labelled_writing
-from capsserve.evaluation.numbers import NumberResult, have_signs, measure, without_signs
+from capsserve.evaluation.numbers import NumberResult, have_signs, measure
 from capsserve.evaluation.progress_bar import with_progress
 from capsserve.images.crops import Line, cut_line
 from capsserve.images.decode import Decoded
@@ -122,7 +122,7 @@ def _find_line(
     found = search(writing, find_writing).found
     if found is None or len(label.text) * _NARROWEST_CHARACTER > 1 + found.line.length / found.line.height:
         return None
-    return LabelledLine(found.patch.pixels, found.line, written if with_signs else without_signs(written), with_signs)
+    return LabelledLine(found.patch.pixels, found.line, written, with_signs)
 
 
 class LabelledLineSampler:

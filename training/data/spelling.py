@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import capsserve
 from capsserve.evaluation.label_files import LabelledPicture
 from capsserve.evaluation.label_values import agrees, nearest_spellings
-from capsserve.evaluation.numbers import read_labelled, without_signs
+from capsserve.evaluation.numbers import have_signs, read_labelled, without_signs
 from capsserve.reading.template import Template
 
 
@@ -22,12 +22,14 @@ def as_written(labels: Sequence[LabelledPicture], template: Template | None) -> 
         for label, value, text in seen
         if agrees(value, text) and len(without_signs(text)) > len(without_signs(label.text))
     }
+    signed = {label.field for label in labels if have_signs([label])}
     texts: dict[LabelledPicture, str | None] = {}
     for label, value, text in seen:
         nearest = nearest_spellings(value, text)
         # A 42 that is read as 642 may be 042, or 42 beside a stray mark.
         is_unclear = label.field in lost_zeros and len({len(without_signs(each)) for each in nearest}) > 1
-        texts[label] = None if is_unclear else label.text if label.text in nearest or not text else nearest[0]
+        spelling = label.text if label.text in nearest or not text else nearest[0]
+        texts[label] = None if is_unclear else spelling if label.field in signed else without_signs(spelling)
     return texts
 
 
