@@ -137,3 +137,5 @@ def test_a_misread_value_is_learned_unless_its_zeros_are_unclear(tmp_path):
     table = read_label_table(tmp_path / "labels.csv").labels
     assert list(as_written(table, None).values()) == ["0042", "0045", None, "45", "350"]
     assert list(as_written(table[2:], None).values()) == ["42", "45", "350"]
+    among_many = [table[0], *(table[3]._replace(name=str(copy)) for copy in range(20))]
+    assert list(as_written(among_many, None).values()) == [None, *["45"] * 20]
