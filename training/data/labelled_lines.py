@@ -10,7 +10,7 @@ import torch
 
 import capsserve
 from capsserve.evaluation.datasets import DataError
-from capsserve.evaluation.label_files import LabelledPicture, read_labels
+from capsserve.evaluation.label_files import LabelledPicture, read_label_table
 from capsserve.evaluation.labelled_pages import labelled_writing
 from capsserve.evaluation.numbers import NumberResult, have_signs, measure
 from capsserve.evaluation.progress_bar import with_progress
@@ -24,6 +24,7 @@ from ..config.recipe import LabelledData
 from .batches import LineBatch
 from .real_lines import LabelledLine, find_labelled_line, joined_batches, line_batch, varied_cut
 from .rehearsal import packaged_sources
+from .spelling import as_written, spelling_notes
 from .synthetic.line_samples import USUAL_WIDTH, WIDTHS, LineSampler
 
 
@@ -49,17 +50,19 @@ class LabelledLines:
     held_out: HeldOut
     checksum: str
     skipped: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 def open_labelled_lines(table: Path, settings: LabelledData) -> LabelledLines:
     template = read_template(Path(settings.template)) if settings.template else None
-    labels = read_labels(table, template.field_names if template else ())
+    given = read_label_table(table, template.field_names if template else ())
+    labels, written = given.labels, as_written(given.labels, template)
     signed = {label.field for label in labels if have_signs([label])}
     lines: dict[LabelledPicture, LabelledLine | None] = {}
-    skipped, checksum = [], hashlib.sha256()
+    skipped, checksum = list(given.skipped), hashlib.sha256()
     for label, writing in with_progress(labelled_writing(labels, template), len(labels), "reading pictures"):
         try:
-            lines[label] = line = _find_line(label, writing, label.field in signed)
+            lines[label] = line = _find_line(label, writing, label.field in signed, written.get(label) or label.text)
         except PictureError as error:
             skipped.append(error.about(label.title).message)
         else:
@@ -77,22 +80,28 @@ def open_labelled_lines(table: Path, settings: LabelledData) -> LabelledLines:
         *random.sample(blank_pages, round(settings.validation * len(blank_pages))),
     }
     held_labels = [label for label in lines if (label.path, label.page) in held]
+    left_out = {*held_labels, *(label for label, text in written.items() if text is None)}
+    if not (training := [line for label, line in lines.items() if line and label not in left_out]):
+        raise DataError(f"{table} is too small to train on: {spelling_notes(written)[-1]}")
     return LabelledLines(
-        [line for label, line in lines.items() if line and (label.path, label.page) not in held],
+        training,
         [line for label in held_labels if (line := lines[label])],
         HeldOut(f"{table.name}, held out", held_labels, template),
         checksum.hexdigest(),
         tuple(skipped),
+        (*given.notes, *spelling_notes(written)),
     )
 
 
-def _find_line(label: LabelledPicture, writing: Decoded | PictureError, with_signs: bool) -> LabelledLine | None:
+def _find_line(
+    label: LabelledPicture, writing: Decoded | PictureError, with_signs: bool, written: str
+) -> LabelledLine | None:
     """None if the reader would never be shown this label's writing, and so cannot learn from it."""
     if isinstance(writing, PictureError):
         raise writing
     if unknown := [character for character in label.text if character not in (*DIGITS, *SIGNS)]:
         raise PictureError("bad_label", f"has {unknown[0]!r} in its text: only digits and {''.join(SIGNS)} are read")
-    return find_labelled_line(writing, label.text, with_signs)
+    return find_labelled_line(writing, written, with_signs)
 
 
 class LabelledLineSampler:
