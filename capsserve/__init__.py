@@ -7,14 +7,20 @@ from . import telemetry
 from .errors import CapsserveError
 
 if TYPE_CHECKING:
+    from .images.notices import Notice
     from .prediction import Prediction
     from .recognizer import Recognizer, load
 
-__all__ = ["CapsserveError", "Prediction", "Recognizer", "load"]
+__all__ = ["CapsserveError", "Notice", "Prediction", "Recognizer", "load"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `capsserve --help` does not wait for NumPy.
-_LAZY_MODULES = {"Prediction": ".prediction", "Recognizer": ".recognizer", "load": ".recognizer"}
+_LAZY_MODULES = {
+    "Notice": ".images.notices",
+    "Prediction": ".prediction",
+    "Recognizer": ".recognizer",
+    "load": ".recognizer",
+}
 
 telemetry.disable()
 

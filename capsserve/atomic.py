@@ -11,9 +11,16 @@ from .errors import CapsserveError
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    draft = _hidden_sibling(path)
-    try:
+    with staged_file(path, _hidden_sibling(path)) as draft:
         draft.write_bytes(content)
+
+
+@contextmanager
+def staged_file(path: Path, draft: Path) -> Iterator[Path]:
+    """Yield `draft`, which becomes `path` if the block succeeds, and vanishes if it does not."""
+    draft.unlink(missing_ok=True)
+    try:
+        yield draft
         _sync(draft)
         draft.replace(path)
     finally:

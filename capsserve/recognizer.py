@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,19 @@ from .reading.template import Template, parse_template, read_template
 from .tensors import Outputs
 
 _Encoded = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
+_TemplateSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class _Options(TypedDict, total=False):
+    """The keywords that every overload of `predict` takes."""
+
+    raw: bool
+    template: _TemplateSource | None
+    min_confidence: float | None
+    poses: bool
+    reconstructions: bool
+    crop: bool
+    uncertainty: bool
 
 
 class Recognizer:
@@ -38,21 +51,32 @@ class Recognizer:
 
     @overload
     def predict(
-        self, pictures: _Encoded, digits: Digits = ..., *, pages: Literal["all"], **options: Any
+        self, pictures: _Encoded, digits: Digits = ..., *, pages: Literal["all"], **options: Unpack[_Options]
     ) -> list[Prediction]: ...
     @overload
-    def predict(self, pictures: _Encoded, digits: Digits = ..., **options: Any) -> Prediction: ...
+    def predict(  # type: ignore[overload-overlap]  # A path or bytes is one picture, though it can be iterated.
+        self,
+        pictures: _Encoded,
+        digits: Digits = ...,
+        *,
+        pages: Literal["auto", "first"] = ...,
+        **options: Unpack[_Options],
+    ) -> Prediction: ...
     @overload
-    def predict(self, pictures: NDArray[Any], digits: Digits = ..., **options: Any) -> Any: ...
+    def predict(
+        self, pictures: NDArray[Any], digits: Digits = ..., *, pages: Pages = ..., **options: Unpack[_Options]
+    ) -> Any: ...
     @overload
-    def predict(self, pictures: Iterable[Picture], digits: Digits = ..., **options: Any) -> list[Prediction]: ...
-    def predict(  # type: ignore[misc]
+    def predict(
+        self, pictures: Iterable[Picture], digits: Digits = ..., *, pages: Pages = ..., **options: Unpack[_Options]
+    ) -> list[Prediction]: ...
+    def predict(
         self,
         pictures: Picture | Iterable[Picture],
         digits: Digits = "auto",
         *,
         raw: bool = False,
-        template: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        template: _TemplateSource | None = None,
         min_confidence: float | None = None,
         poses: bool = False,
         reconstructions: bool = False,
@@ -97,7 +121,7 @@ class Recognizer:
         return predictions if options.pages == "all" else predictions[0]
 
 
-def _open_template(template: str | os.PathLike[str] | Mapping[str, Any]) -> Template:
+def _open_template(template: _TemplateSource) -> Template:
     return (
         read_template(template) if isinstance(template, str | os.PathLike) else parse_template(template, folder=Path())
     )

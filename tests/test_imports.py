@@ -47,11 +47,11 @@ def test_torch_stays_where_it_belongs(module):
 
 
 def test_reading_needs_only_what_an_edge_device_has():
-    names = {name.split(".")[0] for path in (ROOT / "capsserve/reading").glob("*.py") for name in imports_of(path)}
+    names = {name.split(".")[0] for path in (ROOT / "capsserve/reading").rglob("*.py") for name in imports_of(path)}
     assert names - sys.stdlib_module_names == {"capsserve", "cv2", "numpy"}
     assert importers("capsserve/reading", "capsserve.bundle") == []
 
 
-def test_the_normaliser_stands_alone():
+def test_images_stand_alone():
     names = {name for path in (ROOT / "capsserve/images").rglob("*.py") for name in imports_of(path)}
     assert [name for name in names if name.startswith("capsserve") and not name.startswith("capsserve.images")] == []

@@ -33,8 +33,10 @@ def test_overlapping_digits_are_both_read(load):
 
 def test_json_form(load):
     document = json.loads(json.dumps(load().predict(SEVEN).to_dict()))
-    assert list(document) == ["source", "digits", "labels", "boxes", "confidence", "scores", "warnings", "error"]
-    assert document["labels"] == ["7"]
+    assert list(document) == [
+        *("source", "digits", "labels", "boxes", "confidence", "scores", "warnings", "error", "text", "kind")
+    ]
+    assert (document["kind"], document["text"], document["labels"]) == ("digit", "7", ["7"])
     rows, columns = np.nonzero(np.asarray(Image.open(SEVEN)) < 128)
     ink = [columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1]
     assert document["boxes"] == [pytest.approx(ink, abs=5)]

@@ -4,9 +4,8 @@ import json
 import sys
 from collections.abc import Iterable
 
-from capsserve.images.notices import SURE
-from capsserve.prediction import Prediction
-
+from ..images.notices import SURE
+from ..prediction import Prediction
 from .terminal import printable
 
 

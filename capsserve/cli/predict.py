@@ -39,15 +39,23 @@ def predict(
     from .answers import print_predictions
 
     mode, regions = parse_digits(digits), read_template(template).to_json() if template else None
-    extras = {"poses": poses, "reconstructions": reconstructions, "crop": crop, "uncertainty": uncertainty}
     loaded = capsserve.load(model, backend, device, threads, precision)
 
     def read(names: list[str]) -> list[capsserve.Prediction]:
         pictures = (sys.stdin.buffer.read(Limits().max_bytes + 1) if name == "-" else name for name in names)
         return loaded.predict(
-            pictures, mode, raw=raw, template=regions, min_confidence=min_confidence, pages=parse_pages(pages), **extras
+            pictures,
+            mode,
+            raw=raw,
+            template=regions,
+            min_confidence=min_confidence,
+            pages=parse_pages(pages),
+            poses=poses,
+            reconstructions=reconstructions,
+            crop=crop,
+            uncertainty=uncertainty,
         )
 
     groups = (read(images[start : start + _PRINT_EVERY]) for start in range(0, len(images), _PRINT_EVERY))
-    if not print_predictions(chain.from_iterable(groups), as_json or any(extras.values())):
+    if not print_predictions(chain.from_iterable(groups), as_json or poses or reconstructions or crop or uncertainty):
         raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import product
 
-from .measures import edit_distance
+from rapidfuzz.distance import Levenshtein
 
 # An exponent, a month's name made of 5/10, or an error such as #VALUE!.
 _LOST = re.compile(r"[-+]?[\d.,]+[eE][-+]?\d+|\d{1,2}[-.]?[^\W\d_]{3,}[-.]?\d{0,4}|[^\W\d_]{3,4}[-.]\d{2}|#.+")
@@ -55,7 +55,7 @@ def nearest_spellings(value: str, written: str) -> list[str]:
     """The ways to write a value that differ least from a reading of it. The plainest comes first."""
     if agrees(value, written):
         return [written]
-    distances = {spelling: edit_distance(spelling, written) for spelling in spellings(value, written)}
+    distances = {spelling: Levenshtein.distance(spelling, written) for spelling in spellings(value, written)}
     least = min(distances.values())
     return [spelling for spelling, distance in distances.items() if distance == least]
 

@@ -36,13 +36,3 @@ def confusion_matrix(answers: NDArray[Any], truth: NDArray[Any], classes: int) -
     answered = truth.copy()
     answered[missed] = answers[unmatched(answers, truth)]
     return np.bincount((truth * classes + answered).ravel(), minlength=classes**2).reshape(classes, classes)
-
-
-def edit_distance(one: str, other: str) -> int:
-    """Levenshtein's: the fewest characters to change, add or drop."""
-    distances = list(range(len(other) + 1))
-    for row, character in enumerate(one, 1):
-        above, distances = distances, [row]
-        for column, candidate in enumerate(other):
-            distances.append(min(above[column] + (character != candidate), above[column + 1] + 1, distances[-1] + 1))
-    return distances[-1]

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rapidfuzz.distance import Levenshtein
+
 from capsserve.prediction import Prediction
 from capsserve.reading.alphabet import DIGITS, SIGNS
 from capsserve.reading.options import Digits
@@ -14,7 +16,7 @@ from .datasets import DataError
 from .label_files import LabelledPicture
 from .label_values import agrees
 from .labelled_pages import by_page
-from .measures import edit_distance, wilson_interval
+from .measures import wilson_interval
 from .progress_bar import with_progress
 
 THRESHOLDS = (0.0, 0.5, 0.8, 0.9, 0.95, 0.99)
@@ -76,7 +78,7 @@ class NumberResult:
     @property
     def character_error(self) -> float:
         """Characters changed, added or dropped, for each true one."""
-        edits = sum(edit_distance(each.truth, each.text) for each in self.mistakes)
+        edits = sum(Levenshtein.distance(each.truth, each.text) for each in self.mistakes)
         return edits / max(1, sum(len(each.truth) for each in self.readings))
 
     @property

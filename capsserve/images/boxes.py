@@ -21,3 +21,12 @@ def box_around(points: Array, size: tuple[int, int]) -> Box:
     (xs, ys), (width, height) = points.T.tolist(), size
     left, top = min(max(0, round(min(xs))), width - 1), min(max(0, round(min(ys))), height - 1)
     return left, top, max(1, min(round(max(xs)), width) - left), max(1, min(round(max(ys)), height) - top)
+
+
+def place(box: Box, size: tuple[int, int], region: Box) -> Box:
+    """A box on pixels of this width and height, in the picture of which they show `region`."""
+    x, y, width, height = box
+    across, down = region[2] / size[0], region[3] / size[1]
+    left, top = int(x * across), int(y * down)
+    right, bottom = max(left + 1, round((x + width) * across)), max(top + 1, round((y + height) * down))
+    return region[0] + left, region[1] + top, right - left, bottom - top

@@ -61,7 +61,7 @@ def _pieces(chances: Array, rows: Array, columns: Array) -> Array:
     weak = chances <= _FIRM
     if weak.all():
         return pieces
-    _, nearest = cv2.distanceTransformWithLabels(weak.view(np.uint8), cv2.DIST_L2, 3)
+    nearest: Array = cv2.distanceTransformWithLabels(weak.view(np.uint8), cv2.DIST_L2, 3)[1]
     home = np.zeros(int(nearest.max()) + 1, pieces.dtype)
     home[nearest[~weak]] = faint[~weak]
     owners = nearest[rows, columns]

@@ -14,6 +14,8 @@ DOUBTFUL = 0.3  # The most confidence that an answer gets when the picture holds
 
 @dataclass(frozen=True)
 class Notice:
+    """A warning or an error. Programs go by its `code`; its `message` is for people."""
+
     code: str
     message: str
 

@@ -34,11 +34,13 @@ class SymbolInput:
     error: Notice | None = None
 
 
-def symbol_input(picture: Picture, input_size: InputSize, preparation: Preparation, finder: Finder) -> SymbolInput:
+def symbol_input(
+    picture: Picture, input_size: InputSize, preparation: Preparation, finder: Finder, limits: Limits | None = None
+) -> SymbolInput:
     """For a caller that runs the model itself. A picture that cannot be read comes back with an `error`."""
     try:
         with unforeseen_errors():
-            decoded = Decoded(picture, Limits())
+            decoded = Decoded(picture, limits or Limits())
             if ready := as_it_is(decoded, input_size, preparation):
                 return SymbolInput(ready[0][None], warnings=tuple(decoded.warnings))
             search = find_line(decoded, finder)

@@ -7,10 +7,9 @@ from itertools import islice
 
 import numpy as np
 
-from capsserve.images.notices import DOUBTFUL, Notice
-from capsserve.images.rows import rows_of
-from capsserve.prediction import Kind, Prediction
-
+from ..images.notices import DOUBTFUL, Notice
+from ..images.rows import rows_of
+from ..prediction import Kind, Prediction
 from .batches import Answer
 from .context import Context, with_confidence_warning
 from .field import FoundPage

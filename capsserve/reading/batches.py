@@ -3,10 +3,9 @@
 import math
 from typing import NamedTuple
 
-from capsserve.images.crops import Line
-from capsserve.images.settings import DIGIT_HEIGHT, LINE_HEIGHT, STRETCH, WINDOW
-from capsserve.prediction import Prediction
-
+from ..images.crops import Line
+from ..images.settings import DIGIT_HEIGHT, LINE_HEIGHT, STRETCH, WINDOW
+from ..prediction import Prediction
 from .context import Context
 from .field import Field
 from .kinds import KINDS
@@ -62,4 +61,4 @@ class FieldBatch:
         for field, answers in waiting:
             prediction = Prediction(error=field.error) if field.error else next(remaining[field.kind])
             line, number = (field.found.on_page, field.found.number) if field.found else (None, 0.0)
-            answers.append(Answer(prediction, field.region and field.region.name, line, number))
+            answers.append(Answer(prediction, field.region.name if field.region else None, line, number))

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from capsserve.images.crops import Line, cut_line
-from capsserve.images.found import Found
-from capsserve.images.planes import Array
-from capsserve.images.settings import (
+from ..images.crops import Line, cut_line
+from ..images.found import Found
+from ..images.planes import Array
+from ..images.settings import (
     COLUMN_WIDTH,
     DIGIT_HEIGHT,
     GEOMETRY_SIZE,
@@ -20,8 +20,7 @@ from capsserve.images.settings import (
     STRETCH,
     WINDOW_MARGIN,
 )
-from capsserve.tensors import Floats
-
+from ..tensors import Floats
 from .alphabet import ALPHABET, CROSSED_OUT, OTHER
 from .steps import Request, Steps
 

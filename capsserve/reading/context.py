@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from capsserve.errors import UsageError
-from capsserve.images.notices import Notice
-from capsserve.images.settings import WINDOW
-from capsserve.images.tiles import Finder
-from capsserve.prediction import Prediction
-from capsserve.tensors import Floats
-
+from ..errors import UsageError
+from ..images.notices import Notice
+from ..images.settings import WINDOW
+from ..images.tiles import Finder
+from ..prediction import Prediction
+from ..tensors import Floats
 from .options import ReadOptions
 from .traits import Traits
 from .uncertainty import spread

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from capsserve.tensors import Floats
+from ..tensors import Floats
 
 _BEAM = 8
 _NEGLIGIBLE = 1e-3  # A class less likely than this in a column, or a text this much less likely than the best.

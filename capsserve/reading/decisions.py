@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from capsserve.reading.calibration import Calibration, Odds
-from capsserve.tensors import Floats, Integers
+from ..tensors import Floats, Integers
+from .calibration import Calibration, Odds
 
 Digits = Literal["auto", 1, 2, "row", "number"]
 

@@ -3,9 +3,8 @@
 import math
 from dataclasses import replace
 
-from capsserve.images.notices import DOUBTFUL, SIDEWAYS, SMALL_WRITING, UPSIDE_DOWN
-from capsserve.prediction import Prediction
-
+from ..images.notices import DOUBTFUL, SIDEWAYS, SMALL_WRITING, UPSIDE_DOWN
+from ..prediction import Prediction
 from .field import Field
 from .values import checked
 

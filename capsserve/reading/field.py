@@ -1,18 +1,17 @@
 """A picture is a page of fields: what has been found on one, before anything is read."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from capsserve.images.boxes import box_around
-from capsserve.images.decode import Decoded
-from capsserve.images.found import Found
-from capsserve.images.notices import Notice
-from capsserve.images.planes import Array, Box
-from capsserve.images.search import Search
-from capsserve.tensors import Floats
-
+from ..images.boxes import box_around
+from ..images.decode import Decoded
+from ..images.found import Found
+from ..images.notices import Notice
+from ..images.planes import Array, Box
+from ..images.search import Search
+from ..tensors import Floats
 from .options import ReadOptions
 from .template import Region
 
@@ -53,8 +52,7 @@ class Field:
     def holding(self, search: Search) -> "Field":
         """With the one line that this search was for."""
         lines, presence, missed, unread = search
-        own = {"found": lines[0] if lines else None, "presence": presence, "missed": missed, "unread": unread}
-        return Field(**vars(self) | own)
+        return replace(self, found=lines[0] if lines else None, presence=presence, missed=missed, unread=unread)
 
     @property
     def arrays(self) -> Sequence[Array]:

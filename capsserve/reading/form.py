@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from capsserve.images.decode import Decoded
-from capsserve.images.notices import PictureError, unforeseen_errors
-
+from ..images.decode import Decoded
+from ..images.notices import PictureError, unforeseen_errors
 from .context import Context
 from .field import Field, FoundPage, Frame
 from .kinds import KINDS, kind_for

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
-from capsserve.errors import UsageError
-from capsserve.images.settings import Limits
-
+from ..errors import UsageError
+from ..images.settings import Limits
 from .decisions import Digits as Digits
 from .template import Template
 from .traits import Traits

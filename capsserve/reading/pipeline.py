@@ -9,12 +9,11 @@ when they run the steps.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from capsserve.images.decode import Decoded
-from capsserve.images.notices import PictureError, unforeseen_errors
-from capsserve.prediction import Prediction
-
+from ..images.decode import Decoded
+from ..images.notices import PictureError, unforeseen_errors
+from ..prediction import Prediction
 from .assembly import assemble, gather_documents
-from .batches import FieldBatch
+from .batches import Answer, FieldBatch
 from .context import Context
 from .field import Field, FoundPage, Frame
 from .form import open_form
@@ -53,12 +52,12 @@ def find_fields(source: Source, context: Context) -> FoundPage:
 
 def read_pages(pages: Iterable[Pause | FoundPage], context: Context) -> Steps[list[Prediction]]:
     """The fields of all pages share batches, of bounded memory."""
-    batch, read = FieldBatch(context), []
+    batch, read = FieldBatch(context), list[tuple[FoundPage, list[Answer]]]()
     for page in pages:
         if isinstance(page, Pause):
             yield page
             continue
-        read.append((replace(page, fields=()), answers := []))
+        read.append((replace(page, fields=()), answers := list[Answer]()))
         for field in page.fields:
             batch.add(field, answers)
             if batch.is_full:

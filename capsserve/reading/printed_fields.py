@@ -6,10 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from capsserve.images.boxes import place
-from capsserve.images.decode import Decoded
-from capsserve.images.planes import Array, Box, rescale
-
+from ..images.boxes import place
+from ..images.decode import Decoded
+from ..images.planes import Array, Box, rescale
 from .template import Region
 
 _SIDE = 1800  # The longer side at which a form is searched, about 150 dpi for A4. Lengths below are in its pixels.

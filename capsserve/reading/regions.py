@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsserve.images.alignment import Form, cut_field
-from capsserve.images.boxes import mapped_corners
-from capsserve.images.decode import Decoded
-from capsserve.images.notices import Notice, PictureError
-from capsserve.images.planes import Array
-from capsserve.images.settings import Limits
-
+from ..images.alignment import Form, cut_field
+from ..images.boxes import mapped_corners
+from ..images.decode import Decoded
+from ..images.notices import Notice, PictureError
+from ..images.planes import Array
+from ..images.settings import Limits
 from .template import Region, Template, reference_content
 
 _FIELD_HEIGHT = 120  # A large page is decoded finely enough to give its lowest field this many pixels.

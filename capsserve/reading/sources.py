@@ -3,10 +3,9 @@
 import os
 from typing import NamedTuple
 
-from capsserve.images.decode import Picture
-from capsserve.images.notices import PictureError
-from capsserve.images.pages import split_pages
-
+from ..images.decode import Picture
+from ..images.notices import PictureError
+from ..images.pages import split_pages
 from .options import ReadOptions
 
 
@@ -30,7 +29,7 @@ def pages_of(picture: Picture | PictureError, options: ReadOptions, name: str | 
     if options.pages == "first" or isinstance(picture, PictureError):
         return [Source(picture, name)]
     try:
-        pages = split_pages(picture, options.limits) or [picture]
+        pages: list[Picture] = [*split_pages(picture, options.limits)] or [picture]
     except PictureError as error:
         return [Source(error, name)]
     numbered = len(pages) > 1 or options.pages == "all"

@@ -6,8 +6,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from capsserve.tensors import Floats, Outputs, slice_outputs
-
+from ..tensors import Floats, Outputs, slice_outputs
 from .sources import Source
 
 Role = Literal["symbols", "lines"]  # A model for single symbols, or the line reader.

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from capsserve.images.crops import cut_line
-from capsserve.images.found import Found
-from capsserve.images.planes import Array, bounds
-from capsserve.images.render import render
-from capsserve.images.settings import DIGIT_HEIGHT, STRETCH
-from capsserve.tensors import Floats
-
+from ..images.crops import cut_line
+from ..images.found import Found
+from ..images.planes import Array, bounds
+from ..images.render import render
+from ..images.settings import DIGIT_HEIGHT, STRETCH
+from ..tensors import Floats
 from .alphabet import DIGITS, OTHER, SIGNS
 from .columns import Columns
 from .traits import Traits

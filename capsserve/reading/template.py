@@ -14,12 +14,11 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
 
-from capsserve.errors import UsageError
-from capsserve.images.files import image_format, open_image, read_file
-from capsserve.images.notices import PictureError
-from capsserve.images.settings import MAX_ROW_DIGITS, Limits
-from capsserve.json_limits import check_json_size
-
+from ..errors import UsageError
+from ..images.files import image_format, open_image, read_file
+from ..images.notices import PictureError
+from ..images.settings import MAX_ROW_DIGITS, Limits
+from ..json_limits import check_json_size
 from .decisions import Digits
 from .json_fields import list_of, object_of, one_of, text, tuple_of, whole
 

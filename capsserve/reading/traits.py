@@ -2,8 +2,7 @@
 
 from typing import Literal, Protocol
 
-from capsserve.images.settings import Preparation
-
+from ..images.settings import Preparation
 from .calibration import Calibration
 
 PLAIN_TRAITS = (

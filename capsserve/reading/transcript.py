@@ -8,8 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from capsserve.images.found import Found
-
+from ..images.found import Found
 from .alphabet import ALPHABET, DIGITS
 from .columns import Columns, read_columns
 from .context import Context

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from capsserve.tensors import Floats
+from ..tensors import Floats
 
 _LEAST_SCORE = 1e-7
 

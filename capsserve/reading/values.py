@@ -5,9 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 
-from capsserve.images.notices import DOUBTFUL, Notice
-from capsserve.prediction import Prediction
-
+from ..images.notices import DOUBTFUL, Notice
+from ..prediction import Prediction
 from .template import Region
 from .transcript import Prior
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from capsserve.atomic import staged_file
 from capsserve.errors import CapsserveError, UsageError
 
 from . import s3
@@ -54,25 +55,17 @@ class Destination:
     def staged(self) -> Iterator[Path]:
         """Yield a local path to write. It takes the destination's place if the block succeeds."""
         try:
-            with self._staged_remotely() if self.remote else self._staged_locally() as draft:
+            with (
+                self._staged_remotely()
+                if self.remote
+                else staged_file(Path(self.location), Path(self.draft_location)) as draft
+            ):
                 yield draft
         except OSError as error:
             raise CapsserveError(
                 f"cannot write {self.name}: {error.strerror or error}; "
                 "the scores are kept, so fix that and run again with --resume"
             ) from error
-
-    @contextmanager
-    def _staged_locally(self) -> Iterator[Path]:
-        draft = Path(self.draft_location)
-        draft.unlink(missing_ok=True)
-        try:
-            yield draft
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-            draft.replace(self.location)
-        finally:
-            draft.unlink(missing_ok=True)
 
     @contextmanager
     def _staged_remotely(self) -> Iterator[Path]:

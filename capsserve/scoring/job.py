@@ -67,7 +67,7 @@ class Job:
                 from .review import gather_review
 
                 title = as_text(PurePath(self._listing.root).name) or "a list of paths"
-                has_text = options.reads_lines(runner.bundle.manifest)
+                has_text = summary.has_numbers or options.reads_lines(runner.bundle.manifest)
                 root = self._listing.root
                 review = gather_review(progress.records(), root, self._report, options) if has_text else None
                 page = render_report(summary, review, title, root, runner.compute.decoders)
@@ -161,7 +161,7 @@ class Job:
             "options": {
                 "digits": options.digits,
                 "raw": options.raw,
-                "pages": "all" if options.all_pages else None,
+                "pages": "all" if options.pages == "all" else None,
                 "min-confidence": options.min_confidence,
                 "template": options.template and options.template.to_json(),
             },
@@ -169,11 +169,10 @@ class Job:
 
 
 def _refuse_other_settings(earlier: dict[str, Any], now: dict[str, Any], name: str) -> None:
-    differences = [
-        _as_flag(option, earlier["options"].get(option))
-        for option in earlier["options"] | now["options"]
-        if earlier["options"].get(option) != now["options"].get(option)
-    ]
+    before, after = earlier["options"], now["options"]
+    if earlier.get("preparation") != now["preparation"]:
+        before, after = map(_without_default_modes, (before, after))
+    differences = [_as_flag(key, before.get(key)) for key in before | after if before.get(key) != after.get(key)]
     if earlier["model"]["sha256"] != now["model"]["sha256"]:
         same_name = earlier["model"]["name"] == now["model"]["name"]
         differences.append(f"with {'another version of ' * same_name}model {earlier['model']['name']}")
@@ -183,6 +182,17 @@ def _refuse_other_settings(earlier: dict[str, Any], now: dict[str, Any], name: s
         raise CapsserveError(
             f"{name} was started {' and '.join(differences)}: resume with the same, or start again with --overwrite"
         )
+
+
+def _without_default_modes(options: dict[str, Any]) -> dict[str, Any]:
+    """A template is stored without its defaults, and a region's was `row` where it is now `number`."""
+    if not (template := options.get("template")):
+        return options
+    regions = [
+        {key: value for key, value in region.items() if (key, value) not in (("digits", "row"), ("digits", "number"))}
+        for region in template["regions"]
+    ]
+    return options | {"template": template | {"regions": regions}}
 
 
 def _as_flag(option: str, value: object) -> str:

@@ -4,7 +4,6 @@ import codecs
 import functools
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 
 from capsserve.errors import UsageError
@@ -41,12 +40,4 @@ def _meant(line: str) -> str:
     tidy = line.strip().strip("\ufeff")
     if len(tidy) > 1 and tidy[0] == tidy[-1] and tidy[0] in "\"'":
         tidy = tidy[1:-1].replace('""', '"')
-    spellings = (
-        tidy,
-        os.fsencode(tidy).decode("cp1252", errors="replace"),
-        unicodedata.normalize("NFC", tidy),
-        unicodedata.normalize("NFD", tidy),
-        tidy.replace("\\", "/"),
-        os.path.expanduser(tidy),  # noqa: PTH111 - Path.expanduser raises on an unknown user.
-    )
-    return next(filter(os.path.lexists, spellings), tidy)
+    return tidy

@@ -17,6 +17,6 @@ _CORE = Path(__file__).parents[1]
 @functools.cache
 def preparation_digest() -> str:
     """Of that code and those networks. Ray's workers must have the very ones that the driver has."""
-    code = sorted(path for package in ("images", "reading") for path in (_CORE / package).glob("*.py"))
+    code = sorted(path for package in ("images", "reading") for path in (_CORE / package).rglob("*.py"))
     files = [*code, *(PRETRAINED / name / MANIFEST_FILE for name in (FINDER, LINE_READER))]
     return hashlib.sha256("".join(path.read_text("utf-8") for path in files).encode()).hexdigest()

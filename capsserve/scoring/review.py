@@ -46,6 +46,8 @@ def gather_review(
         header += [field, checked_column(field)]
     threshold, rows, doubts, count = doubtful_below(options), list[list[str]](), list[Doubt](), 0
     for path, record in records:
+        if record.get("kind") == "page":  # It has no one text that could be a label.
+            continue
         cells, as_read = [record["source"], str(record.get("page", ""))], []
         for field in fields:
             answer = record.get("fields", {}).get(field, record)

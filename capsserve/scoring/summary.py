@@ -18,7 +18,7 @@ from .tables import doubtful_below
 BINS = 20
 _EXAMPLES = 48
 _KINDS_NAMED = 4
-_DOUBTS = ("low_confidence", "invalid_value", "page_mismatch")
+_DOUBTS = ("low_confidence", "invalid_value", "page_mismatch", "small_writing")
 
 
 class Example(NamedTuple):
@@ -38,7 +38,8 @@ class Summary:
     seconds: float  # Spent on those.
     storage_errors: int = 0  # Pictures that S3 did not hand over.
     outdated: int = 0  # Rows from another preparation whose pictures could not be read again.
-    to_review: int = 0  # Numbers and fields under the confidence that a workbook marks.
+    to_review: int = 0  # Digits, numbers and fields under the confidence that a workbook marks.
+    has_numbers: bool = False
     read: int = 0
     empty: int = 0
     doubtful: int = 0
@@ -65,7 +66,7 @@ class Summary:
 
     @property
     def unread_line(self) -> str:
-        return f"pages not read: {self.unread_pages:,}; add --pages all to read them"
+        return f"pages not read: {self.unread_pages:,}; leave --pages out to read them"
 
     def add(self, path: str, record: Record) -> None:
         if record["error"]:
@@ -74,12 +75,13 @@ class Summary:
                 self.failures.append(Example(path, record))
             return
         self.unread_pages += sum(unread_pages(**warning) for warning in record["warnings"])
-        fields = record.get("fields", {}).values()
-        self.to_review += sum((each["confidence"] or 0) < doubtful_below(self.options) for each in fields or [record])
-        marked = any(warning["code"] in _DOUBTS for warning in record["warnings"])
-        if marked or any(answer["error"] for answer in fields):
+        answers = [*record.get("fields", {}).values()] or record.get("numbers") or [record]
+        to_review = sum((each["confidence"] or 0) < doubtful_below(self.options) for each in answers)
+        self.to_review += to_review
+        self.has_numbers |= record.get("kind") == "number"
+        if to_review or any(warning["code"] in _DOUBTS for warning in record["warnings"]):
             self.doubtful += 1
-        elif any(answer["digits"] for answer in [record, *fields]):
+        elif any(answer["digits"] for answer in answers):
             self.read += 1
         else:
             self.empty += 1
@@ -93,11 +95,12 @@ class Summary:
             self.right += self.agrees(record, expected)
 
     def agrees(self, record: Record, expected: list[str]) -> bool:
-        """Whether an answer matches its label. Only a row has an order: an overlapping pair comes best first."""
+        """Whether an answer matches its label. Only a number has an order: an overlapping pair comes best first."""
         labels: list[str] = record["labels"]
         if self.options.digits == "number":
             return "".join(expected) == str(record["text"])
-        return expected == (labels if self.options.digits == "row" else sorted(labels))
+        in_order = self.options.digits == "row" or record.get("kind") in ("number", "page")
+        return expected == labels if in_order else sorted(expected) == sorted(labels)
 
     def expected_labels(self, path: str) -> list[str] | None:
         """What the image's own folder is named after or, failing that, the outermost subfolder."""
@@ -122,7 +125,7 @@ class Summary:
         ]
         if self.unread_pages:
             lines.append(self.unread_line)
-        if self.to_review and self.options.reads_lines(self.manifest):
+        if self.to_review:
             below = doubtful_below(self.options)
             lines.append(f"{self.to_review:,} answers to review: their confidence is under {below:g}")
         if self.labelled:
@@ -145,7 +148,7 @@ class Summary:
             return list(name) if set(name) <= {*self.manifest.labels, *signs} and set(name) - set(signs) else None
         pair = list(name) if len(name) == 2 else re.split(r"[ _+-]", name)
         if 2 in self.manifest.digit_counts and len(pair) == 2 and set(pair) <= set(self.manifest.labels):
-            return sorted(pair)
+            return pair
         return None
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from capsserve.errors import UsageError, needs_extra
+from capsserve.images.notices import SURE
 from capsserve.reading.options import ReadOptions, is_line_mode
 from capsserve.reading.template import Region
 
@@ -21,7 +22,6 @@ from .entries import Record
 TableWriter = Callable[[Path, Iterable[Record]], None]
 
 _EXTENSIONS = (".csv", ".jsonl", ".parquet", ".xlsx")
-_SURE = 0.9
 _ROW_GROUP = 2048
 # Apostrophes that were there already get one more, so that taking one off always restores the text.
 _FORMULA = re.compile(r"['\s]*[=+\-@\t\r\n]")
@@ -51,7 +51,7 @@ def table_writer(extension: str, labels: Sequence[str], options: ReadOptions, pa
         return _write_json_lines
     regions = options.template.regions if options.template else ()
     if extension == ".parquet":
-        schema = _parquet_schema(regions, options, paged)
+        schema = _parquet_schema(regions, paged)
         _refuse_repeats(schema.names)
         return partial(_write_parquet, schema, _field_columns(regions))
     columns = _form_columns(regions) if regions else _picture_columns(labels, options)
@@ -64,7 +64,7 @@ def table_writer(extension: str, labels: Sequence[str], options: ReadOptions, pa
 
 def doubtful_below(options: ReadOptions) -> float:
     """The confidence under which a workbook marks an answer, and a report asks for its review."""
-    return _SURE if options.min_confidence is None else options.min_confidence
+    return SURE if options.min_confidence is None else options.min_confidence
 
 
 def _refuse_repeats(names: Iterable[str]) -> None:
@@ -79,9 +79,9 @@ def _write_json_lines(file: Path, records: Iterable[Record]) -> None:
 
 
 def _picture_columns(labels: Sequence[str], options: ReadOptions) -> list[_Column]:
-    of_rows = ["text", "digit_confidences"] if is_line_mode(options.digits) else []
+    of_rows = ["digit_confidences"] if is_line_mode(options.digits) else []
     return [
-        *_keys("source", "digits", "labels", *of_rows, "boxes", "confidence"),
+        *_keys("source", "kind", "text", "digits", "labels", *of_rows, "boxes", "confidence"),
         *(_Column(f"score_{label}", partial(_score, index)) for index, label in enumerate(labels)),
         *_keys("warnings", "error"),
     ]
@@ -131,7 +131,7 @@ def _write_xlsx(columns: list[_Column], sure: float, file: Path, records: Iterab
     def cell(column: _Column, record: Record) -> Cell:
         value, answer = column.cell(record), record.get("fields", {}).get(column.field, record)
         is_answer = column.field is not None or column.name in ("text", "labels")
-        doubtful = is_answer and (answer["confidence"] or 0) < sure
+        doubtful = is_answer and any((each["confidence"] or 0) < sure for each in answer.get("numbers") or [answer])
         return Cell(_flat(value) if isinstance(value, list | dict) else value, doubtful)
 
     rows = ([cell(column, record) for column in columns] for record in records)
@@ -165,24 +165,26 @@ def _csv_cell(text: str) -> str:
     return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text
 
 
-def _parquet_schema(regions: Sequence[Region], options: ReadOptions, paged: bool) -> Any:
+def _parquet_schema(regions: Sequence[Region], paged: bool) -> Any:
     import pyarrow as pa
 
     notice = pa.struct({"code": pa.string(), "message": pa.string()})
     source, confidence = [("source", pa.string()), *[("page", pa.int32())] * paged], ("confidence", pa.float64())
-    of_rows = [("text", pa.string()), ("digit_confidences", pa.list_(pa.float64()))]
     notices = [("warnings", pa.list_(notice)), ("error", notice)]
     answer = [
+        ("kind", pa.string()),
+        ("text", pa.string()),
         ("digits", pa.list_(pa.int32())),
         ("labels", pa.list_(pa.string())),
-        *(of_rows if regions or is_line_mode(options.digits) else []),
+        ("digit_confidences", pa.list_(pa.float64())),
         ("boxes", pa.list_(pa.list_(pa.int32()))),
         confidence,
         ("scores", pa.list_(pa.float64())),
         *notices,
     ]
     if not regions:
-        return pa.schema([*source, *answer])
+        number = pa.struct([("box", pa.list_(pa.int32())), *answer])
+        return pa.schema([*source, *answer, ("numbers", pa.list_(number))])
     values = {"integer": pa.int64(), "decimal": pa.float64(), "date": pa.string(), None: pa.string()}
     details = {region.name: pa.struct([*answer, ("value", values[region.type])]) for region in regions}
     fields = []

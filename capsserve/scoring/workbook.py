@@ -9,6 +9,8 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 _SHEET_ROWS = 2**20 - 1  # Excel's limit, less the header.
+_CELL_CHARACTERS = 32_767  # Excel's limit too. A full page's text may pass it.
+_LONG_CELLS = "Long cells"
 _FIRST_DATE = date(1900, 3, 1)  # Excel has no earlier ones that it counts right.
 _DOUBTFUL = {"bg_color": "#FFE699"}
 _NUMBER_FORMATS = {str: "@", date: "yyyy-mm-dd", float: "General"}
@@ -27,7 +29,7 @@ def write_workbook(file: Path, header: Sequence[str], rows: Iterable[Sequence[Ce
         for kind, layout in _NUMBER_FORMATS.items()
         for doubtful in (False, True)
     }
-    bold = book.add_format({"bold": True})
+    bold, long_cells = book.add_format({"bold": True}), 0
     for index, cells in enumerate(rows):
         if (row := index % _SHEET_ROWS + 1) == 1:
             sheet = book.add_worksheet()
@@ -42,8 +44,14 @@ def write_workbook(file: Path, header: Sequence[str], rows: Iterable[Sequence[Ce
                 sheet.write_number(row, column, value, styles[float, doubtful])
             elif isinstance(value, date) and value >= _FIRST_DATE:
                 sheet.write_datetime(row, column, value, styles[date, doubtful])
+            elif len(text := str(value)) <= _CELL_CHARACTERS:
+                sheet.write_string(row, column, text, styles[str, doubtful])
             else:
-                sheet.write_string(row, column, str(value), styles[str, doubtful])
+                overflow = book.get_worksheet_by_name(_LONG_CELLS) or book.add_worksheet(_LONG_CELLS)
+                for place, start in enumerate(range(0, len(text), _CELL_CHARACTERS)):
+                    overflow.write_string(long_cells, place, text[start : start + _CELL_CHARACTERS], styles[str, False])
+                long_cells += 1
+                sheet.write_string(row, column, f"see row {long_cells} of {_LONG_CELLS}", styles[str, doubtful])
     try:
         book.close()
     except FileCreateError as error:

@@ -2,70 +2,51 @@
 
 import json
 import os
-import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
 import numpy as np
-import onnx
 
 import capsserve
-from capsserve.backends.onnx.folding import fold_constants
 from capsserve.backends.onnx.sessions import encoders
 from capsserve.backends.self_check import OUTLIER_SHARE, OUTLIER_TOLERANCE, TOLERANCES, read_reference
-from capsserve.bundle import Bundle, open_bundle
+from capsserve.bundle import Bundle
 from capsserve.bundle.manifest import Manifest
 from capsserve.evaluation.mnist_sample import NOTICE, digit_sheet
-from capsserve.model import FINDER
 from capsserve.reading.traits import PLAIN_TRAITS
 
 from ..samples import Pixels, model_inputs
 
 _VECTORS_VERSION = 1
-_SCRIPTS = Path(__file__).with_name("device")
-_ASSETS = Path(__file__).parents[1] / "assets"
+_SCRIPTS = Path(__file__).parents[1] / "assets" / "edge"
 _CORE = Path(capsserve.__file__).parent
+# Their imports are relative, so the copy has a name of its own and never stands in for an installed capsserve.
+_READER_PACKAGES = "edge", "images", "reading"
 _READER_FILES = "errors.py", "json_limits.py", "prediction.py", "tensors.py", "cli/answers.py", "cli/terminal.py"
-# The copies have names of their own, so that they never stand in for an installed capsserve.
-_IMPORTS = {r"capsserve\.images\b": "normaliser", r"capsserve\.": "reader."}
 
 
 def write_edge_kit(bundle: Bundle, companions: Mapping[str, Bundle]) -> None:
     """Add the device's files to a bundle. `companions` are the networks that it reads with, by their part in that."""
     manifest, folder = bundle.manifest, bundle.folder
-    shutil.copyfile(_ASSETS / "edge-readme.md", folder / "README.md")
-    shutil.copyfile(_SCRIPTS / "build_engine.py", folder / "build_engine.py")
     own_role = "symbols" if manifest.reads_symbols else "lines" if manifest.reads_lines else "finder"
     places = {role: Path(os.path.relpath(each.folder, folder)).as_posix() for role, each in companions.items()}
     traits = {name: getattr(manifest, name) for name in PLAIN_TRAITS}
     (folder / "reader.json").write_text(json.dumps({"networks": {own_role: ".", **places}, "traits": traits}, indent=2))
     write_vectors(bundle, with_pictures=manifest.reads_symbols)
-    if own_role != "finder":
-        _copy_reader(folder)
-    if manifest.reads_symbols:
-        _copy(_SCRIPTS / "preprocess.py", folder / "preprocess.py", "")
-        (folder / "finder.onnx").write_bytes(_standalone_finder())
+    scripts = ["README.md", "build_engine.py", *["read.py"] * (own_role != "finder")]
+    for name in scripts + ["preprocess.py"] * manifest.reads_symbols:
+        shutil.copyfile(_SCRIPTS / name, folder / name)
+    _copy_reader(folder / "reader")
 
 
-def _copy_reader(folder: Path) -> None:
-    for script in ("read.py", "engine.py"):
-        _copy(_SCRIPTS / script, folder / script, "")
-    for path in (_CORE / "images").glob("*.py"):
-        _copy(path, folder / "normaliser" / path.name)
-    for path in [*(_CORE / "reading").rglob("*.py"), *(_CORE / name for name in _READER_FILES)]:
-        _copy(path, folder / "reader" / path.relative_to(_CORE), "capsserve." if path.parent == _CORE else ".")
-    (folder / "reader" / "__init__.py").touch()
-
-
-def _copy(source: Path, target: Path, package: str = ".") -> None:
-    """`package` takes the place of the dot in a relative import."""
-    code = source.read_text("utf-8").replace("\nfrom .", f"\nfrom {package}")
-    for ours, copied in _IMPORTS.items():
-        code = re.sub(rf"(?m)^from {ours}", f"from {copied}", code)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_text(code, "utf-8")
+def _copy_reader(package: Path) -> None:
+    modules = [path.relative_to(_CORE) for name in _READER_PACKAGES for path in (_CORE / name).rglob("*.py")]
+    for module in [*modules, *map(Path, _READER_FILES)]:
+        (package / module).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(_CORE / module, package / module)
+    (package / "__init__.py").touch()
 
 
 def write_vectors(bundle: Bundle, with_pictures: bool = False) -> None:
@@ -84,17 +65,6 @@ def write_vectors(bundle: Bundle, with_pictures: bool = False) -> None:
         "poses": expected["poses"].reshape(len(images), -1).tolist(),
     }
     (vectors / "vectors.json").write_text(json.dumps(index))
-
-
-def _standalone_finder() -> bytes:
-    """The finder, a tile at a time, for OpenCV's own runtime: a device needs no other to prepare a picture."""
-    finder = open_bundle(FINDER)
-    model = onnx.load(finder.folder / encoders(finder)[0].file, load_external_data=False)
-    model = fold_constants(model, finder.weights_path.read_bytes())
-    for value in (*model.graph.input, *model.graph.output):
-        value.type.tensor_type.shape.dim[0].dim_value = 1
-    del model.graph.value_info[:]
-    return model.SerializeToString()
 
 
 def _write_pictures(folder: Path, manifest: Manifest) -> dict[str, str]:

@@ -12,6 +12,9 @@ from capsserve.bundle import open_bundle
 from capsserve.errors import UsageError
 from capsserve.evaluation.datasets import read_idx_set
 from capsserve.evaluation.pairs import make_pairs
+from capsserve.images.decode import Decoded
+from capsserve.images.search import find_line
+from capsserve.images.settings import Limits
 from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 from tests.support import SAMPLES, assert_one_line_error, run_cli
@@ -48,8 +51,11 @@ def test_a_named_precision_holds_for_every_network_on_the_way(precision):
     model, other = (
         Model("digits", device="cpu", precision=each) for each in (precision, {"fp32": "int8"}.get(precision, "fp32"))
     )
-    assert (model.backend.precision, model.line_reader.backend.precision) == (precision, precision)
-    found = [each.prepare(SAMPLES / "number.png", ReadOptions("number")).found for each in (model, other)]
+    assert (model.backend.precision, model.network("lines").backend.precision) == (precision, precision)
+    found = [
+        find_line(Decoded(SAMPLES / "number.png", Limits()), each.context(ReadOptions()).finder)
+        for each in (model, other)
+    ]
     assert found[0].presence != found[1].presence
     assert found[0].presence == pytest.approx(found[1].presence, abs=0.05)
 

@@ -8,7 +8,6 @@ from PIL import Image
 
 from capsserve import CapsserveError, Prediction
 from capsserve.evaluation.label_files import LabelledPicture, read_labels
-from capsserve.evaluation.measures import edit_distance
 from capsserve.evaluation.numbers import compare
 from tests.images.pages import number, scanned, signed
 from tests.scoring.support import form_template, write_form
@@ -86,13 +85,6 @@ def test_a_bad_table_names_its_fault(tmp_path, content, cause):
     (tmp_path / "labels.csv").write_bytes(content)
     with pytest.raises(CapsserveError, match=cause):
         read_labels(tmp_path / "labels.csv")
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "edits"), [("", "12", 2), ("1250", "12.50", 1), ("417", "714", 2), ("7", "7", 0)]
-)
-def test_edits_are_counted(one, other, edits):
-    assert edit_distance(one, other) == edit_distance(other, one) == edits
 
 
 def test_a_corrected_table_gives_only_the_answers_that_can_be_trusted(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from capsserve.drawing.explanation import draw_explanation
-from capsserve.model import Model, prepare_picture
+from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 from tests.support import SAMPLES, assert_one_line_error, run_cli
 
@@ -19,7 +19,7 @@ def model():
 
 def read(model, picture):
     options = ReadOptions(poses=True, crop=True)
-    return model.read([prepare_picture(picture, model.manifest, options)], options)[0]
+    return model.read([picture], options)[0]
 
 
 def tints(image):

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from capsserve.images.decode import Decoded
-from capsserve.images.prepare import prepare
 from capsserve.images.settings import Limits, Preparation
+from capsserve.images.symbol_inputs import symbol_input
 from capsserve.model import find_writing
 from tests.support import DATA, SAMPLES, encode
 
@@ -81,7 +81,7 @@ ARRAYS = {
 
 
 def prepared(picture, **options):
-    return prepare(picture, (1, 36, 36), Preparation(), find_writing, **options)
+    return symbol_input(picture, (1, 36, 36), Preparation(), find_writing, **options)
 
 
 @pytest.mark.parametrize("form", [*FILES, *ARRAYS])
@@ -93,7 +93,9 @@ def test_the_same_picture_in_any_form_gives_the_same_answer(load, form):
 
 @pytest.mark.parametrize("image_format", ["TIFF", "GIF", "WEBP"])
 def test_first_of_several_pages_is_read_with_a_warning(load, image_format):
-    prediction = load().predict(encode(SEVEN, image_format, save_all=True, append_images=[SEVEN.rotate(90)]))
+    prediction = load().predict(
+        encode(SEVEN, image_format, save_all=True, append_images=[SEVEN.rotate(90)]), pages="first"
+    )
     assert prediction.digits == [7]
     assert [warning.code for warning in prediction.warnings] == ["multiple_pages"]
 
@@ -175,12 +177,13 @@ def test_any_bytes_give_a_picture_or_our_own_error(form, changes, junk):
 
 @settings(max_examples=200)
 @given(st.integers(1, 12) | st.integers(1, 700), st.integers(1, 12) | st.integers(1, 700), st.integers(0, 2**16))
-def test_any_shape_of_picture_is_prepared(height, width, seed):
+def test_any_shape_of_picture_is_prepared(load, height, width, seed):
     rng = np.random.default_rng(seed)
     cells = rng.integers(0, rng.choice([2, 256]), rng.integers(1, 20, 2)).astype(np.uint8)
-    result = prepared(Image.fromarray(cells * (255 // max(cells.max(), 1))).resize((width, height), seed % 3))
-    x, y, box_width, box_height = result.box
-    assert np.isfinite(result.inputs).all()
+    picture = Image.fromarray(cells * (255 // max(cells.max(), 1))).resize((width, height), seed % 3)
+    result = load("capsnet-mnist").predict(picture, 1, crop=True)
+    [(x, y, box_width, box_height)] = result.boxes
+    assert np.isfinite(result.crop).all()
     assert 0 <= x < x + box_width <= width
     assert 0 <= y < y + box_height <= height
 
@@ -207,12 +210,12 @@ def test_limits_hold_under_a_memory_cap(tmp_path):
         file.truncate(2**32)
     program = """
 import psutil, resource
-from capsserve.images.prepare import prepare, Preparation
+from capsserve.images.symbol_inputs import symbol_input, Preparation
 from capsserve.model import find_writing
-prepare([[0]], (1, 36, 36), Preparation(), find_writing)
+symbol_input([[0]], (1, 36, 36), Preparation(), find_writing)
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 700 * 2**20,) * 2)
 for name in ("largest", "over", "far over", "heavy"):
-    error = prepare(name, (1, 36, 36), Preparation(), find_writing).error
+    error = symbol_input(name, (1, 36, 36), Preparation(), find_writing).error
     print(error and f"{error.code} {'limit' in error.message}")
 """
     environment = os.environ | {"OPENCV_FOR_THREADS_NUM": "1"}  # Each thread reserves address space.

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pypdfium2
@@ -40,10 +41,27 @@ def test_every_page_is_read_from_a_path_or_from_bytes(model, tmp_path, name):
 
 
 @pytest.mark.parametrize("file_format", ["PDF", "TIFF"])
-def test_by_default_the_first_page_is_read_with_a_warning(model, file_format):
-    several, single = model.predict([paged(TEXTS, file_format), paged(["407"], file_format)], "row")
+def test_the_first_page_alone_is_read_with_a_warning(model, file_format):
+    several, single = model.predict([paged(TEXTS, file_format), paged(["407"], file_format)], "row", pages="first")
     assert (several.text, several.page, codes(several), codes(single)) == ("407", None, ["multiple_pages"], [])
     assert "has 3 pages" in several.warnings[0].message
+
+
+@pytest.mark.parametrize("file_format", ["PDF", "TIFF"])
+def test_with_no_option_a_file_of_pages_is_one_document(model, file_format):
+    several, single = model.predict([paged(TEXTS, file_format), paged(["407"], file_format)])
+    assert (several.kind, several.text, several.labels) == ("document", "407\f12\f9053", list("".join(TEXTS)))
+    assert [(each.page, each.kind, each.text) for each in several.pages] == [
+        (n, "number", t) for n, t in enumerate(TEXTS, 1)
+    ]
+    assert several.confidence == pytest.approx(math.prod(each.confidence for each in several.pages), abs=1e-5)
+    assert (single.kind, single.page, single.pages, several.warnings) == ("number", None, None, [])
+
+
+def test_a_document_names_its_bad_page_and_is_not_sure(model):
+    document = model.predict(paged(TEXTS, "TIFF")[:-5000])
+    assert (document.text, document.confidence, codes(document)) == ("407\f12\f", 0, ["damaged_image"])
+    assert document.warnings[0].message.startswith("page 3: ")
 
 
 @pytest.mark.parametrize("resolution", [72, 300])
@@ -80,7 +98,7 @@ def test_too_many_pages_are_refused_before_any_is_read(model):
         "too_many_pages",
         *[None] * 4,
     ]
-    assert codes(model.predict(pdf)) == ["multiple_pages"]
+    assert codes(model.predict(pdf, pages="first")) == ["multiple_pages"]
     with pytest.raises(CapsserveError, match="choose first or all"):
         model.predict(pdf, pages="2")
 
@@ -91,8 +109,8 @@ def test_threads_can_read_pdfs_at_once(model):
     assert [[each.text for each in pages] for pages in answers] == [[text] * 4 for text in TEXTS * 4]
 
 
-def test_the_command_says_how_many_pages_it_left_and_which_flag_reads_them(tmp_path):
+def test_the_command_gives_a_row_for_every_page(tmp_path):
     (tmp_path / "scan.pdf").write_bytes(paged(TEXTS, "PDF"))
-    assert "pages not read: 2; add --pages all" in run_cli("predict", tmp_path / "scan.pdf").stderr
-    printed = run_cli("predict", tmp_path / "scan.pdf", "--pages", "all", "--digits", "row", "--json").stdout
+    assert "(page 3): 9053" in run_cli("predict", tmp_path / "scan.pdf").stdout
+    printed = run_cli("predict", tmp_path / "scan.pdf", "--json").stdout
     assert [(each["page"], each["text"]) for each in map(json.loads, printed.splitlines())] == list(enumerate(TEXTS, 1))

@@ -111,16 +111,16 @@ width("endless.pdf")
 
 
 def test_an_edge_bundles_copy_starts_its_own_children(tmp_path):
-    shutil.copytree(Path(capsserve.images.__file__).parent, tmp_path / "normaliser")
+    shutil.copytree(Path(capsserve.images.__file__).parent, tmp_path / "copied")
     code = """
-import normaliser.pages, normaliser.settings
-page = normaliser.pages.Page(Path("two.pdf"), 1)
-print(normaliser.pages.open_page(page, normaliser.settings.Limits()).width, flush=True)
+import copied.pages, copied.settings
+page = copied.pages.Page(Path("two.pdf"), 1)
+print(copied.pages.open_page(page, copied.settings.Limits()).width, flush=True)
 input()
 """
     with start_script(tmp_path, code) as script:
         assert script.stdout.readline() == "400\n"
         [child] = drawing_processes(script.pid)
-        assert "from normaliser.pdf_child" in " ".join(command_of(child))
+        assert "from copied.pdf_child" in " ".join(command_of(child))
         assert script.communicate("\n") == ("", "")
     assert not child.is_running()

@@ -6,7 +6,7 @@ import pytest
 from capsserve.bundle import open_bundle
 from capsserve.drawing.explanation import draw_explanation
 from capsserve.evaluation.datasets import read_idx_set
-from capsserve.model import Model, prepare_picture
+from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 from tests.support import MNIST_SAMPLE, SAMPLES, run_benchmark
 
@@ -55,7 +55,7 @@ def test_the_capsule_vae_draws_varied_examples_that_another_model_can_read(load,
 
 def test_explain_adds_samples_for_a_capsule_vae():
     model, options = Model("vb-mnist"), ReadOptions(poses=True, crop=True)
-    [prediction] = model.read([prepare_picture(SAMPLES / "seven.png", model.manifest, options)], options)
+    [prediction] = model.read([SAMPLES / "seven.png"], options)
     with_samples = draw_explanation(model, prediction)
     architecture = model.manifest.architecture.model_copy(update={"variational": False})
     model.manifest = model.manifest.model_copy(update={"architecture": architecture})

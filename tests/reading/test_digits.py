@@ -176,7 +176,8 @@ def test_a_blank_page_is_surely_nothing(model):
 
 @pytest.mark.parametrize("text", ["-4", "+7", "-1"])
 def test_a_sign_beside_a_digit_is_not_passed_over(model, text):
-    prediction = model.predict(scanned(signed(text)))
+    assert model.predict(scanned(signed(text))).text == text
+    prediction = model.predict(scanned(signed(text)), 1)
     assert codes(prediction) == ["not_a_digit"]
     assert prediction.confidence <= 0.3
 
@@ -184,15 +185,18 @@ def test_a_sign_beside_a_digit_is_not_passed_over(model, text):
 @pytest.mark.parametrize(
     ("text", "pitch"), [("25", 36), ("00", 38), ("77", 50), ("11", 40), ("10", 45), ("41", 160), ("2077", 50)]
 )
-def test_digits_side_by_side_are_never_a_confident_answer(model, text, pitch):
+def test_digits_side_by_side_are_read_in_order_and_are_never_one_confident_digit(model, text, pitch):
     prediction = model.predict(scanned(number(text, pitch)))
+    assert (prediction.labels, prediction.kind) == (list(text), "page" if pitch > 100 else "number")
+    prediction = model.predict(scanned(number(text, pitch)), 1)
     assert codes(prediction) == ["several_digits"]
     assert prediction.confidence <= 0.3
 
 
 def test_a_smaller_neighbour_is_not_dropped_as_a_speck(model):
     page = write(page_with("4"), "2", 250, 130, height=40)
-    assert codes(model.predict(scanned(page))) == ["several_digits"]
+    assert model.predict(scanned(page)).labels == ["4", "2"]
+    assert codes(model.predict(scanned(page), 1)) == ["several_digits"]
 
 
 def test_overlapping_pairs_survive_being_pictures(model, mnist):

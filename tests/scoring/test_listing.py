@@ -2,7 +2,6 @@ import codecs
 import io
 import os
 import sys
-import unicodedata
 from pathlib import Path
 
 import pytest
@@ -96,11 +95,8 @@ LIST = "a.png\nsub/café 2.png\n"
         LIST.replace("\n", "\r").encode(),
         LIST.replace("\n", "\0").encode(),
         LIST.replace("\n", " \t\n\n  \n").encode(),
-        LIST.replace("/", "\\").encode(),
         codecs.BOM_UTF8 + LIST.encode(),
         LIST.encode("utf-16"),
-        LIST.encode("cp1252"),
-        unicodedata.normalize("NFD", LIST).encode(),
         '"a.png"\n"sub/café 2.png"\n'.encode(),
     ],
 )

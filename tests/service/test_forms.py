@@ -25,7 +25,11 @@ def test_every_page_gets_a_prediction(http):
         *[(1, "407"), (2, "12")],
         *[(None, "encrypted_file"), (1, "7")],
     ]
-    assert only_prediction(http.post("/v1/predict", content=files[0][1][1]))["warnings"][0]["code"] == "multiple_pages"
+    first, whole = (
+        only_prediction(http.post(f"/v1/predict{query}", content=files[0][1][1])) for query in ("?pages=first", "")
+    )
+    assert (first["text"], first["warnings"][0]["code"]) == ("407", "multiple_pages")
+    assert (whole["kind"], whole["text"], [each["page"] for each in whole["pages"]]) == ("document", "407\f12", [1, 2])
     assert_refused(http.post("/v1/predict", content=files[1][1][1]), 400, "encrypted_file", "password")
 
 
@@ -58,7 +62,7 @@ def test_a_drafted_template_reads_the_form_s_pages(http):
     template = http.post("/v1/template", content=(EXAM / "blank.png").read_bytes()).json()
     assert len(template["regions"]) == 14
     files = {"image": (EXAM / "scans/three-pages.pdf").read_bytes(), "template": json.dumps(template)}
-    [page] = http.post("/v1/predict", files=files).json()["predictions"]
+    page, _, _ = only_prediction(http.post("/v1/predict", files=files))["pages"]
     assert page["fields"]["field_1"]["text"] == "86523000"
 
 

@@ -26,7 +26,15 @@ from .tile_targets import QUARTER_TURNS, Mark, Tile, quarter_turned
 
 Part = Literal["train", "validation", "test"]
 
-_PARTS: tuple[Part, ...] = ("test", "validation", *["train"] * 5)  # Pages take turns, by their number.
+_PARTS: tuple[Part, ...] = (
+    "test",
+    "validation",
+    "train",
+    "train",
+    "train",
+    "train",
+    "train",
+)  # Pages take turns, by their number.
 _USUAL_HEIGHT = 16.0  # Of digits, in pixels, for a page that has none.
 
 

@@ -25,7 +25,8 @@ class LineObjective(nn.Module):
 
     def forward(self, *batch_and_progress: Tensor) -> Tensor:
         batch = LineBatch(*batch_and_progress[:-1])
-        return line_losses(batch, *self.network(batch.images), self.network.overlap is not None)
+        scores, poses = self.network(batch.images)
+        return line_losses(batch, scores, poses, self.network.overlap is not None)
 
 
 def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor, tells_overlap: bool = False) -> Tensor:

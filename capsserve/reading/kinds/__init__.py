@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from capsserve.images.decode import Decoded
-from capsserve.prediction import Prediction
-
+from ...images.decode import Decoded
+from ...prediction import Prediction
 from ..context import Context
 from ..decisions import Digits
 from ..field import Field

@@ -8,13 +8,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from capsserve.images.decode import Decoded
-from capsserve.images.search import find_line, find_numbers
-from capsserve.images.symbol_inputs import LONGEST_PAIR, as_it_is
-from capsserve.prediction import Prediction
-
+from ...images.decode import Decoded
+from ...images.search import find_line, find_numbers
+from ...images.symbol_inputs import LONGEST_PAIR, as_it_is
+from ...prediction import Prediction
 from ..alphabet import ALPHABET, DIGITS, SIGNS
 from ..context import Context
+from ..ctc import Text
 from ..field import Field
 from ..steps import Steps, together
 from ..transcript import Transcript
@@ -64,13 +64,13 @@ def _read(field: Field, context: Context) -> Steps[Prediction]:
     return _as_likely_as_it_is_a_number(replace(answer, kind="digit") if answer.text in DIGITS else answer, field)
 
 
-def _lone_chances(transcript: Transcript) -> dict[tuple[int, ...], float]:
+def _lone_chances(transcript: Transcript) -> dict[Text, float]:
     """The line reader's chances of each lone digit, and of none."""
     texts = transcript.chances.items()
     return {text: chance for text, chance in texts if len(text) < 2 and all(ALPHABET[c] not in SIGNS for c in text)}
 
 
-def _pooled(symbols: digit.Symbols, lone: dict[tuple[int, ...], float], overlapping: float) -> digit.Symbols:
+def _pooled(symbols: digit.Symbols, lone: dict[Text, float], overlapping: float) -> digit.Symbols:
     """The answer that suits both networks best, by the geometric mean of their chances."""
     total = overlapping + (1 - overlapping) * sum(lone.values())
     of_reader = {text: (1 - overlapping) * chance / total for text, chance in lone.items()}
@@ -78,8 +78,8 @@ def _pooled(symbols: digit.Symbols, lone: dict[tuple[int, ...], float], overlapp
     ranked = tuple(sorted(range(len(scores)), key=scores.__getitem__, reverse=True))
     # The line reader only says that there is a pair. Which one is for the model to say.
     of_reader[ranked[:2]] = overlapping / total * (symbols.confidence if len(own) == 2 else 0.5)
-    others = {(index,): score**2 for index, score in enumerate(scores)} | {(): (1 - scores[ranked[0]]) ** 2}
-    others[ranked[:2]] = scores[ranked[1]] ** 2
+    others: dict[Text, float] = {(index,): score**2 for index, score in enumerate(scores)}
+    others |= {(): (1 - scores[ranked[0]]) ** 2, ranked[:2]: scores[ranked[1]] ** 2}
     others.pop(own, None)
     of_model = {answer: (1 - symbols.confidence) * weight / sum(others.values()) for answer, weight in others.items()}
     of_model[own] = symbols.confidence

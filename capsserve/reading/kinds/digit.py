@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsserve.images.decode import Decoded
-from capsserve.images.notices import DOUBTFUL, NO_DIGIT_IN_WRITING, SEVERAL_DIGITS, Notice, not_a_digit
-from capsserve.images.search import CLEARLY_WRITING, find_line
-from capsserve.images.symbol_inputs import LONGEST_PAIR, as_it_is, cut_symbol
-from capsserve.prediction import Kind, Prediction, rounded
-from capsserve.tensors import Floats
-
+from ...images.decode import Decoded
+from ...images.notices import DOUBTFUL, NO_DIGIT_IN_WRITING, SEVERAL_DIGITS, Notice, not_a_digit
+from ...images.search import CLEARLY_WRITING, find_line
+from ...images.symbol_inputs import LONGEST_PAIR, as_it_is, cut_symbol
+from ...prediction import Kind, Prediction, rounded
+from ...tensors import Floats
 from ..alphabet import ALPHABET, DIGITS, OTHER, SIGNS
 from ..context import Context
 from ..decisions import NO_DIGIT, decide

@@ -7,14 +7,13 @@ from dataclasses import field as with_default
 
 import numpy as np
 
-from capsserve.images.decode import Decoded
-from capsserve.images.found import Found
-from capsserve.images.notices import CROSSED_OUT, DOUBTFUL, SEVERAL_LINES, not_a_digit, too_many_digits
-from capsserve.images.search import CLEARLY_WRITING, find_line
-from capsserve.images.settings import GEOMETRY_SIZE, MAX_ROW_DIGITS
-from capsserve.prediction import Prediction, rounded
-from capsserve.tensors import Floats, Outputs
-
+from ...images.decode import Decoded
+from ...images.found import Found
+from ...images.notices import CROSSED_OUT, DOUBTFUL, SEVERAL_LINES, not_a_digit, too_many_digits
+from ...images.search import CLEARLY_WRITING, find_line
+from ...images.settings import GEOMETRY_SIZE, MAX_ROW_DIGITS
+from ...prediction import Prediction, rounded
+from ...tensors import Floats, Outputs
 from .. import alphabet
 from ..alphabet import ALPHABET, DIGITS, SIGNS
 from ..context import Context

@@ -21,7 +21,7 @@ from tests.support import EXAM, SAMPLES, assert_one_line_error, encode, require_
 # Runs a script as on a device, where these are not installed.
 ON_DEVICE = """
 import os, runpy, sys
-sys.modules.update(dict.fromkeys(["capsserve", "torch", "onnx", "onnxruntime", "pydantic", "pi_heif", "scipy"]))
+sys.modules.update(dict.fromkeys(["capsserve", "torch", "onnx", "pydantic", "pi_heif", "scipy"]))
 sys.argv.pop(0)
 sys.path.insert(0, os.path.dirname(sys.argv[0]))
 runpy.run_path(sys.argv[0], run_name="__main__")
@@ -40,7 +40,7 @@ def build(kit, tmp_path):
     program.chmod(0o755)
 
     def run(fault="", trtexec=program, flags=()):
-        command = [sys.executable, "-I", "-S", kit / "build_engine.py", "--trtexec", trtexec, *flags]  # No packages.
+        command = [sys.executable, "-E", "-S", kit / "build_engine.py", "--trtexec", trtexec, *flags]  # No packages.
         return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"FAULT": fault}, check=False)
 
     return run
@@ -57,17 +57,18 @@ def triton_config(bundle):
     return text_format.Parse((bundle.folder.parent / "config.pbtxt").read_text(), ModelConfig())
 
 
-def test_the_normaliser_is_a_copy_that_python_3_10_can_read(kit):
+def test_the_reader_is_a_copy_that_python_3_10_can_read(kit):
     ours, copy = (
-        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.py")}
-        for folder in (Path(capsserve.__file__).with_name("images"), kit / "normaliser")
+        {path.relative_to(folder): path.read_bytes() for path in folder.glob("*/**/*.py")}
+        for folder in (Path(capsserve.__file__).parent, kit / "reader")
     )
-    assert copy == ours
+    assert Path("reading/pipeline.py") in copy
+    assert copy.items() <= ours.items()
     for path in kit.rglob("*.py"):
         ast.parse(path.read_text(), feature_version=(3, 10))
 
 
-def test_the_normaliser_passes_its_vectors_and_notices_a_wrong_one(kit):
+def test_preprocessing_passes_its_vectors_and_notices_a_wrong_one(kit):
     result = preprocess(kit, "--check")
     assert result.returncode == 0, result.stderr
     shutil.copyfile(kit / "vectors" / "scan.bin", kit / "vectors" / "photo.bin")
@@ -87,6 +88,7 @@ def test_pictures_are_read_without_capsserve(kit, tmp_path):
 
 READINGS = {
     "digits": [SAMPLES / "seven.png", SAMPLES / "overlap.png", SAMPLES / "number.png", SAMPLES / "form.json"],
+    "page": [SAMPLES / "form.png"],
     "number": [SAMPLES / "number.png", "--digits", "number", "--min-confidence", "1"],
     "form": [SAMPLES / "form.png", "--template", SAMPLES / "form.json"],
 }
@@ -104,9 +106,10 @@ def assert_same_answers(found, expected):
     """But for what float16 does to a number or to a box."""
     if isinstance(expected, dict):
         assert list(found) == list(expected)
-        for key in expected.keys() - {"message", "boxes"}:
+        for key in expected.keys() - {"message", "boxes", "box"}:
             assert_same_answers(found[key], expected[key])
-        np.testing.assert_allclose(found.get("boxes", 0), expected.get("boxes", 0), atol=1)
+        for key in ("boxes", "box"):
+            np.testing.assert_allclose(found.get(key, 0), expected.get(key, 0), atol=1)
     elif isinstance(expected, list):
         for pair in zip(found, expected, strict=True):
             assert_same_answers(*pair)
@@ -167,10 +170,12 @@ def test_a_bad_picture_gets_one_line(kit, tmp_path):
 
 
 def test_the_script_keeps_the_engines_that_pass(kit, build):
-    before = set(kit.rglob("*"))
+    before = set(kit.rglob("*.*"))
     result = build()
     assert result.returncode == 0, result.stderr
-    assert set(kit.rglob("*")) - before == {kit / folder / "model.plan" for folder in (".", "finder", "numbers")}
+    assert {path for path in kit.rglob("*.*") if path.suffix != ".pyc"} - before == {
+        kit / folder / "model.plan" for folder in (".", "finder", "numbers")
+    }
 
 
 @pytest.mark.slow

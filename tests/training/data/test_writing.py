@@ -19,7 +19,8 @@ from capsserve.training.trainer.muon import orthogonalise
 from tests.support import MNIST_SAMPLE, SAMPLES
 from tests.training.support import assert_same_run, metrics, train
 
-MNIST_ONLY = ['data.collections=["mnist"]', "data.fonts=[]", "data.validation_fonts=[]", "data.validation_images=16"]
+MNIST_ONLY = ['data.collections=["mnist"]', "data.notary=false", "data.validation_images=16"]
+MNIST_ONLY += [f"data.{kind}fonts=[]" for kind in ("", "validation_", "script_", "ideograph_")]
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +65,9 @@ def test_writers_are_kept_apart(tmp_path, mnist):
 
 def test_a_character_must_be_emitted_where_it_stands():
     box, unlabelled = torch.tensor([[[4.0, 16, 5, 27]]]), torch.zeros(1, len(ALPHABET), dtype=torch.bool)
-    batch = LineBatch(torch.zeros(1), torch.tensor([[7]]), box, torch.tensor([False]), unlabelled)
+    batch = LineBatch(
+        torch.zeros(1), torch.tensor([[7]]), box, torch.tensor([False]), unlabelled, torch.tensor([False])
+    )
 
     def text_loss(column):
         scores = torch.eye(len(ALPHABET) + 1)[[-1] * 12]

@@ -101,7 +101,7 @@ class Page:
         random, (left, top, right, bottom) = self._random, area
         taken: list[Extent] = []
         for _ in range(random.choice([0, 1, 1, 1, 2, 4, 9])):
-            kind: Kind = random.choice(["number"] * 5 + ["word", "printed word"])
+            kind: Kind = "number" if random.random() < 0.7 else random.choice(["word", "printed word"])
             sprite = self._pick(kind, self._characters() if kind == "number" else random.randint(3, 8))
             size = math.exp(random.uniform(0, 1.1)) if taken and random.random() < 0.4 else 1
             x, y = random.uniform(left, right), random.uniform(top, bottom)

@@ -39,7 +39,7 @@ def screen(shape: tuple[int, ...], random: Random) -> Array:
 
 def desk(shape: tuple[int, ...], random: Random) -> Array:
     """What a sheet lies on: a scanner's lid, cloth, or the grain of wood. As a share of the paper's brightness."""
-    streaks = np.zeros(shape, np.float32)
+    streaks: Array = np.zeros(shape, np.float32)
     for _ in range(random.randint(0, 2)):
         long, short = random.uniform(4, 60), random.uniform(1, 4)
         cells = random.choice([(long, short), (short, long)])

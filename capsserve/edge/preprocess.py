@@ -1,50 +1,47 @@
 """Turn a picture into this bundle's input tensor, as capsserve does. Without this step, photos are misread.
 
-It needs Python 3.10, NumPy, Pillow and OpenCV.
+It needs what read.py needs.
 """
 
 import argparse
 import functools
 import json
 import sys
-import threading
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 
-from capsserve.images.decode import Picture
-from capsserve.images.planes import Array
-from capsserve.images.settings import Preparation
-from capsserve.images.symbol_inputs import SymbolInput, symbol_input
-
-BUNDLE = Path(__file__).resolve().parent
-MANIFEST = json.loads((BUNDLE / "model.json").read_text(encoding="utf-8"))
+from ..errors import CapsserveError
+from ..images.decode import Picture
+from ..images.settings import Preparation
+from ..images.symbol_inputs import SymbolInput, symbol_input
+from ..tensors import Floats
+from .build_engine import BUNDLE, BuildError
+from .runtimes import Runtime
 
 # Versions of OpenCV and libjpeg round differently, which moves the edges of strokes a little.
 _MAX_MEAN_DIFFERENCE = 0.01
-_FINDING = threading.Lock()  # An OpenCV network holds its input, so threads take turns.
 
 
 def preprocess(picture: Picture) -> SymbolInput:
     """Takes a path, bytes, a PIL image or an array. `inputs` is float32 [1, C, H, W], unless `error` is set."""
-    size, preparation = tuple(MANIFEST["architecture"]["input_size"]), Preparation(**MANIFEST["preparation"])
+    size, preparation = tuple(_manifest()["architecture"]["input_size"]), Preparation(**_manifest()["preparation"])
     return symbol_input(picture, size, preparation, _find_writing)
 
 
-def _find_writing(tiles: Array) -> tuple[Array, Array]:
-    outputs = []
-    with _FINDING:
-        for tile in tiles:
-            _finder().setInput(tile[None])
-            outputs.append([output.copy() for output in _finder().forward(["scores", "poses"])])
-    ink, maps = map(np.concatenate, zip(*outputs, strict=True))
-    return ink, maps
+def _find_writing(tiles: Floats) -> tuple[Floats, Floats]:
+    return _runtime().find_writing(tiles)
 
 
 @functools.cache
-def _finder() -> cv2.dnn.Net:
-    return cv2.dnn.readNetFromONNX(np.fromfile(BUNDLE / "finder.onnx", np.uint8))
+def _runtime() -> Runtime:
+    return Runtime(role="finder")
+
+
+@functools.cache
+def _manifest() -> Any:
+    return json.loads((BUNDLE / "model.json").read_text(encoding="utf-8"))
 
 
 def check() -> None:
@@ -78,9 +75,5 @@ def main() -> None:
             _read(arguments.picture).inputs.astype("<f4").tofile(arguments.out)
         else:
             parser.error("give a picture and an output file, or --check")
-    except OSError as error:
+    except (CapsserveError, BuildError, OSError) as error:
         sys.exit(f"error: {error}")
-
-
-if __name__ == "__main__":
-    main()

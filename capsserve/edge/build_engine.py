@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-BUNDLE = Path(__file__).resolve().parent
+BUNDLE = Path(__file__).resolve().parents[2]
 _JETPACK_TRTEXEC = "/usr/src/tensorrt/bin/trtexec"
 _LOG_LINES = 15
 
@@ -161,7 +161,3 @@ def main() -> None:
             build(arguments.trtexec, network, arguments.workspace)
     except (BuildError, OSError) as error:
         sys.exit(f"error: {error}")
-
-
-if __name__ == "__main__":
-    main()

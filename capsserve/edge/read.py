@@ -1,4 +1,4 @@
-"""Read digits, written numbers and forms with this bundle, as capsserve does.
+"""Read numbers, pages and forms with this bundle, as capsserve does.
 
 It needs Python 3.10, NumPy, Pillow and OpenCV, and either TensorRT, after build_engine.py, or ONNX Runtime.
 """
@@ -7,36 +7,30 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
 
-import numpy as np
-
-from capsserve.cli.answers import print_predictions
-from capsserve.cli.terminal import printable
-from capsserve.errors import BackendError, CapsserveError, UsageError, needs_module
-from capsserve.images.decode import Picture
-from capsserve.images.notices import hide_pillows_size_warning
-from capsserve.images.settings import Preparation
-from capsserve.prediction import Prediction
-from capsserve.reading.calibration import Calibration, LineOdds, Odds
-from capsserve.reading.context import Context
-from capsserve.reading.options import ReadOptions, parse_digits, parse_pages
-from capsserve.reading.pipeline import read_files
-from capsserve.reading.sources import pages_of
-from capsserve.reading.steps import complete
-from capsserve.reading.template import read_template
-from capsserve.reading.traits import Traits
-from capsserve.tensors import Floats, Outputs
-
-from .build_engine import BUNDLE, BuildError, Network, networks
-from .engine import Engine
+from ..cli.answers import print_predictions
+from ..cli.terminal import printable
+from ..errors import CapsserveError, UsageError
+from ..images.decode import Picture
+from ..images.notices import hide_pillows_size_warning
+from ..images.settings import Preparation
+from ..prediction import Prediction
+from ..reading.calibration import Calibration, LineOdds, Odds
+from ..reading.context import Context
+from ..reading.options import ReadOptions, parse_digits, parse_pages
+from ..reading.pipeline import read_files
+from ..reading.sources import pages_of
+from ..reading.steps import complete
+from ..reading.template import read_template
+from ..reading.traits import Traits
+from .build_engine import BUNDLE, BuildError
+from .runtimes import Runtime
 
 _EXIT_FAILED, _EXIT_USAGE, _EXIT_SOME_INPUTS_FAILED = 1, 2, 3
-
-_Run = Callable[[Floats], list[Floats]]  # From images to scores and poses.
 
 
 class Reader:
@@ -44,10 +38,8 @@ class Reader:
 
     def __init__(self, backend: str | None = None, engine: Path | None = None) -> None:
         self._traits = _read_traits()
-        self._networks = networks(engine)
-        self.backend = backend or ("tensorrt" if engine or (BUNDLE / "model.plan").exists() else "onnxruntime")
-        opener = _on_tensorrt if self.backend == "tensorrt" else _on_onnxruntime
-        self._runs = {role: opener(network) for role, network in self._networks.items()}
+        self._runtime = Runtime(backend, engine)
+        self.backend = self._runtime.backend
 
     def predict(
         self,
@@ -66,36 +58,8 @@ class Reader:
         )
         options.check(self._traits)
         files = (pages_of(picture, options) for picture in pictures)
-        steps = read_files(files, Context(self._traits, options, self._find))
-        return complete(steps, lambda request: self._run(*request))
-
-    def _find(self, tiles: Floats) -> tuple[Floats, Floats]:
-        outputs = self._run("finder", tiles)
-        return outputs["scores"], outputs["poses"]
-
-    def _run(self, role: str, images: Floats) -> Outputs:
-        size = self._networks[role].graph["gpu_chunk" if self.backend == "tensorrt" else "chunk"]
-        pieces = [self._runs[role](images[start : start + size]) for start in range(0, len(images), size)]
-        scores, poses = map(np.concatenate, zip(*pieces, strict=True))
-        return {"scores": scores, "poses": poses}
-
-
-def _on_tensorrt(network: Network) -> _Run:
-    if not network.engine.exists():
-        raise BackendError(f"{network.engine} is missing: run build_engine.py, or use --backend onnxruntime")
-    return Engine(network.engine, (network.graph["gpu_chunk"], *network.input_size)).run
-
-
-def _on_onnxruntime(network: Network) -> _Run:
-    with needs_module("pip install onnxruntime, or run build_engine.py to use TensorRT"):
-        import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    # A GPU's int8 weights use all 8 bits, which overflow the integer kernels of some processors.
-    options.add_session_config_entry("session.disable_quant_qdq", "1")
-    session = onnxruntime.InferenceSession(network.checked_graph(), options, providers=["CPUExecutionProvider"])
-    return lambda images: session.run(["scores", "poses"], {"image": images})
+        steps = read_files(files, Context(self._traits, options, self._runtime.find_writing))
+        return complete(steps, lambda request: self._runtime.run(*request))
 
 
 def _read_traits() -> Traits:
@@ -133,7 +97,3 @@ def main() -> int:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return _EXIT_USAGE if isinstance(error, UsageError) else _EXIT_FAILED
     return 0 if print_predictions(predictions, given.json) else _EXIT_SOME_INPUTS_FAILED
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from capsserve.errors import BackendError, needs_module
-from capsserve.tensors import Floats
+from ..errors import BackendError, needs_module
+from ..tensors import Floats
 
 _OUTPUTS = "scores", "poses"
 
