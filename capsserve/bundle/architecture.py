@@ -188,7 +188,7 @@ class FinderArchitecture(Schema):
     channels: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (16, 32, 48, 64)  # At 1/2 to 1/16.
     depth: NonNegativeInt = 0  # Further layers at 1/8, on the way down and again on the way up.
     dilations: tuple[PositiveInt, ...] = (1, 2)  # Of the layers at 1/16.
-    maps: Literal[5, 12] = 5  # How many of the line maps it puts out. Reading pages takes them all.
+    maps: Literal[5, 9] = 5  # How many of the line maps it puts out. Reading pages takes them all.
 
     @property
     def pose_dimensions(self) -> int:

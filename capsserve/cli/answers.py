@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterable
 
 from ..images.notices import SURE
@@ -32,6 +33,8 @@ def _describe(prediction: Prediction) -> str:
     elif prediction.numbers:
         doubtful = sum((number.confidence or 0) < SURE for number in prediction.numbers)
         answer = f"{len(prediction.numbers):,} numbers, {doubtful:,} of them doubtful"
+        counts = Counter(warning.code for warning in prediction.warnings)
+        warnings = [f"{code}: {count:,}" for code, count in counts.items()]
     elif prediction.kind == "overlap":
         answer = " ".join(prediction.labels)
     notes = [f"confidence {prediction.confidence:.3f}", *warnings]

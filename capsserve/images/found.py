@@ -1,6 +1,7 @@
 """A line of writing that a search has found, and the finder's view of its strokes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -49,3 +50,16 @@ class Found:
         mask = cv2.dilate(warp(self.ink.pixels, to_mask[:2], (cut.shape[1], len(cut))), np.ones((3, 3), np.uint8))
         cleaned: Array = cut * ((mask - np.float32(_FAINTEST_INK)) / 64).clip(0, 1)
         return cleaned
+
+
+def turned_round(lines: Sequence[Found]) -> list[Found]:
+    """The lines of a page that is upside down, on the upright page. Those that shared a patch still do."""
+    patches = {id(patch): patch for found in lines for patch in (found.patch, found.ink)}
+    turned = {key: patch.turned_round() for key, patch in patches.items()}
+
+    def turn(found: Found) -> Found:
+        (rows, columns), (before, after) = found.patch.pixels.shape, found.room
+        line = replace(found.line, x=columns - found.line.x, y=rows - found.line.y)
+        return replace(found, patch=turned[id(found.patch)], ink=turned[id(found.ink)], line=line, room=(after, before))
+
+    return list(map(turn, lines))

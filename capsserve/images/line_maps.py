@@ -1,5 +1,6 @@
 """From the finder's maps to the lines that they show."""
 
+import cmath
 import math
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ _FIRM = 0.4  # Cells of this chance that touch are one line. Where the chance di
 # A line goes on through cells of this one: print that is taken in casts doubt, where a digit that is cut off would not.
 _TRAILING = 0.1
 _PRINT, _RULE_DOWN = LINE_MAPS.index("print"), LINE_MAPS.index("rule_down")
+_LEAST_ORDER = 0.12  # Marks that agree less than this on a slant are taken as level.
 
 
 @dataclass(frozen=True)
@@ -23,14 +25,13 @@ class Detection:
     presence: float  # The chance that it is writing.
     number: float  # The chance that it is a number.
     printed: float  # The chance that it is print, if it is there at all.
-    axis: complex  # At twice its angle, and shorter than 1 where that is in doubt.
-    direction: complex  # In which it reads, as long as the log-odds of that against the opposite one.
+    sideways: float  # The chance that it runs up or down the picture.
     extent: float  # Its length in digit heights, whichever way it runs.
 
     @property
     def say(self) -> float:
-        """In which way the page is up. Each character has one, but a lone one hardly any."""
-        return self.presence * min(4.0, max(0.0, self.extent - 1.1))
+        """In which way the page lies. Each character has one, but a lone one hardly any."""
+        return self.presence * min(4.0, max(0.0, self.extent - 1.3))
 
 
 def lines_in(maps: Array) -> list[Detection]:
@@ -54,6 +55,21 @@ def wall_between(maps: Array, one: Line, other: Line) -> float:
     return float(between.max(axis=1).mean()) if between.size else 0.0
 
 
+def slant_of(maps: Array) -> float:
+    """How far, within 45 degrees, the rules and the lines are turned clockwise from the picture's sides."""
+    total, weight = 0j, 1e-6
+    for plane in (maps[0], *maps[_PRINT:]):
+        smooth = cv2.GaussianBlur(plane, (0, 0), 1.0)
+        edges = cv2.Scharr(smooth, cv2.CV_32F, 1, 0) + 1j * cv2.Scharr(smooth, cv2.CV_32F, 0, 1)
+        edges = edges[np.abs(edges) > 0.3]
+        # At four times their angle, what runs across and what runs down agree.
+        total, weight = (
+            total + complex((edges**4 / np.abs(edges) ** 2).sum()),
+            weight + float((np.abs(edges) ** 2).sum()),
+        )
+    return cmath.phase(total) / 4 if abs(total) > _LEAST_ORDER * weight else 0.0
+
+
 def _pieces(chances: Array, rows: Array, columns: Array) -> Array:
     """A number for each of these cells, which those of one line share. A faint cell goes with the nearest firm one."""
     count, faint = cv2.connectedComponents((chances > _TRAILING).view(np.uint8))
@@ -72,9 +88,7 @@ def _fitted(values: Array, rows: Array, columns: Array) -> Detection:
     """The straight line through the middles that these cells point to."""
     chance = values[0]
     weights = chance**2 / (chance @ chance)
-    number, light, _, log_height, axis_x, axis_y, reading_x, reading_y = (
-        values[1:_PRINT] @ (weights / chance)
-    ).tolist()
+    number, light, _, log_height, sideways = (values[1:_PRINT] @ (weights / chance)).tolist()
     height = math.exp(min(2.0, max(-4.0, log_height))) * TILE / 4
     xs, ys = (columns + 0.5) * CELL, (rows + 0.5) * CELL + values[3] / chance * height
     mean_x, mean_y = weights @ xs, weights @ ys
@@ -88,7 +102,6 @@ def _fitted(values: Array, rows: Array, columns: Array) -> Detection:
     x, angle = (left + right) / 2, math.atan(slope)
     y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle) + 2 * LINE_INSET * height
     line = Line(x, y, length, height, angle, light > 0.5)
-    extent = math.hypot(right - left, CELL * float(rows.max() - rows.min())) / height
-    axis, direction = complex(axis_x, axis_y), complex(reading_x, reading_y)
+    extent = max(right - left, CELL * float(rows.max() - rows.min())) / height
     printed = float(weights @ values[_PRINT]) / presence
-    return Detection(line, presence, presence * number, printed, axis, direction, extent + 2 * LINE_INSET)
+    return Detection(line, presence, presence * number, printed, sideways, extent + 2 * LINE_INSET)

@@ -1,6 +1,5 @@
-"""Look at a picture twice: once for the size of its writing and which way is up, and once to read by."""
+"""Look at a picture twice: once for the size of its writing and how it lies, and once to read by."""
 
-import cmath
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from .crops import Line
 from .decode import Decoded
-from .line_maps import Detection, lines_in
+from .line_maps import Detection, lines_in, slant_of
 from .planes import Array, Box
 from .settings import MOST_ENLARGED, TILE
 from .tiles import Finder, look_at
@@ -21,6 +20,7 @@ _LOWEST_STRIP, _LONGEST_STRIP = 32, 14 * TILE  # A strip is glanced at this high
 _FINE_SIDE = 7 * TILE  # Shows digits of 0.4% of the longer side.
 _FINE_SCALES = 0.22, 0.45  # But it always shows digits of 16 pixels, and never looks for any under 8.
 _FINEST_SIDE = 14 * TILE
+_CLOSE_UP, _CLEAR = 0.2, 0.8  # A share of the picture's size, and a chance of being writing.
 _SIZING_OVERLAP, _READING_OVERLAP = 12, 44  # Of tiles, in pixels.
 
 # Heights of digits, in pixels of a look.
@@ -34,8 +34,7 @@ _MOST_BANDS = 3
 _MOST_PIXELS = 12_000_000  # Of the look to read by. They hold twice the numbers that a page may have.
 _SURROUNDINGS = 3.0  # Digit heights around the writing that are looked at too.
 _LEVEL = 0.1  # In radians. A page that slants less is read as it lies.
-_SURE_AXIS, _SURE_DIRECTION = 0.25, 5.0  # The least evidence on which a page is turned.
-_UPRIGHT = 1.2  # The log-odds that the finder gives an upright line from habit alone. They count once, not for each.
+_LEAST_SAY = 0.2  # Less writing than this, such as a lone digit, is taken as it stands.
 _SAME_WRITING = 0.35  # The share of the smaller box that two sightings of one thing have in common.
 
 
@@ -61,12 +60,12 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
     fine = min(max(_FINE_SIDE / longer, _FINE_SCALES[0]), _FINE_SCALES[1], _FINEST_SIDE / longer)
     views = Views(decoded, math.ceil(max(fine, coarse) * longer))
     sizing = [_look(views.patch(whole, coarse), finder, _READING_OVERLAP)]
-    if fine > 1.4 * coarse:
+    if fine > 1.4 * coarse and not any(_is_close_up(each, decoded.size) for each in sizing[0].detections):
         finer = _look(views.patch(whole, fine), finder, _SIZING_OVERLAP)
         sizing.append(_keeping(finer, 0, _READABLE * fine / coarse))
     sizing = _distinct(sizing)
     seen = [each for look in sizing for each in look.detections]
-    angle = _page_angle(seen)
+    angle = _page_angle(max(sizing, key=lambda look: sum(each.say for each in look.detections)), seen)
 
     large = [] if angle else [each for each in sizing[0].detections if each.line.height * coarse >= _READABLE]
     looks, unread = [replace(sizing[0], detections=large)], 0.0
@@ -84,12 +83,16 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
 
     looks = _distinct(looks)
     found = [each for look in looks for each in look.detections]
-    if len(looks) > 1 and _backwards(found, 0):  # Small writing shows its direction only now.
-        looks = [_turned_round(look) for look in looks]
     unread = max([unread, *(each.presence for each in found if each.line.height < _LOWEST_DIGIT)])
-    faint = 0.0 if seen else float(sizing[0].maps[0].max())
+    # What the second look did not confirm still leaves a doubt.
+    faint = max((each.presence**2 / 2 for each in seen), default=float(sizing[0].maps[0].max()))
     presence = max([faint, unread, *(each.presence for each in found)])
     return Survey([_keeping(look, _LOWEST_DIGIT / look.ink.down, math.inf) for look in looks], views, presence, unread)
+
+
+def _is_close_up(seen: Detection, size: tuple[int, int]) -> bool:
+    """Beside writing this large, whatever the glance cannot see is dust."""
+    return seen.presence > _CLEAR and seen.line.height > _CLOSE_UP * math.sqrt(math.prod(size))
 
 
 def _look(patch: Patch, finder: Finder, overlap: int) -> Look:
@@ -129,32 +132,15 @@ def _shared(box: Array, others: Array) -> Array:
     return shares
 
 
-def _page_angle(seen: Sequence[Detection]) -> float:
-    """How far the writing is turned clockwise; 0 if it can be read as it lies."""
-    axis = sum((each.say * each.axis for each in seen), 0j)
-    angle = cmath.phase(axis) / 2 if abs(axis) > _SURE_AXIS else 0.0
-    if _backwards(seen, angle):
-        return angle - math.copysign(math.pi, angle)
-    return angle if abs(angle) > (_LEVEL if len(seen) > 1 else 3 * _LEVEL) else 0.0
-
-
-def _backwards(seen: Sequence[Detection], angle: float) -> bool:
-    """Whether the writing reads against this direction."""
-    forwards = [(each.say, (each.direction * cmath.rect(1, -angle)).real) for each in seen]
-    if abs(angle) > math.pi / 4:
-        return sum(say * log_odds for say, log_odds in forwards) < 0
-    # Whether a lone line is upside down is left to the line reader, which knows better.
-    return len(seen) > 1 and sum(say * (log_odds - _UPRIGHT) for say, log_odds in forwards) < -_SURE_DIRECTION
-
-
-def _turned_round(look: Look) -> Look:
-    ink, (rows, columns) = look.ink, look.ink.pixels.shape
-    left, top = -ink.left - columns * ink.across, -ink.top - rows * ink.down
-    ink = replace(
-        ink, pixels=np.ascontiguousarray(ink.pixels[::-1, ::-1]), left=left, top=top, angle=ink.angle + math.pi
-    )
-    detections = [replace(each, line=replace(each.line, x=-each.line.x, y=-each.line.y)) for each in look.detections]
-    return Look(ink, look.maps[:, ::-1, ::-1], detections)
+def _page_angle(look: Look, seen: Sequence[Detection]) -> float:
+    """How far the writing is turned clockwise, but for half turns, of which the line reader is the better judge."""
+    say = sum(each.say for each in seen)
+    if say < _LEAST_SAY:
+        return 0.0
+    slant = slant_of(look.maps)
+    if sum(each.say * each.sideways for each in seen) > 0.5 * say:
+        return math.pi / 2 + slant * (abs(slant) > _LEVEL)
+    return slant * (abs(slant) > _LEVEL * (1 if len(seen) > 1 else 3))  # A lone line is followed as it slants.
 
 
 def _turned_back(detection: Detection, angle: float) -> Detection:

@@ -59,6 +59,7 @@ SEVERAL_LINES = Notice(
 CROSSED_OUT = Notice("crossed_out", "something is struck or crossed out, and was left out")
 NO_DIGIT_IN_WRITING = Notice("not_a_digit", "something is written, but it does not look like a digit")
 UPSIDE_DOWN = Notice("upside_down", "the writing is upside down, and was read turned round")
+NOT_A_NUMBER = Notice("not_a_number", "writing that may be a number was taken for a word, and left out")
 SIDEWAYS = Notice("sideways", "the writing runs up or down the picture, and was read turned upright")
 SMALL_WRITING = Notice("small_writing", "some writing is too small to read: scan or photograph it more finely")
 

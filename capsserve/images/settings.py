@@ -24,17 +24,14 @@ SHARPNESS = 20.0  # Turns the lengths of a column's capsules into logits.
 TILE = 128
 MOST_ENLARGED = 2.5  # A smaller picture leaves part of its tile empty.
 CELL = 4  # The side of the pixels that one value of a line map stands for.
-# What the finder says of each cell. The eight after `line` describe that line, and come multiplied by its chance.
+# What the finder says of each cell. The five after `line` describe that line, and come multiplied by its chance.
 LINE_MAPS = (
     "line",  # The chance that the cell is on the middle of a line of writing.
     "number",  # The chance that the line is a number,
     "light",  # and that its ink is lighter than its paper.
     "offset",  # The way down to its middle, in digit heights.
     "height",  # The logarithm of that height, in quarter tiles.
-    "axis_x",  # The cosine and the sine of twice its angle, which are the same whichever way up it is.
-    "axis_y",
-    "reading_x",  # The direction in which it reads, as long as the log-odds of that against the opposite one.
-    "reading_y",
+    "sideways",  # The chance that it runs up or down the picture.
     "print",  # The chance that the cell is on a printed line, of words or of digits.
     "rule_across",  # The chances that a rule runs through the cell.
     "rule_down",

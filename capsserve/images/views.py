@@ -27,6 +27,12 @@ class Patch:
         matrix: Array = turning(self.angle) @ [[self.across, 0, self.left], [0, self.down, self.top], [0, 0, 1]]
         return matrix
 
+    def turned_round(self) -> "Patch":
+        """The same pixels, on the page turned half a turn."""
+        rows, columns = self.pixels.shape
+        left, top = -self.left - columns * self.across, -self.top - rows * self.down
+        return Patch(cv2.flip(self.pixels, -1), left, top, self.across, self.down, self.angle + math.pi)
+
     def outward(self, line: Line) -> Line:
         """A line of this patch, on the page."""
         return line.scaled(self.across, self.down, self.left, self.top)

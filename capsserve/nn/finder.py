@@ -10,8 +10,8 @@ from capsserve.images.settings import LINE_MAPS
 from .base import Network
 from .layers import ConvBlock, at_least_float32
 
-# The maps from the first of these up to the second are measures, and the others are probabilities.
-MEASURES, PAGE_MAPS = LINE_MAPS.index("offset"), LINE_MAPS.index("print")
+MEASURES = slice(LINE_MAPS.index("offset"), LINE_MAPS.index("sideways"))  # The other maps are chances.
+PAGE_MAPS = LINE_MAPS.index("print")  # From this one on, they do not describe a line.
 
 
 class Finder(Network):
@@ -44,7 +44,8 @@ class Finder(Network):
         chances = torch.sigmoid(maps)
         line = chances[:, :1]
         # What describes a line is trained only on lines. Weighed by the first map, it is 0 where it means nothing.
-        parts = [line, line * chances[:, 1:MEASURES], line * maps[:, MEASURES:PAGE_MAPS], chances[:, PAGE_MAPS:]]
+        described = chances[:, 1 : MEASURES.start], maps[:, MEASURES], chances[:, MEASURES.stop : PAGE_MAPS]
+        parts = [line, *(line * each for each in described), chances[:, PAGE_MAPS:]]
         return torch.sigmoid(ink), torch.cat([part for part in parts if part.shape[1]], dim=1)
 
     def logits(self, image: Tensor) -> tuple[Tensor, Tensor]:

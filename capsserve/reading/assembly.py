@@ -7,12 +7,15 @@ from itertools import islice
 
 import numpy as np
 
-from ..images.notices import DOUBTFUL, Notice
+from ..images.notices import CROSSED_OUT, DOUBTFUL, NOT_A_NUMBER, SMALL_WRITING, Notice
 from ..images.rows import rows_of
 from ..prediction import Kind, Prediction
 from .batches import Answer
 from .context import Context, with_confidence_warning
 from .field import FoundPage
+
+# The chance of being a number that the finder must give a line, and one in which the reader has seen letters too.
+_LIKELY, _BESIDE_LETTERS = 0.5, 0.85
 
 
 def assemble(page: FoundPage, answers: Sequence[Answer], context: Context) -> Prediction:
@@ -52,33 +55,40 @@ def _form(answers: Sequence[Answer], context: Context) -> Prediction:
 
 
 def _page(answers: Sequence[Answer], context: Context) -> Prediction:
-    """Writing in which no digit was read is no number. It stays in the confidence, and its warnings are kept."""
-    kept = [
-        (each.prediction, each.line)
-        for each in answers
-        if each.line and (each.prediction.digits or each.prediction.error)
-    ]
-    dropped = [each for each in answers if not (each.prediction.digits or each.prediction.error)]
-    if not kept:
-        return min((each.prediction for each in dropped), key=lambda each: each.confidence or 0.0)
-    rightly_dropped = math.prod(1 - each.number / 2 for each in dropped)
-    notices = [notice for each in dropped for notice in each.prediction.warnings if notice.code != "not_a_digit"]
-    if len(kept) == 1:
-        whole = kept[0][0]
-    else:
-        rows = [[_placed(kept[index][0], context) for index in row] for row in rows_of([line for _, line in kept])]
-        numbers = [number for row in rows for number in row]
-        text = "\n".join("\t".join(number.text or "" for number in row) for row in rows)
-        whole = replace(
-            _whole("page", text, {f"number {place}": each for place, each in enumerate(numbers, 1)}, context),
-            numbers=numbers,
-        )
+    """What is likelier a word than a number is left out. It stays in the confidence, and in the warnings."""
+    kept = [each for each in answers if _is_number(each)]
+    kept = kept or [max(answers, key=lambda each: (bool(each.prediction.digits), each.number))]
+    whole = kept[0].prediction if len(kept) == 1 else _numbers(kept, context)
     if whole.confidence is None:
         return whole
-    confidence = min(
-        whole.confidence * rightly_dropped, DOUBTFUL if any(n.code == "small_writing" for n in notices) else 1
-    )
+    chosen = set(map(id, kept))
+    dropped = [each for each in answers if id(each) not in chosen]
+    confidence = whole.confidence * math.prod(1 - each.number / 2 for each in dropped if not _is_struck(each))
+    notices = [
+        notice for each in dropped for notice in each.prediction.warnings if notice in (CROSSED_OUT, SMALL_WRITING)
+    ]
+    notices += [NOT_A_NUMBER] * any(each.number > _LIKELY and not _is_struck(each) for each in dropped)
+    confidence = min(confidence, DOUBTFUL if SMALL_WRITING in notices else 1)
     return replace(whole, confidence=round(confidence, 6), warnings=list(dict.fromkeys([*whole.warnings, *notices])))
+
+
+def _is_number(answer: Answer) -> bool:
+    prediction = answer.prediction
+    has_letters = any(warning.code == "not_a_digit" for warning in prediction.warnings)
+    return bool(prediction.digits or prediction.error) and answer.number > (_BESIDE_LETTERS if has_letters else _LIKELY)
+
+
+def _is_struck(answer: Answer) -> bool:
+    return CROSSED_OUT in answer.prediction.warnings and not answer.prediction.digits
+
+
+def _numbers(answers: Sequence[Answer], context: Context) -> Prediction:
+    order = rows_of([each.line for each in answers if each.line])
+    rows = [[_placed(answers[index].prediction, context) for index in row] for row in order]
+    numbers = [number for row in rows for number in row]
+    text = "\n".join("\t".join(number.text or "" for number in row) for row in rows)
+    named = {f"number {place}": number for place, number in enumerate(numbers, 1)}
+    return replace(_whole("page", text, named, context), numbers=numbers)
 
 
 def _placed(number: Prediction, context: Context) -> Prediction:

@@ -46,7 +46,7 @@ class Field:
     unread: float = 0.0  # The chance that it holds writing too small to read.
     ready: tuple[Floats, Box] | None = None  # Pixels that are a model's input as they are, and their box.
     region: Region | None = None
-    may_turn: bool = True  # Whether it is read the other way up if that reads better. On a page, the finder knows.
+    may_turn: bool = True  # Whether it is read the other way up if that reads better. A page is turned as a whole.
     error: Notice | None = None
 
     def holding(self, search: Search) -> "Field":

@@ -20,6 +20,7 @@ from .form import open_form
 from .kinds import KINDS, kind_for
 from .sources import Source
 from .steps import Pause, Steps
+from .upright import upright
 
 
 def read_files(files: Iterable[Sequence[Source]], context: Context) -> Steps[list[Prediction]]:
@@ -58,7 +59,7 @@ def read_pages(pages: Iterable[Pause | FoundPage], context: Context) -> Steps[li
             yield page
             continue
         read.append((replace(page, fields=()), answers := list[Answer]()))
-        for field in page.fields:
+        for field in (yield from upright(page, context)).fields:
             batch.add(field, answers)
             if batch.is_full:
                 yield from batch.read()

@@ -40,6 +40,12 @@ class Transcript:
     count_confidence: float  # That it has the right number of characters.
     turned: bool  # Whether the line was upside down.
     chances: dict[Text, float]  # Of the likeliest texts.
+    cuts: list[Columns]
+
+    @property
+    def overlapping(self) -> float:
+        """The chance that the line is two digits on top of each other."""
+        return sum(cut.overlapping for cut in self.cuts) / len(self.cuts)
 
 
 def transcribe(
@@ -49,6 +55,7 @@ def transcribe(
     prior: Prior | None = None,
     row: bool = False,
     may_turn: bool = True,
+    pairs_apart: bool = False,
 ) -> Steps[Transcript]:
     """The `wanted` characters of a line. A `prior` decides between close readings; a `row` expects no signs."""
     line, width, odds = found.line, context.window, context.manifest.calibration.line
@@ -63,7 +70,9 @@ def transcribe(
 
     unwanted = [index for index, label in enumerate(ALPHABET) if label not in wanted]
     cuts = [(first, _spell(first, unwanted))]
-    if short and _digits_chance(cuts[0][1]) < _SETTLED:
+    # A pair is for the other network to read, so the line reader need not make up its mind.
+    is_pair = pairs_apart and first.overlapping > _SETTLED
+    if short and not is_pair and _digits_chance(cuts[0][1]) < _SETTLED:
         line = first.line
         lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in _OTHER_CUTS]
         others = yield from together([read_columns(found, each, width, row) for each in lines])
@@ -77,7 +86,16 @@ def transcribe(
         _character(columns, label, column, confidence) for label, column in zip(text, texts[text].columns, strict=True)
     ]
     same_count = upright * sum(chance for other_text, chance in chances.items() if len(other_text) == len(text))
-    return Transcript(columns, kept, _left_out(columns, unwanted, kept), confidence, same_count, turned, chances)
+    return Transcript(
+        columns,
+        kept,
+        _left_out(columns, unwanted, kept),
+        confidence,
+        same_count,
+        turned,
+        chances,
+        [each for each, _ in cuts],
+    )
 
 
 def _spell(columns: Columns, unwanted: list[int]) -> dict[Text, Spelling]:

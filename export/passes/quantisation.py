@@ -87,8 +87,10 @@ def quantise(model: ModelProto, images: Floats, scheme: Scheme) -> ModelProto:
 
 
 def _is_wide(layer: Convolution) -> bool:
-    """A layer with few outputs is a head: it costs little, and its rounding would go straight into the answer."""
-    return not layer.is_thin and layer.out_channels >= _FEWEST_OUTPUTS
+    """Few outputs mark a head, above all at 1x1: it costs little, and its rounding would go into the answer."""
+    return not layer.is_thin and layer.out_channels >= _FEWEST_OUTPUTS * (
+        2 if layer.patch_size == layer.channels else 1
+    )
 
 
 def _joints(inputs: list[ir.Value]) -> list[ir.Node]:

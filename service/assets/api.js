@@ -9,7 +9,7 @@ async function load() {
   $("error").hidden = $("key-form").hidden = true;
   $("summary").textContent = `${description.info.description} Version ${description.info.version}.`;
   const key = description.security.length ? " -H 'Authorization: Bearer KEY'" : "";
-  $("example").textContent = `curl${key} --data-binary @photo.jpg '${new URL("v1/predict?digits=number", location)}'`;
+  $("example").textContent = `curl${key} --data-binary @photo.jpg '${new URL("v1/predict", location)}'`;
   $("routes").replaceChildren(...Object.entries(description.paths).flatMap(([path, item]) => operations(path, item)));
   $("objects").replaceChildren(
     ...Object.entries(description.components.schemas).map(([name, schema]) => folded([name], fieldsOf(schema))),

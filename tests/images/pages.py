@@ -77,6 +77,17 @@ def form(text, kind, drop=0, level=1.0):
     return write(page, text, 55, 30 + drop, 70)
 
 
+def table(rows, ruled=True):
+    """Cells of 160 by 64 pixels, from 40, 40, with a number in the middle of each."""
+    page = blank(80 + 160 * len(rows[0]), 80 + 64 * len(rows))
+    for top, row in zip(range(40, len(page), 64), rows, strict=False):
+        for left, text in zip(range(40, page.shape[1], 160), row, strict=False):
+            write(page, text, left + 80 - 15 * (len(text) - 1), top + 15, 30, 34)
+            if ruled:
+                cv2.rectangle(page, (left, top), (left + 160, top + 64), 0.8, 2)
+    return page
+
+
 def turned(page, degrees):
     page = np.pad(page, page.shape[1] // 6)
     return cv2.warpAffine(page, cv2.getRotationMatrix2D(np.divide(page.shape[::-1], 2), degrees, 1), page.shape[::-1])

@@ -32,7 +32,7 @@ def test_a_row_keeps_its_leading_zeros_and_repeats_in_every_format(numbers):
     assert [record.get("text") for record in records] == ["0077", "21", "", None]
     assert list(map(float, cells[0]["digit_confidences"].split())) == records[0]["digit_confidences"]
     assert [list(map(int, box.split())) for box in cells[0]["boxes"].split("|")] == records[0]["boxes"]
-    absent = {"text": None, "digit_confidences": None}
+    absent = {"text": None, "digit_confidences": None, "numbers": None}
     assert parquet.read_table(top / "r.parquet").to_pylist() == [absent | record for record in records]
 
 
@@ -97,7 +97,7 @@ def test_resume_tells_templates_by_content(score, folder, tmp_path):
             score(folder, out, resume=True, template=parse_template({"regions": [region | change]}))
     with pytest.raises(CapsserveError, match="--template"):
         score(folder, out, resume=True)
-    spelled_out = {"format_version": 1, "regions": [{"digits": "row", "length": None} | region]}
+    spelled_out = {"format_version": 1, "regions": [{"digits": "number", "length": None} | region]}
     assert score(folder, out, resume=True, template=parse_template(spelled_out)).scored == 1
     assert [row["zip"] for row in read_csv(out)] == ["0042", "77"]
 

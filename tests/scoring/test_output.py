@@ -58,8 +58,8 @@ def test_rows_are_the_predictions_of_the_python_interface(mixed, load):
 
 def test_the_three_formats_agree(mixed):
     top, _ = mixed
-    rows = read_json_lines(top / "r.jsonl")
-    assert parquet.read_table(top / "r.PARQUET").to_pylist() == rows
+    rows, absent = read_json_lines(top / "r.jsonl"), dict.fromkeys(["text", "digit_confidences", "numbers"])
+    assert parquet.read_table(top / "r.PARQUET").to_pylist() == [absent | row for row in rows]
     for cells, row in zip(read_csv(top / "r.csv"), rows, strict=True):
         assert cells["source"].removeprefix("'") == row["source"]
         assert cells["digits"] == " ".join(map(str, row["digits"]))
@@ -105,8 +105,8 @@ def test_the_summary_counts_each_kind_of_row(mixed):
         ("7/a.png", ["7"]),
         ("test/7/a.png", ["7"]),
         ("7/anna/a.png", ["7"]),
-        ("72/a.png", ["2", "7"]),
-        ("7_2/a.png", ["2", "7"]),
+        ("72/a.png", ["7", "2"]),
+        ("7_2/a.png", ["7", "2"]),
         ("7.png", None),
         ("2024/a.png", None),
         ("/home/7/scans/a.png", None),

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
-from tests.images.pages import scanned, signed
+from tests.images.pages import scanned, signed, table
 from tests.service.support import (
     SEVEN,
     assert_refused,
@@ -52,6 +52,19 @@ def test_a_number_keeps_its_signs_in_both_protocols(http, triton):
     assert (prediction["text"], prediction["digits"], len(prediction["boxes"])) == ("-12.50", [1, 2, 5, 0], 4)
     result = triton_infer(triton, [picture], parameters={"digits": "number"})
     assert (result.as_numpy("text").tolist(), result.as_numpy("digits").tolist()) == ([b"-12.50"], [[1, 2, 5, 0]])
+
+
+def test_a_page_is_read_with_no_option_in_both_protocols(server, http, triton):
+    picture, before = scanned(table([["27", "405"], ["3", "4827"]])), server.metric("confidence_count")
+    prediction = only_prediction(http.post(PREDICT, content=picture))
+    assert (prediction["kind"], prediction["text"]) == ("page", "27\t405\n3\t4827")
+    assert server.metric("confidence_count") == before + 4
+    result = triton_infer(triton, [picture, SEVEN, encode(written("2077"))])
+    assert result.as_numpy("text").tolist() == [b"27\t405\n3\t4827", b"7", b"2077"]
+    assert result.as_numpy("poses").any(axis=(1, 2)).tolist() == [False, True, False]
+    details = [json.loads(each) for each in result.as_numpy("details")]
+    assert [each["kind"] for each in details] == ["page", "digit", "number"]
+    assert [each["box"] for each in details[0]["numbers"]] == [each["box"] for each in prediction["numbers"]]
 
 
 def test_a_line_reader_is_served_by_name():

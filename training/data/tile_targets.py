@@ -12,7 +12,7 @@ from capsserve.images.crops import Line
 from capsserve.images.planes import Array
 from capsserve.images.settings import CELL, LINE_INSET, LINE_MAPS, TILE
 
-QUARTER_TURNS = (70, 7, 16, 7)  # The shares of pages. `images/looks.py` allows for how much commoner upright ones are.
+QUARTER_TURNS = (76, 8, 8, 8)  # The shares of pages that are turned so far.
 _CORE = 0.22  # Digit heights on either side of a line's middle that are marked as the line.
 _NUMBER, _OFFSET, _PRINT, _RULES = map(LINE_MAPS.index, ("number", "offset", "print", "rule_across"))
 
@@ -98,10 +98,9 @@ def _draw_marks(marks: Sequence[Mark], maps: Array, known: Array) -> None:
 
     core = (0.5 - past_end / CELL).clip(0, 1) * (0.5 - past_side / CELL).clip(0, 1)
     near, is_line = np.maximum(past_end, past_side) < CELL / 2, (is_number > 0) | (printed == 0)
-    cos, sin = np.cos(angle), np.sin(angle)
-    size, axis = np.log(4 * height / TILE), (np.cos(2 * angle), np.sin(2 * angle))
-    description = np.stack([is_number, light, -np.sign(cos) * below / height, size, *axis, cos, sin])
+    cos = np.cos(angle)
+    sideways = np.abs(cos) < math.sqrt(0.5)
+    description = np.stack([is_number, light, -np.sign(cos) * below / height, np.log(4 * height / TILE), sideways])
     maps[0], maps[_NUMBER:_PRINT], maps[_PRINT] = core * is_line, description * near, core * printed
-    known[:_PRINT] = np.maximum(known[:_PRINT], near)
-    known[_OFFSET] *= np.abs(cos) > 0.7  # A sideways line is turned before its middle is looked for.
-    known[_PRINT] = np.maximum(known[_PRINT], near * printed)
+    known[: _PRINT + 1] = np.maximum(known[: _PRINT + 1], near)
+    known[_OFFSET] *= ~sideways  # A sideways line is turned before its middle is looked for.

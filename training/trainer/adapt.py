@@ -1,7 +1,6 @@
 """Fit a network to other data: another input size or other classes."""
 
 import math
-import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -86,7 +85,8 @@ def inherit_weights(
         for target, source in parts:
             if target.shape == source.shape:
                 copied += target.copy_(source).numel()
-            elif grow and target.ndim == source.ndim and all(map(operator.ge, target.shape, source.shape)):
+            elif grow and target.ndim == source.ndim:
+                shared = tuple(map(slice, map(min, target.shape, source.shape)))
                 target[: len(source)].mul_(_NEW_PARTS)
-                copied += target[tuple(map(slice, source.shape))].copy_(source).numel()
+                copied += target[shared].copy_(source[shared]).numel()
     return copied / sum(tensor.numel() for tensor in tensors.values())

@@ -10,18 +10,7 @@ from capsserve.nn.finder import MEASURES, PAGE_MAPS, Finder
 from ..data.batches import TileBatch
 
 _INK_WEIGHT = 2.0
-_READING = LINE_MAPS.index("reading_x")
-# Of each map's loss. The two of the reading direction have one loss between them.
-_WEIGHTS = {
-    "line": 1.5,
-    "number": 1,
-    "offset": 2,
-    "height": 2,
-    "axis_x": 0.7,
-    "axis_y": 1.4,
-    "reading_x": 0.8,
-    "reading_y": 0,
-}
+_WEIGHTS = {"line": 1.5, "number": 1.2, "offset": 2, "height": 2, "sideways": 1}  # Of each map's loss.
 _OTHER_WEIGHT = 0.5
 
 
@@ -41,10 +30,8 @@ def finder_losses(batch: TileBatch, ink: Tensor, maps: Tensor) -> Tensor:
     count = maps.shape[1]
     truth, known = batch.maps[:, :count], batch.known[:, :count]
     entropy = functional.binary_cross_entropy_with_logits(maps, truth.clamp(0, 1), reduction="none")
-    measures, reading = slice(MEASURES, _READING), slice(_READING, PAGE_MAPS)
-    distance = functional.smooth_l1_loss(maps[:, measures], truth[:, measures], reduction="none", beta=0.05)
-    wrong_way = functional.softplus(-(maps[:, reading] * truth[:, reading]).sum(dim=1, keepdim=True))
-    parts = [entropy[:, :MEASURES], distance, wrong_way.expand_as(maps[:, reading]), entropy[:, PAGE_MAPS:]]
+    distance = functional.smooth_l1_loss(maps[:, MEASURES], truth[:, MEASURES], reduction="none", beta=0.05)
+    parts = [entropy[:, : MEASURES.start], distance, entropy[:, MEASURES.stop :]]
     sums = (torch.cat(parts, dim=1) * known).sum(dim=(2, 3))
 
     on_lines = batch.known[:, LINE_MAPS.index("height")].sum(dim=(1, 2))[:, None]

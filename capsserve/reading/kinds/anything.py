@@ -20,7 +20,6 @@ from ..steps import Steps, together
 from ..transcript import Transcript
 from . import digit, number
 
-_FEW = 3  # Lines. With more, the finder knows better than any one of them which way is up.
 _MOST_WITH_EXTRAS = 16  # Lines. For a fuller page, poses and pictures would take tens of megabytes.
 _CLEARLY_A_NUMBER = 0.8  # The finder gives nearly every real number this chance of being one.
 _LEAST_CHANCE = 1e-3  # Neither network can rule an answer out alone.
@@ -36,7 +35,7 @@ def find(decoded: Decoded, field: Field, context: Context) -> list[Field]:
     options, others = field.options, search.lines[1:]
     if len(search.lines) > _MOST_WITH_EXTRAS:
         options = replace(options, poses=False, reconstructions=False, crop=False)
-    field = replace(field, options=options, may_turn=len(search.lines) <= _FEW)
+    field = replace(field, options=options, may_turn=not others)
     return [field.holding(search), *(replace(field, found=line, presence=line.presence) for line in others)]
 
 
@@ -51,15 +50,14 @@ def _read(field: Field, context: Context) -> Steps[Prediction]:
         [symbols] = yield from digit.classify([field], context)
         return digit.as_prediction(field, symbols, context)
     if manifest.reads_symbols and found and transcript and found.line.length < LONGEST_PAIR * found.line.height:
-        overlapping, lone = transcript.columns.overlapping, _lone_chances(transcript)
+        overlapping, lone = transcript.overlapping, _lone_chances(transcript)
         together_or_lone = overlapping + (1 - overlapping) * sum(lone.values())
         if together_or_lone > 0.5 and not (transcript.left_out and transcript.kept and overlapping < 0.5):
             [symbols] = yield from digit.classify([field], context)
             if not manifest.classifies_in_rows:
                 symbols = _pooled(symbols, lone, overlapping)
-            if symbols.digits or not transcript.left_out:
-                symbols = symbols._replace(confidence=symbols.confidence * together_or_lone)
-                return _as_likely_as_it_is_a_number(digit.as_prediction(field, symbols, context), field)
+            symbols = symbols._replace(confidence=symbols.confidence * together_or_lone)
+            return _as_likely_as_it_is_a_number(digit.as_prediction(field, symbols, context), field)
     answer = yield from number.read_number(field, transcript, context)
     return _as_likely_as_it_is_a_number(replace(answer, kind="digit") if answer.text in DIGITS else answer, field)
 

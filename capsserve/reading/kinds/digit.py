@@ -119,9 +119,9 @@ def _surplus(field: Field, context: Context) -> Steps[Notice | None]:
         return SEVERAL_DIGITS
     if 1 not in context.manifest.digit_counts:  # Such a model has no line reader beside it.
         return None
-    transcript = yield from transcribe(found, context, ALPHABET, may_turn=False)
+    transcript = yield from transcribe(found, context, ALPHABET, may_turn=False, pairs_apart=True)
     labels = [each.label for each in transcript.kept]
-    if transcript.columns.overlapping > 0.5 or transcript.count_confidence < 0.5:
+    if transcript.overlapping > 0.5 or transcript.count_confidence < 0.5:
         return None
     characters = [place for place, label in enumerate(labels) if label in (*DIGITS, OTHER)]
     if len(characters) > 1:

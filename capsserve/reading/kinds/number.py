@@ -57,7 +57,8 @@ def transcribe_field(field: Field, context: Context) -> Steps[Transcript | None]
     if found is None or found.line.length > _LONGEST_LINE * found.line.height:
         return None
     wanted = ALPHABET if context.manifest.classifies_in_rows else (*DIGITS, *(() if row else SIGNS))
-    return (yield from transcribe(found, context, wanted, prior_of(field.region), row, field.may_turn))
+    pairs_apart = field.options.digits == "auto" and context.manifest.reads_symbols
+    return (yield from transcribe(found, context, wanted, prior_of(field.region), row, field.may_turn, pairs_apart))
 
 
 def read_number(field: Field, transcript: Transcript | None, context: Context) -> Steps[Prediction]:

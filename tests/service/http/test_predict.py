@@ -37,7 +37,18 @@ def test_the_answer_is_that_of_the_python_interface(http, load):
 
 def test_extras_come_only_on_request(http):
     found = only_prediction(http.post(PREDICT, content=SEVEN))
-    assert list(found) == ["source", "digits", "labels", "boxes", "confidence", "scores", "warnings", "error"]
+    assert list(found) == [
+        "source",
+        "digits",
+        "labels",
+        "boxes",
+        "confidence",
+        "scores",
+        "warnings",
+        "error",
+        "text",
+        "kind",
+    ]
 
 
 def test_a_phone_photo(http):

@@ -29,9 +29,9 @@ def test_requests_and_answers_are_counted(server, http):
         ("requests_total", {"protocol": "grpc", "status": "OK"}, 1),
         ("request_seconds_count", {}, 2),
         ("decode_seconds_count", {}, 3),
-        ("queue_seconds_count", {}, 2),
-        ("inference_seconds_count", {}, 2),
-        ("batch_size_images_sum", {}, 4),
+        ("queue_seconds_count", {}, 4),
+        ("inference_seconds_count", {}, 4),
+        ("batch_size_images_sum", {}, 7),  # Writing goes through both networks.
         ("predicted_classes_total", {"label": "7"}, 2),
         ("predicted_classes_total", {}, 4),
         ("no_digit_answers_total", {}, 1),

@@ -50,9 +50,14 @@ def write_drawn(hand: Hand, random: Random) -> Writing:
     if random.random() < 0.45:
         text.insert(random.randint(1, len(text) - 1), random.choice("...,"))
     if hand.uses_pen:
-        hand.bar_ones, hand.pen = random.random() < 0.6, random.uniform(0.03, 0.14)
+        hand.bar_ones, hand.pen = random.random() < 0.6, math.exp(random.uniform(-3.5, -2))
     hand.slant, hand.breadth = hand.slant * random.random(), hand.breadth * random.uniform(0.55, 1.05)
-    return write_text(hand, text, 9, random.uniform(0.03, 0.5), None, random, small_zeros=0.05)
+    writing = write_text(hand, text, 9, random.uniform(0.03, 0.5), None, random, small_zeros=0.05)
+    writing.on_screen = hand.uses_pen and random.random() < 0.7
+    for place, glyph in enumerate(writing.glyphs):
+        if writing.on_screen and writing.labels[place] == "." and random.random() < 0.7:  # One click.
+            writing.glyphs[place] = Glyph(glyph.points[[0, 0]]).moved(y=random.uniform(0, 0.07))
+    return writing
 
 
 def write_other(hand: Hand, room: float, random: Random) -> Writing:

@@ -26,7 +26,7 @@ from .symbols import write_symbol
 from .writing import Writing
 
 # A batch holds lines of one of these widths, and as many as make up its pixels, so that little of it is padding.
-WIDTHS = (64, 96, 128, 128, 160, 192, 256)
+WIDTHS = (64, 64, 96, 128, 128, 160, 192, 256)
 USUAL_WIDTH = 128
 _EMPTY, _UPSIDE_DOWN = 0.05, 0.04
 _NOTARY_NUMBERS, _NOTARY_WORDS = 0.1, 0.03  # More of those old hands would cost modern ones.
@@ -122,7 +122,7 @@ def _choose(sources: Sources, room: float, boxed: float, random: Random) -> Writ
         return write_symbol(sources, random)
     if room < _SHORT_ROOM and kind < 0.26 and not (hand := Hand(sources, random)).printed:
         return write_pair(hand, random, nearest=0)
-    if room < 2 * _SHORT_ROOM and kind > 0.87:
+    if room < 2 * _SHORT_ROOM and kind > 0.84:
         return write_drawn(Hand(sources, random), random)
     return choose_writing(sources, room, random, boxed)
 
@@ -130,8 +130,8 @@ def _choose(sources: Sources, room: float, boxed: float, random: Random) -> Writ
 def line_scene(sources: Sources, room: float, random: Random) -> Scene:
     """A line with little paper around it, as fine or as coarse as real pictures are."""
     empty = random.random() < _EMPTY
-    if room < _SHORT_ROOM and sources.has_scans and random.random() < 0.17:
-        return scan_scene(sources, (random.randint(32, 44),) * 2, random, letters="ACEFHKMNRUVWXY", pairs=0.5)
+    if room < _SHORT_ROOM and sources.has_scans and random.random() < 0.26:
+        return scan_scene(sources, (random.randint(32, 44),) * 2, random, letters="ACEFHKMNRUVWXY", pairs=0.65)
     writing = _choose(sources, room, 0.4 if empty else 0.16, random)
     left, top, right, bottom = writing.extent
     length = (right - left) / (bottom - top)

@@ -21,7 +21,9 @@ _SCALES = {(3.0, 9.0): 22, (9.0, 22.0): 66, (22.0, 42.0): 12}
 def page_tile(sprites: Sprites, size: tuple[int, int], random: Random) -> Tile:
     [(least, most)] = random.choices(list(_SCALES), list(_SCALES.values()))
     scale = math.exp(random.uniform(math.log(least), math.log(most)))
-    angle = random.choices([random.gauss(0, 0.02), random.gauss(0, 0.12), random.uniform(-0.8, 0.8)], [65, 25, 10])[0]
+    angle = random.choices(
+        [random.gauss(0, 0.02), random.gauss(0, 0.12), random.uniform(-0.8, 0.8)], [72, 25, 3 if scale > 12 else 14]
+    )[0]
     quarters = random.choices(range(4), QUARTER_TURNS)[0]
     sheet = Sheet((size[1], size[0]) if quarters % 2 else size, scale, angle, random)
     desk = _lay_out(Page(sprites, sheet, random), sheet, random)

@@ -81,17 +81,19 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
         elif 0 < seen < 0.55:  # The picture's edge cuts it: it belongs to another field.
             marks.draw(neighbour.glyphs + neighbour.strokes, writing.pen)
     nib = random.uniform(0.5, 1.1) * writing.pen if writing.glyphs[0].ink is None and random.random() < 0.2 else 0
+    nib *= not writing.on_screen
     for line in lines:
         draw_writing(written, line, nib, random)
     written.widen(nib, random.gauss(0.2, 0.4))
     if not empty:
         marks.draw(_flourishes(writing, random), writing.pen * random.uniform(0.5, 1))
 
-    print_form(printed, writing, page, random)
-    if sources.fonts and random.random() < (0.3 if page[3] - page[1] > 2.5 else 0.1):
-        print_labels(printed, sources, writing, page, random)
-    if random.random() < 0.25:
-        sprinkle(printed, page, random)
+    if not writing.on_screen:
+        print_form(printed, writing, page, random)
+        if sources.fonts and random.random() < (0.3 if page[3] - page[1] > 2.5 else 0.1):
+            print_labels(printed, sources, writing, page, random)
+        if random.random() < 0.25:
+            sprinkle(printed, page, random)
 
     ink = written.coverage()
     pixels = _photograph(sources, ink, marks, printed, writing, framing, random)
@@ -163,7 +165,7 @@ def draw_writing(canvas: Canvas, writing: Writing, nib: float, random: Random) -
     # The pen rests on a point, which makes it fatter than a stroke.
     points = [glyph for glyph, label in zip(writing.glyphs, writing.labels, strict=True) if label in ".:"]
     width = max(random.choice([0.05, 0.09, 0.09]), writing.pen * random.uniform(0.9, 1.7))
-    canvas.draw([glyph for glyph in points if glyph.ink is None], width)
+    canvas.draw([glyph for glyph in points if glyph.ink is None], writing.pen if writing.on_screen else width)
 
 
 def _neighbours(sources: Sources, writing: Writing, page: Extent, random: Random) -> list[Writing]:
@@ -226,7 +228,7 @@ def _photograph(
     sources: Sources, ink: Array, marks: Canvas, printed: Canvas, writing: Writing, framing: Framing, random: Random
 ) -> Array:
     shape, scale = ink.shape, framing.scale
-    clean = random.random() < (0.18 if ink.any() else 0.35)
+    clean = writing.on_screen or random.random() < (0.18 if ink.any() else 0.35)
     contrast = random.uniform(0.75, 1) if clean else random.triangular(0.2, 1, 0.65)
     # On a bare sheet seen from close by, what is pale and sharp is hard pencil, and what shows through is soft.
     bare = scale > _LARGE_DIGIT and not (printed.used and printed.coverage().any())

@@ -55,8 +55,10 @@ def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -
         canvas.rule([(page[0], y, page[2], y) for y in rows], pen, random.choice([1, 1, 0.4]))
         canvas.rule([(x, page[1], x, page[3]) for x in columns], pen * random.uniform(0.8, 1.6))
     elif kind in ("ruled", "squared"):
-        step = random.uniform(1.1, 2.5) if random.random() < 0.5 else random.uniform(0.35, 1.3)
+        step = random.uniform(1.1, 2.5) if random.random() < 0.5 else random.uniform(0.2, 1.3)
         segments = [(page[0], y, page[2], y) for y in _repeats(below, step, page[1], page[3])]
+        if kind == "ruled" and page[3] - page[1] > 1.5 and step < 1 and random.random() < 0.4:  # The pad lay sideways.
+            kind, segments = "squared", []
         if kind == "squared":
             segments += [(x, page[1], x, page[3]) for x in _repeats(random.random(), step, page[0], page[2])]
         canvas.rule(segments, min(pen, 0.6 * writing.pen) * random.choice([1, 1, 0.4]), random.uniform(0.2, 0.65))
@@ -88,7 +90,7 @@ def sprinkle(canvas: Canvas, page: Extent, random: Random) -> None:
     """Dust, far smaller than a written point unless it is far from the line."""
     for _ in range(random.choice([1, 2, 4, 12, 40]) if page[3] - page[1] > 3 else random.choice([1, 2, 4])):
         x, y = random.uniform(page[0], page[2]), random.uniform(page[1], page[3])
-        size = random.uniform(0.01, 0.04 if 0.2 < y < 1.3 else 0.14)
+        size = random.uniform(0.01, 0.03 if 0.2 < y < 1.3 else 0.14)
         reach = size * random.choice([0, 1])
         canvas.rule([(x, y, x + random.gauss(0, reach), y + random.gauss(0, reach))], size, random.uniform(0.3, 1))
 

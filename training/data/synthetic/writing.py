@@ -20,6 +20,7 @@ class Writing:
     pitch: float | None = None  # Of the boxes that it was written in.
     printed: bool = False
     overlapping: bool = False
+    on_screen: bool = False  # Drawn with a mouse or a finger: clean, and with one width of stroke.
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
