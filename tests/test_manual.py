@@ -13,9 +13,9 @@ import openpyxl
 import pytest
 
 from tests.service.support import start_server
-from tests.support import EXAM, ROOT, SAMPLES, require_program
+from tests.support import DATA, EXAM, ROOT, SAMPLES, require_program
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -49,8 +49,21 @@ def test_the_first_screen_gets_its_answers():
     assert shell(f"{serve} --dry-run --no-print-directory ARGS=", ROOT).split()[-2:] == [".venv/bin/capsserve", "serve"]
     with start_server() as server:
         requests = [line.replace("localhost:3000", server.url) for line in readme_commands("curl")]
-        seven, overlap, number = (json.loads(shell(request, ROOT))["predictions"][0] for request in requests)
+        seven, overlap, number, page, pdf = (json.loads(shell(request, ROOT))["predictions"][0] for request in requests)
     assert (seven["digits"], sorted(overlap["digits"]), number["text"]) == ([7], [3, 4], "2077")
+    assert [each["kind"] for each in (seven, overlap, number, page, pdf)] == [
+        "digit",
+        "overlap",
+        "number",
+        "page",
+        "document",
+    ]
+    assert page["text"] == (DATA / "page.txt").read_text().rstrip("\n")
+    assert [each["text"].split()[2:4] for each in pdf["pages"]] == [
+        ["6.5", "5,085.50"],
+        ["8.5", "9,928.00"],
+        ["3.0", "6,306.75"],
+    ]
 
 
 @pytest.mark.slow
@@ -63,7 +76,7 @@ def test_the_readme_s_other_commands_make_their_files(checkout):
 
 
 @pytest.mark.parametrize(
-    ("page", "answer"), [("README.md", "[7]"), ("docs/python.md", "[7]"), ("docs/rows.md", "2077")]
+    ("page", "answer"), [("README.md", "7 0.9"), ("docs/python.md", "[7]"), ("docs/rows.md", "2077")]
 )
 def test_python_examples_print_their_answers(page, answer, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)

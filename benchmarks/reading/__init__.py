@@ -1,1 +1,1 @@
-"""How well pictures are read: `python -m benchmarks.reading.pictures` and `python -m benchmarks.reading.rows`."""
+"""How well pictures are read. Each module is a command, such as `python -m benchmarks.reading.pages`."""

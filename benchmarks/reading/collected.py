@@ -22,7 +22,7 @@ from capsserve.evaluation.label_files import read_labels
 from capsserve.evaluation.numbers import compare
 
 _PEER = Path(__file__).with_name("ppocr_peer.py")
-_HEADER = ["set", "pictures", "right", "at 0.9 or more", "right among those", "ms"]
+_HEADER = ["set", "pictures", "right", "at 0.9 or more", "right among those", "ms", "right with digits=number"]
 _PEER_HEADER = ["PP-OCRv6 right", "PP-OCRv6 ms", "speed ratio"]
 
 
@@ -39,7 +39,7 @@ def measure(model: Recognizer, folder: Path, peer_python: str | None, detect: bo
             )
         for picture in [pictures[0], *pictures]:  # The first is a warm-up.
             start = time.process_time()
-            predictions.append(model.predict(picture.path, "number"))
+            predictions.append(model.predict(picture.path))
             seconds.append(time.process_time() - start)
             if peer and peer.stdin and peer.stdout:
                 print(picture.path, file=peer.stdin, flush=True)
@@ -52,7 +52,8 @@ def measure(model: Recognizer, folder: Path, peer_python: str | None, detect: bo
         str(len(pictures)),
         *(f"{share:.1%}" for share in (1 - ours.error, sure.share, sure.accuracy or 0)),
     ]
-    row.append(f"{1e3 * mean:.1f}")
+    told = compare(folder.name, pictures, model.predict([each.path for each in pictures], "number"))
+    row += [f"{1e3 * mean:.1f}", f"{1 - told.error:.1%}"]
     if not replies:
         return row
     # The peer is right if any of the lines that it found is.

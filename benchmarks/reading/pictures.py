@@ -60,9 +60,7 @@ def accuracy(model: Recognizer, data: Path, pairs: int) -> Answers:
     for name, (pictures, classes) in sets.items():
         predictions, truth = answers[name] = model.predict(pictures), classes.reshape(len(classes), -1)
         report(name, right(predictions, truth))
-        # With the count given, the answer is the best scores.
-        best = np.argsort([each.scores or [] for each in predictions], axis=1)[:, -truth.shape[1] :]
-        report(f"{name}, `digits={truth.shape[1]}`", (np.sort(best) == np.sort(truth)).all(axis=1))
+        report(f"{name}, `digits={truth.shape[1]}`", right(model.predict(pictures, truth.shape[1]), truth))
     for kind in EMPTY_KINDS:
         report(f"Empty: {kind}", [not each.digits for each in model.predict(empty_page(kind, rng) for _ in range(100))])
     return answers

@@ -20,7 +20,7 @@ from capsserve.cli.terminal import table
 _KINDS = {
     "Canvas drawings": ("handwriting/canvas/*/*", "auto"),
     "Phone photos": ("handwriting/phone-photos/*/*", "auto"),
-    "Cheque amounts": ("numbers/cheques/*.png", "row"),
+    "Cheque amounts": ("numbers/cheques/*.png", "auto"),
 }
 _TURN = 20  # Pictures. The readers take turns, so that a busy moment slows all alike.
 # It keeps to the public interface, so that every release can run it.

@@ -1,7 +1,7 @@
 """Look at a picture twice: once for the size of its writing and how it lies, and once to read by."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ import numpy as np
 from .crops import Line
 from .decode import Decoded
 from .line_maps import Detection, lines_in, slant_of
+from .notices import PictureError
 from .planes import Array, Box
-from .settings import MOST_ENLARGED, TILE
+from .settings import MAX_NUMBERS, MOST_ENLARGED, TILE
 from .tiles import Finder, look_at
 from .views import Patch, Views, turning
 
@@ -29,12 +30,13 @@ _READING_HEIGHT = 17
 _READING_RANGE = 7, 48  # Outside of this, writing is for another part of the look.
 _LOWEST_DIGIT = 7  # In the picture's own pixels. Below it, two specks look like a 4.
 
-_BAND = 2.8  # Writing up to this many times as high as other writing is read at one scale with it.
+_BAND = 0.55, 2.3  # Writing of these multiples of the usual height is read at one scale with it.
 _MOST_BANDS = 3
 _MOST_PIXELS = 12_000_000  # Of the look to read by. They hold twice the numbers that a page may have.
 _SURROUNDINGS = 3.0  # Digit heights around the writing that are looked at too.
 _LEVEL = 0.1  # In radians. A page that slants less is read as it lies.
 _LEAST_SAY = 0.2  # Less writing than this, such as a lone digit, is taken as it stands.
+_MAIN_LOOK = 0.2  # Is added to the chances of the look that sees most of a full page, since its scale suits that.
 _SAME_WRITING = 0.35  # The share of the smaller box that two sightings of one thing have in common.
 
 
@@ -65,6 +67,7 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
         sizing.append(_keeping(finer, 0, _READABLE * fine / coarse))
     sizing = _distinct(sizing)
     seen = [each for look in sizing for each in look.detections]
+    check_count(seen)
     angle = _page_angle(max(sizing, key=lambda look: sum(each.say for each in look.detections)), seen)
 
     large = [] if angle else [each for each in sizing[0].detections if each.line.height * coarse >= _READABLE]
@@ -88,6 +91,11 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
     faint = max((each.presence**2 / 2 for each in seen), default=float(sizing[0].maps[0].max()))
     presence = max([faint, unread, *(each.presence for each in found)])
     return Survey([_keeping(look, _LOWEST_DIGIT / look.ink.down, math.inf) for look in looks], views, presence, unread)
+
+
+def check_count(seen: Iterable[Detection]) -> None:
+    if sum(each.number > 0.5 for each in seen) > MAX_NUMBERS:
+        raise PictureError("too_many_numbers", f"holds more than {MAX_NUMBERS:,} numbers: cut it into parts")
 
 
 def _is_close_up(seen: Detection, size: tuple[int, int]) -> bool:
@@ -114,6 +122,9 @@ def _distinct(looks: Sequence[Look]) -> list[Look]:
     boxes = [np.reshape([each.line.box(0) for each in look.detections], (-1, 4)) for look in looks]
     # A piece of a large digit is a convincing 1, so size counts too.
     ranks = [np.array([each.presence + 0.1 * math.log(each.line.height) for each in look.detections]) for look in looks]
+    ranks[max(range(len(looks)), key=lambda index: len(looks[index].detections))] += _MAIN_LOOK * (
+        max(map(len, ranks)) > 8
+    )
     distinct = []
     for index, look in enumerate(looks):
         others = [np.concatenate(parts[:index] + parts[index + 1 :]) for parts in (boxes, ranks)]
@@ -157,7 +168,7 @@ def _bands(seen: Sequence[Detection]) -> Iterator[list[Detection]]:
     """Writing of about one size, the commonest first."""
     while seen:
         middle = _usual_height(seen)
-        near = [abs(math.log(each.line.height / middle)) < math.log(_BAND) / 2 for each in seen]
+        near = [_BAND[0] < each.line.height / middle < _BAND[1] for each in seen]
         yield [each for each, belongs in zip(seen, near, strict=True) if belongs]
         seen = [each for each, belongs in zip(seen, near, strict=True) if not belongs]
 

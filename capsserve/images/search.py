@@ -10,10 +10,9 @@ from typing import NamedTuple
 from .decode import Decoded
 from .found import Found
 from .line_maps import Detection, wall_between
-from .looks import Look, around, survey
-from .notices import PictureError
+from .looks import Look, around, check_count, survey
 from .rows import gap_between, joined, rows_of
-from .settings import DIGIT_HEIGHT, MAX_NUMBERS
+from .settings import DIGIT_HEIGHT
 from .tiles import Finder
 from .views import Views
 
@@ -22,7 +21,7 @@ _LIKELY = 0.4  # Writing with a lower chance than this is not read, and only cas
 _MAYBE_A_NUMBER = 0.25  # On a page, writing with a lower chance of that is taken for words.
 _SURE = 0.5
 # Gaps within one number, in digit heights: on a page, in a picture of one row, and where the caller expects one.
-_PAGE_GAP, _ROW_GAP, _WIDEST_GAP = 0.1, 1.0, 6.0
+_PAGE_GAP, _ROW_GAP, _WIDEST_GAP = 0.45, 1.0, 6.0
 
 
 class Search(NamedTuple):
@@ -40,8 +39,7 @@ def find_numbers(decoded: Decoded, finder: Finder) -> Search:
     looks = [replace(look, detections=joined(look.detections, functools.partial(_spaced, look, gap))) for look in looks]
     seen = [each for look in looks for each in look.detections]
     wanted = {each for each in seen if each.presence >= _LIKELY and each.number >= _MAYBE_A_NUMBER}
-    if len(wanted) > MAX_NUMBERS:
-        raise PictureError("too_many_numbers", f"holds more than {MAX_NUMBERS:,} numbers: cut it into parts")
+    check_count(wanted)
     if not wanted and seen and (best := max(seen, key=_promise)).presence >= _LIKELY:
         wanted = {best}
     lines = [found for look in looks for found in _cut_out(look, wanted, views)]

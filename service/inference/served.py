@@ -38,7 +38,7 @@ _BULK_SHARE = 0.75
 _MAX_ANSWER_MEMORY = 256 * MIB
 _BYTES_PER_NUMBER = 32  # As JSON text, which is copied twice on its way out.
 _BYTES_PER_PREDICTION = 4096  # For everything but its arrays.
-_PLACES = {"symbols": 1, "lines": 8}  # In the queue, for each image. A window of a line holds that many characters.
+_PLACES = {"symbols": 1, "lines": 8}  # For each image past a picture's first. A window holds that many characters.
 _DRAWN_AT_ONCE = 16  # Images in one step of measuring uncertainty.
 
 
@@ -103,7 +103,7 @@ class ServedModel:
                 raise Refusal("answer_too_large", "the answer would be too large: send fewer pictures at once")
 
         async def infer(request: Request) -> Outputs:
-            with self._place_in_queue(max(0, len(request.images) * _PLACES[request.network] - places), places):
+            with self._place_in_queue(max(0, len(request.images) - places) * _PLACES[request.network], places):
                 return await self._batchers[request.network].infer(request.images, call.stages)
 
         steps = read_files(files, replace(self.model.context(options), watch=watch))

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 import capsserve
-from capsserve.reading.template import parse_template
+from capsserve.reading.template import FORMAT_VERSION, parse_template
 from tests.support import MNIST_SAMPLE, ROOT, run_cli, sample_digits
 
 STORED = Path(__file__).with_name("stored")
@@ -85,7 +85,9 @@ def _freeze(work, frozen):
         os.utime(picture, ns=(MODIFIED_NS, MODIFIED_NS))
     assert run_cli(*scoring_arguments(work)).returncode == 3
 
-    (work / "template.json").write_text(parse_template(_TEMPLATE).model_dump_json() + "\n")
+    (work / "template.json").write_text(
+        json.dumps({"format_version": FORMAT_VERSION} | parse_template(_TEMPLATE).to_json()) + "\n"
+    )
     shutil.copytree(work, frozen, ignore=shutil.ignore_patterns("run"), dirs_exist_ok=True)
 
 

@@ -21,7 +21,7 @@ from capsserve.training.output import checkpoints
 from tests.compatibility.freeze import MODIFIED_NS, STORED, probe, scoring_arguments, training_arguments
 from tests.support import SAMPLES, run_cli
 
-RELEASES = sorted(STORED.iterdir())
+RELEASES = sorted(path.parent for path in STORED.glob("*/bundle"))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -114,6 +114,16 @@ def test_scoring_goes_on_from_a_progress_file_and_keeps_its_rows(stored):
     *kept, added = read_lines(stored / "scores.jsonl")
     assert_kept(rows, kept)
     assert (added["source"], added["error"]) == ("seven.png", None)
+
+
+def test_the_rows_of_an_earlier_release_are_read_again_where_their_pictures_can_be(stored):
+    old, *_ = read_lines(stored / "scores.jsonl")
+    for picture in (stored / "pictures").iterdir():
+        os.utime(picture, ns=(MODIFIED_NS, MODIFIED_NS))
+    result = run_cli(*scoring_arguments(stored), "--resume", "--json")
+    new, *_ = read_lines(stored / "scores.jsonl")
+    assert (json.loads(result.stdout)["scored"], "kind" in old, new["kind"]) == (3, False, "digit")
+    assert new["digits"] == old["digits"]
 
 
 def test_a_template_keeps_its_regions_and_reads_a_page(stored, load):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from capsserve.images import search
+from capsserve.images import looks
 from capsserve.images.crops import Line
 from capsserve.images.rows import rows_of
 from tests.harness.camera import photograph
@@ -89,7 +89,7 @@ def test_a_page_does_not_depend_on_its_batch_mates(model):
 
 
 def test_too_many_numbers_are_refused_before_any_is_read(model, monkeypatch):
-    monkeypatch.setattr(search, "MAX_NUMBERS", 11)
+    monkeypatch.setattr(looks, "MAX_NUMBERS", 11)
     assert model.predict(scanned(table(ROWS))).error.code == "too_many_numbers"
 
 

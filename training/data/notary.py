@@ -103,11 +103,11 @@ def notary_tile(page: NotaryPage, side: int, random: Random) -> Tile:
     for line in page.lines:
         x, y, width, depth = line.box
         if line.kind != "number" and x - reach < centre[0] < x + width + reach and abs(y - centre[1]) < reach + depth:
-            corners = placed(np.array([(x, y), (x + width, y), (x + width, y + depth), (x, y + depth)]))
-            cv2.fillConvexPoly(unmarked, corners.astype(np.int32), (255,))
+            # Only the line's middle is unmarked: the loops above and below it are no lines.
+            middle = placed(line.baseline - (0, 0.2 * page.digit_height)).astype(np.int32)
+            cv2.polylines(unmarked, [middle], False, (255,), max(8, round(1.3 * height)))
             if line.kind != "mixed":
-                middle = placed(line.baseline - (0, 0.2 * page.digit_height)).astype(np.int32)
-                cv2.polylines(words, [middle], False, (255,), max(4, round(0.8 * height)))
+                cv2.polylines(words, [middle], False, (255,), max(4, round(height)))
     marks = []
     for number in page.numbers:
         if max(abs(number.x - centre[0]), abs(number.y - centre[1])) < reach + number.length:

@@ -36,6 +36,8 @@ class Page:
         while walls[-1] < right - 1:
             [kind] = random.choices(list(_COLUMNS), list(_COLUMNS.values()))
             characters = random.randint(3, 8) if kind in ("word", "printed word") else alike or self._characters()
+            if kind == "printed number" and random.random() < 0.5:
+                characters = random.randint(4, 8)
             if len(rows) < 4 and kind == "number":  # One row of single digits is a comb.
                 characters = max(2, characters)
             cells = self._column(kind, characters, len(rows) - 1, filled)
@@ -82,8 +84,8 @@ class Page:
                 label = self._pick("printed word", random.randint(3, 8))
                 sheet.put(label, x + self._type_size * label.length / 2, middle, self._type_size)
                 x += self._type_size * label.length + random.uniform(0.4, 2)
-                kind: Kind = random.choice(["boxed", "boxed", "number", "number", "number", "word"])
-                entry = self._pick(kind, random.randint(2, 7) if kind != "number" else self._characters())
+                kind: Kind = random.choice(["boxed", "boxed", "boxed", "number", "number", "number", "word"])
+                entry = self._pick(kind, random.randint(2, 9) if kind != "number" else self._characters())
                 indent = entry.indent if entry.pitch else random.uniform(0.15, 1)
                 if random.random() < filled:
                     sheet.put(entry, x + indent + entry.length / 2, middle + random.gauss(0, 0.1), 1)
@@ -130,9 +132,8 @@ class Page:
         for row, cell in enumerate(cells):
             y = top + (row + 0.5) * pitch
             if cell is None:
-                if random.random() < 0.04:  # A dash for "nothing".
-                    x = (left + right) / 2
-                    self._sheet.rule((x - 0.3, y), (x + 0.3, y + random.gauss(0, 0.05)), Ruler(0.07, 1), counts=False)
+                if random.random() < 0.06:
+                    self._filler((left + right) / 2, y)
                 continue
             unrest = 0 if cell.printed else 1
             size = min(self._size(cell) * math.exp(random.gauss(0, 0.08 * unrest)), pitch * 0.95)
@@ -147,6 +148,15 @@ class Page:
                 self._sheet.put(self._pick("struck", random.randint(1, 3)), x, y + 0.4, 0.9, level, squeeze)
                 y, size = y - 0.6, 0.8 * size
             self._sheet.put(cell, x, y, size, level * random.uniform(0.8, 1.1), squeeze)
+
+    def _filler(self, x: float, y: float) -> None:
+        """A dash for "nothing", or two short strokes for "the same"."""
+        pen = Ruler(self._random.uniform(0.05, 0.1), 1)
+        if self._random.random() < 0.5:
+            self._sheet.rule((x - 0.3, y), (x + 0.3, y + self._random.gauss(0, 0.05)), pen, counts=False)
+            return
+        for start in (x, x + 0.18):
+            self._sheet.rule((start, y - 0.15), (start - 0.07, y + 0.15), pen, counts=False)
 
     def _comb(self, area: Extent, pitch: float, ruler: Ruler) -> float:
         """Its inner walls part the digits of one number, and so are not marked as rules. Returns its width."""

@@ -43,7 +43,7 @@ def _lay_out(page: Page, sheet: Sheet, random: Random) -> Array | None:
         _line_paper(sheet, random)
     if random.random() < 0.04:
         return np.full(sheet.written.shape, 255, np.uint8)
-    kind = random.choices([page.table, page.text, page.form, page.jottings], [62, 11, 12, 15])[0]
+    kind = random.choices([page.table, page.text, page.form, page.jottings], [58, 11, 17, 14])[0]
     if kind == page.jottings:
         area = [-right, -bottom, right, bottom]
     desk = None
