@@ -5,6 +5,7 @@ symbols, and for a lone one both have a say.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,6 +23,10 @@ from . import digit, number
 
 _MOST_WITH_EXTRAS = 16  # Lines. For a fuller page, poses and pictures would take tens of megabytes.
 _CLEARLY_A_NUMBER = 0.8  # The finder gives nearly every real number this chance of being one.
+_PAIRS = (
+    3.0  # Raises the line reader's odds of a pair. It meets few, and the other network allows for their rarity too.
+)
+_MAYBE_ALONE = 0.3  # A line reader that gives one digit this chance, beside longer texts, asks the other network.
 _LEAST_CHANCE = 1e-3  # Neither network can rule an answer out alone.
 
 
@@ -50,22 +55,32 @@ def _read(field: Field, context: Context) -> Steps[Prediction]:
         [symbols] = yield from digit.classify([field], context)
         return digit.as_prediction(field, symbols, context)
     if manifest.reads_symbols and found and transcript and found.line.length < LONGEST_PAIR * found.line.height:
-        overlapping, lone = transcript.overlapping, _lone_chances(transcript)
-        together_or_lone = overlapping + (1 - overlapping) * sum(lone.values())
-        if together_or_lone > 0.5 and not (transcript.left_out and transcript.kept and overlapping < 0.5):
+        overlapping, lone = _overlapping(transcript), _lone_chances(transcript)
+        # A digit beside a letter is a number with a warning, though only one digit was read.
+        alone = (1 - overlapping) * sum(lone.values()) * (not (transcript.left_out and transcript.kept))
+        if overlapping + alone > 0.5 or alone > _MAYBE_ALONE:
             [symbols] = yield from digit.classify([field], context)
             if not manifest.classifies_in_rows:
                 symbols = _pooled(symbols, lone, overlapping)
-            symbols = symbols._replace(confidence=symbols.confidence * together_or_lone)
+            symbols = symbols._replace(confidence=symbols.confidence * (overlapping + alone))
             return _as_likely_as_it_is_a_number(digit.as_prediction(field, symbols, context), field)
     answer = yield from number.read_number(field, transcript, context)
     return _as_likely_as_it_is_a_number(replace(answer, kind="digit") if answer.text in DIGITS else answer, field)
 
 
+def _overlapping(transcript: Transcript) -> float:
+    chance = transcript.overlapping
+    return _PAIRS * chance / (_PAIRS * chance + 1 - chance)
+
+
 def _lone_chances(transcript: Transcript) -> dict[Text, float]:
-    """The line reader's chances of each lone digit, and of none."""
-    texts = transcript.chances.items()
-    return {text: chance for text, chance in texts if len(text) < 2 and all(ALPHABET[c] not in SIGNS for c in text)}
+    """The line reader's chances of each lone digit, and of none. A full stop after a digit changes nothing."""
+    lone: dict[Text, float] = defaultdict(float)
+    for text, chance in transcript.chances.items():
+        text = text[:1] if text[1:] == (ALPHABET.index("."),) else text
+        if len(text) < 2 and all(ALPHABET[label] not in SIGNS for label in text):
+            lone[text] += chance
+    return lone
 
 
 def _pooled(symbols: digit.Symbols, lone: dict[Text, float], overlapping: float) -> digit.Symbols:

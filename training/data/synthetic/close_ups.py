@@ -11,7 +11,7 @@ from capsserve.images.settings import MOST_ENLARGED
 
 from ..tile_targets import Mark, Tile, quarter_turned
 from .hands import Hand
-from .layout import write_drawn, write_text
+from .layout import write_drawn, write_ones, write_text
 from .scenes import Framing, Scene, choose_writing, compose, scan_scene
 from .sources import Sources
 from .symbols import write_symbol
@@ -79,6 +79,8 @@ def _line_scene(sources: Sources, size: tuple[int, int], random: Random) -> Scen
     if strip and not empty and random.random() < 0.08:  # From afar, a run of small zeros is much like a printed word.
         text = [*random.choices("123456789", k=random.randint(1, 2)), *"0" * random.randint(2, 6)]
         writing = write_text(Hand(sources, random), text, room, random.uniform(0, 0.25), None, random, small_zeros=0.8)
+    elif not empty and random.random() < 0.04:
+        writing = write_ones(Hand(sources, random), random, random.random() < 0.5)
     if scale < 18 and writing.glyphs[0].ink is None and random.random() < 0.3:  # Small and bold, much as print is.
         writing.pen = max(writing.pen, random.uniform(0.1, 0.17))
     left, top, right, bottom = writing.extent

@@ -12,7 +12,7 @@ from .sources import Sources
 
 # How often a writer takes their digits from each source, as strokes for any pen and as the scanned ink itself.
 _PEN_SOURCES = {"mnist": 30, "swiss": 16, "pendigits": 14, "usps": 3, "bhmsds": 2, "styles": 18, "square": 1.5}
-_INK_SOURCES = {"mnist": 25, "swiss": 2, "usps": 1.5, "optdigits": 0.7, "bhmsds": 0.5, "font": 4}
+_INK_SOURCES = {"mnist": 30, "swiss": 2, "usps": 1.5, "optdigits": 0.7, "bhmsds": 0.5, "font": 4}
 _UNLIKE_DIGITS = "ACDEFHKMNRUVWY"  # O, I, S, Z and their kind would teach that digits are letters.
 
 

@@ -37,7 +37,9 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
     if corrected:
         text = [*random.choices(DIGITS, k=corrected), " ", *text[corrected:]]
     writing = write_text(hand, text, room, gap, pitch, random)
-    if corrected and len(writing.labels) >= corrected:
+    if not (pitch or corrected or hand.printed) and len(writing.labels) > 1 and random.random() < 0.02:
+        _shrink_last(writing, random)
+    elif corrected and len(writing.labels) >= corrected:
         cross_out(writing, range(corrected), "strike", random)
     elif not hand.printed and random.random() < 0.06:
         cross_out_some(writing, random)
@@ -47,12 +49,12 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
 def write_drawn(hand: Hand, random: Random) -> Writing:
     """A few characters as on a drawing pad: narrow, far apart or close, and often with a bare stroke for a 1."""
     text = random.choices([*DIGITS, *"1111"], k=random.choice([2, 2, 2, 3, 3, 4]))
-    if random.random() < 0.45:
+    if random.random() < 0.55:
         text.insert(random.randint(1, len(text) - 1), random.choice("...,"))
     if hand.uses_pen:
         hand.bar_ones, hand.pen = random.random() < 0.6, math.exp(random.uniform(-3.5, -2))
-    hand.slant, hand.breadth = hand.slant * random.random(), hand.breadth * random.uniform(0.55, 1.05)
-    writing = write_text(hand, text, 9, random.uniform(0.03, 0.5), None, random, small_zeros=0.05)
+    hand.slant, hand.breadth = hand.slant * random.random(), hand.breadth * random.uniform(0.6, 1.05)
+    writing = write_text(hand, text, 9, random.uniform(0.02, 0.35), None, random, small_zeros=0.05)
     writing.on_screen = hand.uses_pen and random.random() < 0.7
     for place, glyph in enumerate(writing.glyphs):
         if writing.on_screen and writing.labels[place] == "." and random.random() < 0.7:  # One click.
@@ -160,6 +162,21 @@ def write_text(
     writing.glyphs = [glyph.moved(xy=-slant, x=slant / 2) for glyph in writing.glyphs]
     writing.strokes = [stroke.moved(xy=-slant, x=slant / 2) for stroke in writing.strokes]
     return writing
+
+
+def _shrink_last(writing: Writing, random: Random) -> None:
+    """A small last digit, raised or lowered, as cents and afterthoughts are."""
+    if writing.labels[-1] in DIGITS and not writing.strokes:
+        size, left = random.uniform(0.33, 0.6), writing.glyphs[-1].box[0]
+        x, y = left * (1 - size) + random.uniform(0.05, 0.6), (1 - size) * random.choice([0, 1, 1])
+        writing.glyphs[-1] = writing.glyphs[-1].moved(size, x=x, yy=size, y=y)
+
+
+def write_ones(hand: Hand, random: Random, boxed: bool) -> Writing:
+    """Nothing but bare strokes, which are much like walls and rules."""
+    hand.bar_ones, hand.slant = hand.uses_pen, hand.slant * random.random()
+    pitch = random.uniform(0.85, 1.8) if boxed else None
+    return write_text(hand, ["1"] * random.choice([1, 1, 2, 3, 3]), 9, random.uniform(0.15, 0.9), pitch, random)
 
 
 def _choose_gap(hand: Hand, random: Random) -> float:

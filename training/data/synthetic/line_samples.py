@@ -122,8 +122,8 @@ def _choose(sources: Sources, room: float, boxed: float, random: Random) -> Writ
         return write_symbol(sources, random)
     if room < _SHORT_ROOM and kind < 0.26 and not (hand := Hand(sources, random)).printed:
         return write_pair(hand, random, nearest=0)
-    if room < 2 * _SHORT_ROOM and kind > 0.84:
-        return write_drawn(Hand(sources, random), random)
+    if room < 2 * _SHORT_ROOM and kind > 0.82:
+        return write_drawn(Hand(sources, random, random.choice([None, None, "pendigits"])), random)
     return choose_writing(sources, room, random, boxed)
 
 
@@ -137,7 +137,8 @@ def line_scene(sources: Sources, room: float, random: Random) -> Scene:
     length = (right - left) / (bottom - top)
     scale = random.uniform(20, 32) if random.random() < 0.85 else random.uniform(12, 20)
     angle = random.gauss(0, 0.02)
-    tight = random.random() < (0.08 if writing.pitch else 0.35)
+    tight = random.random() < (0.08 if writing.pitch else 0.35) and not writing.on_screen
+    scale *= 2 if writing.on_screen else 1  # A pad is large, and a point fades more than a stroke as that is shrunk.
     before, after = (0.6 * random.random() ** 2 if tight else 1 for _ in range(2))
     over, under = (random.uniform(-0.04, 0.35) if tight else 0.5 for _ in range(2))
     under = max(under, 0.15 * ("," in writing.labels))

@@ -16,7 +16,7 @@ from . import paper
 from .canvas import Canvas
 from .glyphs import Glyph, curve
 from .hands import Hand
-from .layout import write_number, write_other, write_pair
+from .layout import write_number, write_ones, write_other, write_pair
 from .sources import Sources
 from .stationery import Extent, print_form, print_labels, sprinkle
 from .words import write_word
@@ -58,6 +58,8 @@ def choose_writing(sources: Sources, room: float, random: Random, boxed: float =
     hand, kind = Hand(sources, random), random.random()
     if kind < 0.03:
         return write_other(hand, room, random)
+    if 0.1 < kind < 0.125 and room > 1:
+        return write_ones(hand, random, random.random() < 0.4)
     if kind > 0.975 and room > 1.5 and not hand.printed:
         return write_word(sources, hand, room, random)
     if kind < 0.1 and room < 2.2 and not hand.printed:

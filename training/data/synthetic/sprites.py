@@ -109,7 +109,7 @@ class Sprites:
 
 def _figures(characters: int, random: Random) -> list[str]:
     """What stands in a table's cell: digits, often with a decimal mark."""
-    text = random.choices([*DIGITS, "1"], k=characters)
+    text = random.choices([*DIGITS, "1", "1"], k=characters)
     if characters > 1 and random.random() < (0.12 if characters == 2 else 0.5):
         text.insert(max(0, characters - random.choice([1, 2, 2])), random.choice("...,"))
     return text

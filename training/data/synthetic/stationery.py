@@ -90,6 +90,8 @@ def sprinkle(canvas: Canvas, page: Extent, random: Random) -> None:
     """Dust, far smaller than a written point unless it is far from the line."""
     for _ in range(random.choice([1, 2, 4, 12, 40]) if page[3] - page[1] > 3 else random.choice([1, 2, 4])):
         x, y = random.uniform(page[0], page[2]), random.uniform(page[1], page[3])
+        if 0.75 < y < 1.15 and random.random() < 0.6:  # There, a speck is likelier a point.
+            continue
         size = random.uniform(0.01, 0.03 if 0.2 < y < 1.3 else 0.14)
         reach = size * random.choice([0, 1])
         canvas.rule([(x, y, x + random.gauss(0, reach), y + random.gauss(0, reach))], size, random.uniform(0.3, 1))

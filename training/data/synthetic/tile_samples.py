@@ -21,7 +21,7 @@ from .sprites import Sprites
 # A batch holds pictures of one of these shapes, as rows and columns, so that little of it is padding.
 _SHAPES = (*[(TILE, TILE)] * 11, (96, 128), (128, 96), (64, 128), (48, 128), (48, 128), (128, 48), THUMBNAIL)
 # The shares of whole tiles that show a part of a generated page and of a real one. The rest show one line.
-_GENERATED_PAGES, _REAL_PAGES = 0.56, 0.12
+_GENERATED_PAGES, _REAL_PAGES = 0.52, 0.11
 _SMALL_PAGES = 0.1  # The same for the other shapes.
 
 
