@@ -70,7 +70,7 @@ class Manifest(Schema):
 
     @property
     def reads_numbers(self) -> bool:
-        """Whether, with no option, it takes a picture for numbers. A model of other classes takes it for one of them."""
+        """Whether, with no option, it takes a picture for numbers. Otherwise it takes it for one of its classes."""
         finds_digits = 1 in self.digit_counts and self.preparation.method in ("crop", "ink")
         return self.reads_lines or (finds_digits and set(DIGITS) <= set(self.labels))
 

@@ -16,7 +16,7 @@ _FAINTEST_INK = 26  # Of 255, in the finder's mask.
 
 @dataclass(frozen=True)
 class Found:
-    patch: Patch  # The line's surroundings, finely enough to read. The lines of a page share theirs.
+    patch: Patch  # The line's surroundings, finely enough to read. The lines of a full page share theirs.
     line: Line  # In the patch.
     ink: Patch  # The finder's chances of ink, from 0 to 255.
     presence: float  # The chance that this is writing.

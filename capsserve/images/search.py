@@ -20,6 +20,7 @@ CLEARLY_WRITING = 0.65  # The finder gives real writing at least this chance, ev
 _LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on the answer.
 _MAYBE_A_NUMBER = 0.25  # On a page, writing with a lower chance of that is taken for words.
 _SURE = 0.5
+_MARGIN = 1.2  # Digit heights that are kept around a line.
 # Gaps within one number, in digit heights: on a page, in a picture of one row, and where the caller expects one.
 _PAGE_GAP, _ROW_GAP, _WIDEST_GAP = 0.45, 1.0, 6.0
 
@@ -86,17 +87,20 @@ def _spaced(look: Look, widest: float, first: Detection, second: Detection) -> b
 
 
 def _cut_out(look: Look, wanted: set[Detection], views: Views) -> list[Found]:
-    """The wanted lines of a look, on one patch."""
+    """The wanted lines of a look. They share one patch where that takes less memory than one for each."""
     lines = [each.line for each in look.detections if each in wanted]
     if not lines:
         return []
     scale = 2 * DIGIT_HEIGHT / sorted(line.height for line in lines)[len(lines) // 4]
-    patch = views.patch(around(lines, 1.2), scale, look.ink.angle, exactly=False)
-    return [
-        Found(patch, patch.inward(each.line), look.ink, each.presence, each.number, room)
-        for each, room in zip(look.detections, _rooms(look.detections), strict=True)
-        if each in wanted
-    ]
+    box = around(lines, _MARGIN)
+    shared = views.patch(box, scale, look.ink.angle, exactly=False), look.ink
+    is_sparse = len(lines) > 1 and sum(math.prod(line.box(_MARGIN)[2:]) for line in lines) < math.prod(box[2:])
+    found = []
+    for each, room in zip(look.detections, _rooms(look.detections), strict=True):
+        if each in wanted:
+            patch, ink = (part.around(each.line, _MARGIN) if is_sparse else part for part in shared)
+            found.append(Found(patch, patch.inward(each.line), ink, each.presence, each.number, room))
+    return found
 
 
 def _rooms(detections: Sequence[Detection]) -> list[tuple[float, float]]:

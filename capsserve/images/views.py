@@ -1,14 +1,14 @@
 """Parts of a picture at any scale, turned so that its writing is upright."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from .crops import Line
 from .decode import Decoded
-from .planes import Array, Box, resized
+from .planes import Array, Box, resized, window
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,15 @@ class Patch:
     def to_picture(self) -> Array:
         matrix: Array = turning(self.angle) @ [[self.across, 0, self.left], [0, self.down, self.top], [0, 0, 1]]
         return matrix
+
+    def around(self, line: Line, margin: float) -> "Patch":
+        """A copy of what surrounds a line of the page, by `margin` digit heights."""
+        rows, columns = window(self.inward(line).box(margin))
+        if not (pixels := self.pixels[rows, columns].copy()).size:
+            return self
+        return replace(
+            self, pixels=pixels, left=self.left + columns.start * self.across, top=self.top + rows.start * self.down
+        )
 
     def turned_round(self) -> "Patch":
         """The same pixels, on the page turned half a turn."""
@@ -55,7 +64,7 @@ class Views:
         self._grey: Array = decoded.view(first_side, grey=True)
 
     def patch(self, box: Box, scale: float, angle: float = 0.0, exactly: bool = True) -> Patch:
-        """Cut a box out of the page at `scale`. Unless `exactly`, the picture's own pixels are kept if not many more."""
+        """Cut a box out of the page at `scale`. Unless `exactly`, its own pixels are kept if not many more."""
         if not angle:
             return self._straight(box, scale, exactly)
         width, height = self._decoded.size

@@ -46,6 +46,12 @@ class Columns:
     poses: Floats  # [T, geometry + D]
 
     @property
+    def characters(self) -> int:
+        """How many there are along the likeliest path."""
+        path = self.chances.argmax(axis=1)
+        return int(((np.diff(path, prepend=-1) != 0) & (path != self.chances.shape[1] - 1)).sum())
+
+    @property
     def upside_down(self) -> float:
         """The chance of it, which every character has a say in."""
         return self._voted(GEOMETRY_SIZE - 1)

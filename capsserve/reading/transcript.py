@@ -19,7 +19,6 @@ _SETTLED = 0.9  # A line whose digits are less sure than this is cut out in othe
 _OTHER_CUTS = ((1.2, 0.0), (1.08, -0.05))  # Factors on the line's height, and shifts of its middle in heights.
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
-_LONE = 1.5  # Columns with a character in them.
 _LONGEST_REREAD = 24  # In digit heights. It bounds the time that a picture can take.
 
 Prior = Callable[[str], float]  # The weight of a text before anything is read, at most 1.
@@ -62,8 +61,8 @@ def transcribe(
     line, width, odds = found.line, context.window, context.manifest.calibration.line
     first = yield from read_columns(found, line, width, row)
     short, turned = line.length < _LONGEST_REREAD * line.height, False
-    is_lone = (1 - first.chances[:, -1]).sum() < _LONE  # A lone 9 is no 6, however it is written.
-    upright = 1 - first.upside_down * (may_turn and not is_lone)
+    # A lone 9 is no 6, however it is written.
+    upright = 1 - first.upside_down * (may_turn and first.characters > 1)
     if upright < 0.5 and short:
         other = yield from read_columns(found, replace(line, angle=line.angle + math.pi), width, row)
         if turned := other.upside_down < first.upside_down:

@@ -12,6 +12,7 @@ from capsserve.prediction import Prediction
 Record = dict[str, Any]  # `Prediction.to_dict()`.
 
 STORAGE_FAILURE = "cannot be read from S3"  # In the message of an `unreadable_file` that is no fault of the file.
+_COMPRESSION, _PAGE_BYTES = 64, 4 * 2**20  # A scan's small file may hold a full page, whose writing stays in memory.
 _BEFORE_PAGE = "\0"  # No file name holds it, and it sorts a file's pages together.
 
 
@@ -56,12 +57,12 @@ def as_text(name: str) -> str:
 
 
 def in_groups(entries: Iterable[Entry], max_files: int, max_bytes: int) -> Iterator[list[Entry]]:
-    """Bounding the bytes too keeps a group of photos about as quick as a group of small files."""
+    """Bounding the bytes too keeps a group of photos or of pages about as quick, and as small, as one of digits."""
     group: list[Entry] = []
     size = 0
     for entry in entries:
         group.append(entry)
-        size += entry.size
+        size += max(entry.size, min(_COMPRESSION * entry.size, _PAGE_BYTES))
         if len(group) == max_files or size >= max_bytes:
             yield group
             group, size = [], 0

@@ -18,6 +18,7 @@ from .admission import Call
 from .decoding import PageMemory, is_from_pdf, page_memory
 from .offload import LIGHT_BYTES, Offload
 
+_FEW_IMAGES = 32  # Putting the answers for more together takes too long for the event loop.
 _TURN = 0.01  # Seconds of small pictures or of a form's fields, after which the thread is given up.
 
 
@@ -29,11 +30,18 @@ class Turns(Generic[Result]):
         """`image_memory` is what a step takes for each image that a network has answered."""
         reading, offload, options, page = self._reading, self._offload, self._options, PageMemory()
         reading.advance()
+        answered = 0
         async with AsyncExitStack() as kept:
             while (step := reading.request) is not None:
                 if isinstance(step, Request):
                     # Where a step does more than decide, it leaves the event loop however few the images are.
-                    is_heavy = step.network == "lines" or options.reconstructions or options.uncertainty
+                    answered += len(step.images)
+                    is_heavy = (
+                        answered > _FEW_IMAGES
+                        or step.network == "lines"
+                        or options.reconstructions
+                        or options.uncertainty
+                    )
                     advance = partial(reading.advance, await infer(step))
                     await (offload.run if is_heavy else offload.convert)(advance, len(step.images) * image_memory)
                 elif step.opening is None:

@@ -109,7 +109,7 @@ class ModelMetrics:
             self._no_digit.inc()
 
     def count_prediction(self, prediction: Prediction) -> None:
-        """Each field and each number is an answer of its own. The whole repeats their warnings, and their errors too."""
+        """Each field and each number is an answer of its own. The whole repeats their warnings and errors."""
         for warning in prediction.warnings:
             self.count_warning(warning.code)
         self._count_answers(prediction)

@@ -89,6 +89,8 @@ def test_wrong_data_is_explained(originals, tmp_path):
 
 
 def test_the_npz_copy(large_data):
+    if not any((large_data / "data").rglob("train_0.npz")):
+        pytest.skip("the large data holds no copy of smallNORB")
     data = opened(large_data / "data")
     assert (len(data.validation.images), len(data.tests[0].images)) == (4860, 24_300)
 

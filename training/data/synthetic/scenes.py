@@ -106,7 +106,7 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
 def scan_scene(
     sources: Sources, size: tuple[int, int], random: Random, letters: str = ascii_uppercase, pairs: float = 0.1
 ) -> Scene:
-    """A collected character that was only enlarged, in either polarity. The share `pairs` are two on top of each other."""
+    """A collected character that was only enlarged, in either polarity. The share `pairs` are two that overlap."""
     scans = [sources.pick_scan(_SCANS, random, letters)]
     if random.random() < pairs and "mnist" in sources.collections:
         drawn = [sources.pick_scan({"mnist": 1}, random) for _ in range(2)]
