@@ -21,6 +21,7 @@ class Found:
     ink: Patch  # The finder's chances of ink, from 0 to 255.
     presence: float  # The chance that this is writing.
     number: float  # The chance that it is a number.
+    printed: float  # The chance that it is print.
     room: tuple[float, float] = (math.inf, math.inf)  # Digit heights before and after it that are no neighbour's.
 
     @property

@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -42,17 +42,18 @@ def lines_in(maps: Array) -> list[Detection]:
     values, pieces = maps[:, rows, columns], _pieces(maps[0], rows, columns)
     order = np.argsort(pieces, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1)
-    return [_fitted(values[:, each], rows[each], columns[each]) for each in groups if values[0, each].max() > FAINTEST]
+    lines = (_fitted(values[:, each], rows[each], columns[each]) for each in groups if values[0, each].max() > FAINTEST)
+    return [_unless_in_a_phrase(each, maps) if each.printed > 0.5 else each for each in lines]
 
 
-def wall_between(maps: Array, one: Line, other: Line) -> float:
-    """The chance that a rule runs down between the end of a line and the start of the next."""
+def between(maps: Array, one: Line, other: Line) -> tuple[float, float]:
+    """The chances that a rule runs down between a line and the next, and that the line goes on all the way."""
     reach = LINE_INSET * one.height
     left, right = sorted((one.x + one.length / 2 - reach, other.x - other.length / 2 + reach))
     y = (one.y + other.y) / 2
     top, bottom = (max(0, int((y + side * one.height) / CELL)) for side in (-0.6, 0.6))
-    between = maps[_RULE_DOWN, top : bottom + 1, max(0, int(left / CELL)) : max(0, int(right / CELL)) + 1]
-    return float(between.max(axis=1).mean()) if between.size else 0.0
+    gap = maps[:, top : bottom + 1, max(0, int(left / CELL)) : max(0, int(right / CELL)) + 1]
+    return (float(gap[_RULE_DOWN].max(axis=1).mean()), float(gap[0].max(axis=0).min())) if gap.size else (0.0, 0.0)
 
 
 def slant_of(maps: Array) -> float:
@@ -68,6 +69,14 @@ def slant_of(maps: Array) -> float:
             weight + float((np.abs(edges) ** 2).sum()),
         )
     return cmath.phase(total) / 4 if abs(total) > _LEAST_ORDER * weight else 0.0
+
+
+def _unless_in_a_phrase(seen: Detection, maps: Array) -> Detection:
+    """Where the print goes on past the ends of a printed number, that is only a part of it."""
+    line = seen.line.scaled(1 / CELL, 1 / CELL, 0, 0)
+    reach, row = line.length / 2 + 0.3 * line.height, min(max(0, int(line.y)), maps.shape[1] - 1)
+    columns = [int(x) for x in (line.x - reach, line.x + reach) if 0 <= x < maps.shape[2]]
+    return replace(seen, number=seen.number * (1 - float(maps[_PRINT, row, columns].max(initial=0))))
 
 
 def _pieces(chances: Array, rows: Array, columns: Array) -> Array:
@@ -103,5 +112,5 @@ def _fitted(values: Array, rows: Array, columns: Array) -> Detection:
     y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle) + 2 * LINE_INSET * height
     line = Line(x, y, length, height, angle, light > 0.5)
     extent = max(right - left, CELL * float(rows.max() - rows.min())) / height
-    printed = float(weights @ values[_PRINT]) / presence
+    printed = min(1.0, float(weights @ values[_PRINT]) / presence)
     return Detection(line, presence, presence * number, printed, sideways, extent + 2 * LINE_INSET)

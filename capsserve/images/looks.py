@@ -9,10 +9,10 @@ import numpy as np
 
 from .crops import Line
 from .decode import Decoded
-from .line_maps import Detection, lines_in, slant_of
+from .line_maps import FAINTEST, Detection, lines_in, slant_of
 from .notices import PictureError
-from .planes import Array, Box
-from .settings import MAX_NUMBERS, MOST_ENLARGED, TILE
+from .planes import Array, Box, window
+from .settings import CELL, MAX_NUMBERS, MOST_ENLARGED, TILE
 from .tiles import Finder, look_at
 from .views import Patch, Views, turning
 
@@ -22,6 +22,7 @@ _FINE_SIDE = 7 * TILE  # Shows digits of 0.4% of the longer side.
 _FINE_SCALES = 0.22, 0.45  # But it always shows digits of 16 pixels, and never looks for any under 8.
 _FINEST_SIDE = 14 * TILE
 _CLOSE_UP, _CLEAR = 0.2, 0.8  # A share of the picture's size, and a chance of being writing.
+_BESIDE_A_CLOSE_UP = 3  # There, the finer view is this many times the glance. Anything smaller is dust.
 _SIZING_OVERLAP, _READING_OVERLAP = 12, 44  # Of tiles, in pixels.
 
 # Heights of digits, in pixels of a look.
@@ -54,6 +55,7 @@ class Survey(NamedTuple):
     views: Views
     presence: float  # The chance that the picture holds any writing.
     unread: float  # The chance that it holds writing too small to read.
+    unconfirmed: float  # The chance of a number that only the look for size has seen.
 
 
 def survey(decoded: Decoded, finder: Finder) -> Survey:
@@ -62,9 +64,11 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
     fine = min(max(_FINE_SIDE / longer, _FINE_SCALES[0]), _FINE_SCALES[1], _FINEST_SIDE / longer)
     views = Views(decoded, math.ceil(max(fine, coarse) * longer))
     sizing = [_look(views.patch(whole, coarse), finder, _READING_OVERLAP)]
-    if fine > 1.4 * coarse and not any(_is_close_up(each, decoded.size) for each in sizing[0].detections):
-        finer = _look(views.patch(whole, fine), finder, _SIZING_OVERLAP)
-        sizing.append(_keeping(finer, 0, _READABLE * fine / coarse))
+    if close_up := any(_is_close_up(each, decoded.size) for each in sizing[0].detections):
+        fine = min(fine, _BESIDE_A_CLOSE_UP * coarse)
+    if fine > 1.4 * coarse:
+        finer = _keeping(_look(views.patch(whole, fine), finder, _SIZING_OVERLAP), 0, _READABLE * fine / coarse)
+        sizing.append(replace(finer, detections=[each for each in finer.detections if each.number > 0.5 * close_up]))
     sizing = _distinct(sizing)
     seen = [each for look in sizing for each in look.detections]
     check_count(seen)
@@ -90,7 +94,14 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
     # What the second look did not confirm still leaves a doubt.
     faint = max((each.presence**2 / 2 for each in seen), default=float(sizing[0].maps[0].max()))
     presence = max([faint, unread, *(each.presence for each in found)])
-    return Survey([_keeping(look, _LOWEST_DIGIT / look.ink.down, math.inf) for look in looks], views, presence, unread)
+    unconfirmed = max((each.number**2 for each in rest if not _is_marked(each.line, looks[1:])), default=0.0)
+    looks = [_keeping(look, _LOWEST_DIGIT / look.ink.down, math.inf) for look in looks]
+    return Survey(looks, views, presence, unread, unconfirmed)
+
+
+def _is_marked(line: Line, looks: Sequence[Look]) -> bool:
+    cells = (look.ink.inward(line).scaled(1 / CELL, 1 / CELL, 0, 0).box(0.3) for look in looks)
+    return any(look.maps[0][window(box)].max(initial=0) > FAINTEST for look, box in zip(looks, cells, strict=True))
 
 
 def check_count(seen: Iterable[Detection]) -> None:
@@ -99,7 +110,6 @@ def check_count(seen: Iterable[Detection]) -> None:
 
 
 def _is_close_up(seen: Detection, size: tuple[int, int]) -> bool:
-    """Beside writing this large, whatever the glance cannot see is dust."""
     return seen.presence > _CLEAR and seen.line.height > _CLOSE_UP * math.sqrt(math.prod(size))
 
 

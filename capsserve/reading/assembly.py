@@ -1,9 +1,10 @@
 """From the answers for fields to that for their page, and from pages to documents."""
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from ..prediction import Kind, Prediction
 from .batches import Answer
 from .context import Context, with_confidence_warning
 from .field import FoundPage
+from .kinds import kind_for
 
-# The chance of being a number that the finder must give a line, and one in which the reader has seen letters too.
-_LIKELY, _BESIDE_LETTERS = 0.5, 0.85
+_CLEARLY_A_NUMBER = 0.9  # Nearly every real number has this chance of being one.
+_MAYBE_A_NUMBER = 0.25
+_READERS_SAY = 0.7  # How much the log-odds of a reading add to those of its being a number.
+_LETTERS_SAY = -2.0  # What letters among its digits add.
 
 
 def assemble(page: FoundPage, answers: Sequence[Answer], context: Context) -> Prediction:
@@ -26,12 +30,12 @@ def assemble(page: FoundPage, answers: Sequence[Answer], context: Context) -> Pr
         if any(warning.code == "page_mismatch" for warning in page.warnings):
             whole = replace(whole, confidence=min(whole.confidence or 0.0, DOUBTFUL))
     else:
-        whole = answers[0].prediction if len(answers) == 1 else _page(answers, context)
+        is_page = answers[0].line and kind_for(context.options.digits, context) == "anything"
+        whole = _page(answers, context) if is_page else answers[0].prediction
     if whole.error and page.source:
         whole = replace(whole, error=replace(whole.error, message=f"{page.source}: {whole.error.message}"))
     whole = replace(whole, source=page.source, warnings=[*page.warnings, *whole.warnings])
-    doubted = any(warning.code == "low_confidence" for warning in whole.warnings)
-    return whole if doubted else with_confidence_warning(whole, context.options)
+    return _doubted_once(whole, context)
 
 
 def gather_documents(
@@ -49,33 +53,43 @@ def gather_documents(
 def _form(answers: Sequence[Answer], context: Context) -> Prediction:
     fields = {
         str(name): replace(field, text="") if field.error else with_confidence_warning(field, context.options)
-        for field, name, _, _ in answers
+        for field, name, *_ in answers
     }
     return replace(_whole("form", "", fields, context), digits=[], labels=[], boxes=[], fields=fields)
 
 
 def _page(answers: Sequence[Answer], context: Context) -> Prediction:
     """What is likelier a word than a number is left out. It stays in the confidence, and in the warnings."""
-    kept = [each for each in answers if _is_number(each)]
-    kept = kept or [max(answers, key=lambda each: (bool(each.prediction.digits), each.number))]
+    judged = [_judged(each) for each in answers]
+    is_kept = [each.number > 0.5 for each in judged]
+    if not any(is_kept):
+        is_kept[max(range(len(judged)), key=lambda at: (judged[at].number, answers[at].number))] = True
+    kept = list(compress(judged, is_kept))
     whole = kept[0].prediction if len(kept) == 1 else _numbers(kept, context)
     if whole.confidence is None:
         return whole
-    chosen = set(map(id, kept))
-    dropped = [each for each in answers if id(each) not in chosen]
-    confidence = whole.confidence * math.prod(1 - each.number / 2 for each in dropped if not _is_struck(each))
-    notices = [
-        notice for each in dropped for notice in each.prediction.warnings if notice in (CROSSED_OUT, SMALL_WRITING)
-    ]
-    notices += [NOT_A_NUMBER] * any(each.number > _LIKELY and not _is_struck(each) for each in dropped)
-    confidence = min(confidence, DOUBTFUL if SMALL_WRITING in notices else 1)
-    return replace(whole, confidence=round(confidence, 6), warnings=list(dict.fromkeys([*whole.warnings, *notices])))
+    confidence, notices = whole.confidence, list(whole.warnings)
+    for each in compress(judged, map(operator.not_, is_kept)):
+        confidence *= 1 - each.number if each.line else each.prediction.confidence or 0.0
+        notices += [notice for notice in each.prediction.warnings if notice in (CROSSED_OUT, SMALL_WRITING)]
+        notices += [NOT_A_NUMBER] * (each.number > _MAYBE_A_NUMBER)
+    return replace(whole, confidence=round(confidence, 6), warnings=list(dict.fromkeys(notices)))
 
 
-def _is_number(answer: Answer) -> bool:
-    prediction = answer.prediction
+def _judged(answer: Answer) -> Answer:
+    """With the chance that it is a number, now that it has been read, and a confidence that allows for that."""
+    prediction, seen = answer.prediction, min(answer.number, 0.999)
+    if not prediction.digits or prediction.confidence is None:
+        return answer._replace(number=seen if prediction.error else 0.0 if _is_struck(answer) else seen**2 / 2)
+    # A word seldom reads well as digits. But print always does, also where it is part of a phrase.
+    read = min(max(prediction.confidence, 0.02), 0.98)
     has_letters = any(warning.code == "not_a_digit" for warning in prediction.warnings)
-    return bool(prediction.digits or prediction.error) and answer.number > (_BESIDE_LETTERS if has_letters else _LIKELY)
+    say = _LETTERS_SAY if has_letters else _READERS_SAY * math.log(read / (1 - read))
+    odds = seen / (1 - seen) * math.exp(say * (1 - answer.printed) if say > 0 else say)
+    number = odds / (1 + odds)
+    if number < _CLEARLY_A_NUMBER:
+        prediction = replace(prediction, confidence=round(prediction.confidence * number / _CLEARLY_A_NUMBER, 6))
+    return answer._replace(prediction=prediction, number=number)
 
 
 def _is_struck(answer: Answer) -> bool:
@@ -106,7 +120,12 @@ def _document(pages: list[Prediction], context: Context) -> Prediction:
         return replace(pages[0], page=None, pages=pages)
     text = "\f".join(page.text or "" for page in pages)
     whole = _whole("document", text, {f"page {page.page}": page for page in pages}, context)
-    return replace(whole, source=pages[0].source, pages=pages)
+    return _doubted_once(replace(whole, source=pages[0].source, pages=pages), context)
+
+
+def _doubted_once(whole: Prediction, context: Context) -> Prediction:
+    doubted = any(warning.code == "low_confidence" for warning in whole.warnings)
+    return whole if doubted else with_confidence_warning(whole, context.options)
 
 
 def _whole(kind: Kind, text: str, parts: dict[str, Prediction], context: Context) -> Prediction:

@@ -22,7 +22,8 @@ class Answer(NamedTuple):
     prediction: Prediction
     name: str | None  # Of its region.
     line: Line | None  # On the upright page.
-    number: float  # The finder's chance that this line is a number.
+    number: float  # The finder's chance that this line is a number,
+    printed: float  # and that it is print.
 
 
 class FieldBatch:
@@ -37,6 +38,10 @@ class FieldBatch:
         # The newest field's pixels are there anyway, so a large page does not go through one field at a time.
         newest = sum(array.nbytes for array in self._waiting[-1][0].arrays)
         return len(self._waiting) >= MOST_FIELDS or self._bytes - newest >= _MOST_BYTES
+
+    @property
+    def is_large(self) -> bool:
+        return self._bytes >= _MOST_BYTES
 
     def add(self, field: Field, answers: list[Answer]) -> None:
         """Its answer will be appended to `answers`."""
@@ -60,5 +65,6 @@ class FieldBatch:
         remaining = dict(zip(kinds, map(iter, read), strict=True))
         for field, answers in waiting:
             prediction = Prediction(error=field.error) if field.error else next(remaining[field.kind])
-            line, number = (field.found.on_page, field.found.number) if field.found else (None, 0.0)
-            answers.append(Answer(prediction, field.region.name if field.region else None, line, number))
+            found = field.found
+            seen = (found.on_page, found.number, found.printed) if found else (None, 0.0, 0.0)
+            answers.append(Answer(prediction, field.region.name if field.region else None, *seen))

@@ -1,14 +1,23 @@
-"""What the search for a field's writing adds to its answer, whatever kind of field it is."""
+"""What every kind of field adds to its answer: the doubts of the search, and an error in place of an exception."""
 
 import math
 from dataclasses import replace
 
-from ..images.notices import DOUBTFUL, SIDEWAYS, SMALL_WRITING, UPSIDE_DOWN
+from ..images.notices import DOUBTFUL, SIDEWAYS, SMALL_WRITING, UPSIDE_DOWN, PictureError, unforeseen_errors
 from ..prediction import Prediction
 from .field import Field
+from .steps import Steps
 from .values import checked
 
 _TURNED = 0.9  # The most confidence for writing that was turned on its own evidence: 16 may have been 91.
+
+
+def guarded(reading: Steps[Prediction]) -> Steps[Prediction]:
+    try:
+        with unforeseen_errors():
+            return (yield from reading)
+    except PictureError as error:
+        return Prediction(error=error.about(None))
 
 
 def with_doubts(answer: Prediction, field: Field, turned_round: bool = False) -> Prediction:

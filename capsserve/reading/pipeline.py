@@ -65,5 +65,7 @@ def read_pages(pages: Iterable[Pause | FoundPage], context: Context) -> Steps[li
                 yield from batch.read()
             if field.region:
                 yield Pause()
+        if batch.is_large:  # Its pixels are not to wait for the next page's.
+            yield from batch.read()
     yield from batch.read()
     return [assemble(page, answers, context) for page, answers in read]

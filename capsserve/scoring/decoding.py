@@ -41,7 +41,10 @@ def number_pages(root: str, options: ReadOptions, entries: Sequence[Entry]) -> l
     """The pages of each file that get a row, with none where it is one picture; or the entry with its problem."""
 
     def numbers(entry: Entry, picture: _Fetched) -> list[int] | Entry:
-        file = paged_file(picture, options.limits)
+        try:
+            file = paged_file(picture, options.limits)
+        except PictureError as too_large:
+            file, picture = None, too_large
         # The pages of a PDF always have their numbers, so that its rows are the same however long it grows.
         sources = pages_of(picture, replace(options, pages="all") if file and is_pdf(file) else options)
         if isinstance(error := sources[0].picture, PictureError):  # Were it read later, it would be as one page.

@@ -13,12 +13,12 @@ from capsserve.reading.options import ReadOptions, is_line_mode
 
 from .entries import Record
 from .meter import as_rate
-from .tables import doubtful_below
+from .tables import LEFT_OUT, doubtful_below
 
 BINS = 20
 _EXAMPLES = 48
 _KINDS_NAMED = 4
-_DOUBTS = ("low_confidence", "invalid_value", "page_mismatch", "small_writing")
+_DOUBTS = ("low_confidence", "invalid_value", "page_mismatch", *LEFT_OUT)
 
 
 class Example(NamedTuple):

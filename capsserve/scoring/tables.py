@@ -21,6 +21,7 @@ from .entries import Record
 
 TableWriter = Callable[[Path, Iterable[Record]], None]
 
+LEFT_OUT = ("small_writing", "not_a_number")  # Warnings that a page may hold numbers beside those that were read.
 _EXTENSIONS = (".csv", ".jsonl", ".parquet", ".xlsx")
 _ROW_GROUP = 2048
 # Apostrophes that were there already get one more, so that taking one off always restores the text.
@@ -132,6 +133,7 @@ def _write_xlsx(columns: list[_Column], sure: float, file: Path, records: Iterab
         value, answer = column.cell(record), record.get("fields", {}).get(column.field, record)
         is_answer = column.field is not None or column.name in ("text", "labels")
         doubtful = is_answer and any((each["confidence"] or 0) < sure for each in answer.get("numbers") or [answer])
+        doubtful |= is_answer and any(warning["code"] in LEFT_OUT for warning in answer["warnings"])
         return Cell(_flat(value) if isinstance(value, list | dict) else value, doubtful)
 
     rows = ([cell(column, record) for column in columns] for record in records)

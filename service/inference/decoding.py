@@ -21,6 +21,7 @@ from .offload import LIGHT_BYTES
 _BYTES_PER_PIXEL = {"JPEG": 4, "MPO": 4, "PNG": 5, "BMP": 5, "HEIF": 12, "AVIF": 20, "JPEG2000": 24, "WEBP": 17}
 _OTHER_BYTES_PER_PIXEL = 10
 _COEFFICIENT_BYTES_PER_BAND = 2  # A progressive JPEG holds them all until its last scan.
+_SEARCH_GROWTH, _LARGEST_SEARCH_BYTES = 2, 80 * MIB  # The finder's views and maps, beside the decoded picture.
 _ALIGNMENT_BYTES = 96 * MIB  # Mostly the pyramids of SIFT.
 # A page is shrunk by a whole factor, so the view that the fields are cut from has less than twice the finest side.
 _LARGEST_VIEW_BYTES = 3 * (2 * FINEST_PAGE) ** 2
@@ -60,7 +61,8 @@ def page_memory(source: Source, options: ReadOptions) -> PageMemory:
     decoding = decoding_memory(source.picture, options.limits) if isinstance(source.picture, bytes | Page) else 0
     kept = min(decoding, _LARGEST_VIEW_BYTES)
     if options.template is None:
-        return PageMemory(decoding, kept if kept > LIGHT_BYTES else 0)
+        opening = decoding + min(_SEARCH_GROWTH * decoding, _LARGEST_SEARCH_BYTES)
+        return PageMemory(opening, kept if opening > LIGHT_BYTES else 0)
     reference = options.template.reference and reference_content(options.template.reference)
     aligning = 0
     with suppress(PictureError):  # The reading names the reference as the cause.

@@ -39,6 +39,7 @@ _MAX_ANSWER_MEMORY = 256 * MIB
 _BYTES_PER_NUMBER = 32  # As JSON text, which is copied twice on its way out.
 _BYTES_PER_PREDICTION = 4096  # For everything but its arrays.
 _PLACES = {"symbols": 1, "lines": 8}  # For each image past a picture's first. A window holds that many characters.
+_MOST_PLACES = 256  # For one step, so that a few full pages do not fill the queue.
 _DRAWN_AT_ONCE = 16  # Images in one step of measuring uncertainty.
 
 
@@ -103,7 +104,9 @@ class ServedModel:
                 raise Refusal("answer_too_large", "the answer would be too large: send fewer pictures at once")
 
         async def infer(request: Request) -> Outputs:
-            with self._place_in_queue(max(0, len(request.images) - places) * _PLACES[request.network], places):
+            with self._place_in_queue(
+                min(max(0, len(request.images) - places) * _PLACES[request.network], _MOST_PLACES), places
+            ):
                 return await self._batchers[request.network].infer(request.images, call.stages)
 
         steps = read_files(files, replace(self.model.context(options), watch=watch))

@@ -69,6 +69,17 @@ def test_a_page_may_mix_sizes(model):
     assert model.predict(scanned(page)).text == "275\n4827"
 
 
+def test_small_numbers_beside_a_close_up_are_not_dropped(model):
+    page = write(write(blank(800, 600), "47", 250, 60, 200, 230), "5823", 560, 500, 14, 15)
+    assert model.predict(scanned(page)).text == "47\n5823"
+
+
+def test_a_region_that_reads_whatever_is_there_warns_of_a_second_line(model):
+    page = write(write(blank(300, 200), "482", 60, 25), "9035", 60, 105)
+    template = {"regions": [{"name": "a", "box": [0, 0, 300, 200], "digits": "auto"}]}
+    assert codes(model.predict(scanned(page), template=template)) == ["several_lines"]
+
+
 def test_printed_words_are_passed_over_and_a_comb_is_one_number(model):
     page = np.pad(form("40759", "cells"), ((70, 20), (20, 20)))
     assert model.predict(scanned(print_text(page, "Please write clearly", 40, 25, 28))).text == "40759"

@@ -13,16 +13,16 @@ from ...images.decode import Decoded
 from ...images.search import find_line, find_numbers
 from ...images.symbol_inputs import LONGEST_PAIR, as_it_is
 from ...prediction import Prediction
-from ..alphabet import ALPHABET, DIGITS, SIGNS
+from ..alphabet import ALPHABET, CROSSED_OUT, DIGITS, SIGNS
 from ..context import Context
 from ..ctc import Text
+from ..doubts import guarded
 from ..field import Field
 from ..steps import Steps, together
 from ..transcript import Transcript
 from . import digit, number
 
 _MOST_WITH_EXTRAS = 16  # Lines. For a fuller page, poses and pictures would take tens of megabytes.
-_CLEARLY_A_NUMBER = 0.8  # The finder gives nearly every real number this chance of being one.
 _PAIRS = (
     3.0  # Raises the line reader's odds of a pair. It meets few, and the other network allows for their rarity too.
 )
@@ -37,15 +37,16 @@ def find(decoded: Decoded, field: Field, context: Context) -> list[Field]:
     if field.region:
         return [field.holding(find_line(decoded, context.finder))]
     search = find_numbers(decoded, context.finder)
-    options, others = field.options, search.lines[1:]
-    if len(search.lines) > _MOST_WITH_EXTRAS:
-        options = replace(options, poses=False, reconstructions=False, crop=False)
-    field = replace(field, options=options, may_turn=not others)
-    return [field.holding(search), *(replace(field, found=line, presence=line.presence) for line in others)]
+    if len(search.lines) < 2:
+        return [field.holding(search)]
+    options = replace(field.options, poses=False, reconstructions=False, crop=False)
+    rest = replace(field.holding(search._replace(lines=[], presence=0.0)), options=options)  # What lies between them.
+    field = replace(field, options=options if len(search.lines) > _MOST_WITH_EXTRAS else field.options, may_turn=False)
+    return [*(replace(field, found=line, presence=line.presence) for line in search.lines), rest]
 
 
 def read(fields: Sequence[Field], context: Context) -> Steps[list[Prediction]]:
-    return together([_read(field, context) for field in fields])
+    return together([guarded(_read(field, context)) for field in fields])
 
 
 def _read(field: Field, context: Context) -> Steps[Prediction]:
@@ -55,17 +56,28 @@ def _read(field: Field, context: Context) -> Steps[Prediction]:
         [symbols] = yield from digit.classify([field], context)
         return digit.as_prediction(field, symbols, context)
     if manifest.reads_symbols and found and transcript and found.line.length < LONGEST_PAIR * found.line.height:
-        overlapping, lone = _overlapping(transcript), _lone_chances(transcript)
-        # A digit beside a letter is a number with a warning, though only one digit was read.
-        alone = (1 - overlapping) * sum(lone.values()) * (not (transcript.left_out and transcript.kept))
-        if overlapping + alone > 0.5 or alone > _MAYBE_ALONE:
-            [symbols] = yield from digit.classify([field], context)
-            if not manifest.classifies_in_rows:
-                symbols = _pooled(symbols, lone, overlapping)
-            symbols = symbols._replace(confidence=symbols.confidence * (overlapping + alone))
-            return _as_likely_as_it_is_a_number(digit.as_prediction(field, symbols, context), field)
+        symbols_read = yield from _as_symbols(field, transcript, context)
+        if symbols_read:
+            return symbols_read
     answer = yield from number.read_number(field, transcript, context)
-    return _as_likely_as_it_is_a_number(replace(answer, kind="digit") if answer.text in DIGITS else answer, field)
+    return replace(answer, kind="digit") if answer.text in DIGITS else answer
+
+
+def _as_symbols(field: Field, transcript: Transcript, context: Context) -> Steps[Prediction | None]:
+    """None if the field is likelier a number than one digit or a pair."""
+    overlapping, lone = _overlapping(transcript), _lone_chances(transcript)
+    # A digit beside a letter needs the warning that a number gets.
+    # A lone cross stays a doubt, since it may be a tick or a letter, but on a page it is a correction.
+    struck = any(each.label == CROSSED_OUT for each in transcript.left_out) and not field.may_turn
+    alone = (1 - overlapping) * sum(lone.values()) * (not (struck or (transcript.left_out and transcript.kept)))
+    if overlapping + alone <= 0.5 and alone <= _MAYBE_ALONE:
+        return None
+    [symbols] = yield from digit.classify([field], context)
+    if overlapping + alone <= 0.5 and not (len(symbols.digits) == 1 and symbols.confidence > transcript.confidence):
+        return None
+    if not context.manifest.classifies_in_rows:
+        symbols = _pooled(symbols, lone, overlapping)
+    return digit.as_prediction(field, symbols._replace(confidence=symbols.confidence * (overlapping + alone)), context)
 
 
 def _overlapping(transcript: Transcript) -> float:
@@ -104,12 +116,3 @@ def _pooled(symbols: digit.Symbols, lone: dict[Text, float], overlapping: float)
     if len(best) == 2:
         confidence = min(confidence, symbols.confidence if best == own else 1 - symbols.confidence)
     return symbols._replace(digits=list(best), confidence=confidence)
-
-
-def _as_likely_as_it_is_a_number(answer: Prediction, field: Field) -> Prediction:
-    """The readers take a word for digits if they can. The finder has seen what stands around it."""
-    found = field.found
-    if not (found and answer.digits and answer.confidence):
-        return answer
-    is_number = min(1.0, found.number / found.presence / _CLEARLY_A_NUMBER)
-    return answer if is_number == 1 else replace(answer, confidence=round(answer.confidence * is_number, 6))

@@ -18,7 +18,7 @@ from .. import alphabet
 from ..alphabet import ALPHABET, DIGITS, SIGNS
 from ..context import Context
 from ..decisions import decide
-from ..doubts import with_doubts
+from ..doubts import guarded, with_doubts
 from ..field import Field
 from ..steps import Request, Steps, together
 from ..symbols import is_symbol, symbol_images
@@ -48,7 +48,7 @@ def read(fields: Sequence[Field], context: Context) -> Steps[list[Prediction]]:
     def one(field: Field) -> Steps[Prediction]:
         return (yield from read_number(field, (yield from transcribe_field(field, context)), context))
 
-    return together([one(field) for field in fields])
+    return together([guarded(one(field)) for field in fields])
 
 
 def transcribe_field(field: Field, context: Context) -> Steps[Transcript | None]:
@@ -76,7 +76,7 @@ def read_number(field: Field, transcript: Transcript | None, context: Context) -
     if len(answer.characters) > MAX_ROW_DIGITS:
         return Prediction(error=too_many_digits().about(None))
 
-    warnings = [SEVERAL_LINES] if field.missed > 0.5 and field.options.digits != "auto" else []
+    warnings = [SEVERAL_LINES] if field.missed > 0.5 and (field.region or field.options.digits != "auto") else []
     # Writing that the finder saw and the reader did not is no sure blank.
     seen = bool(answer.text or answer.left_out)
     confidence = answer.confidence * (min(1, found.presence / CLEARLY_WRITING) if seen else 1 - found.presence)

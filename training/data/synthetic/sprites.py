@@ -91,9 +91,9 @@ class Sprites:
         text = "".join(_figures(characters, random)) if is_number else spell(max(2, characters), random)
         if is_number and characters > 3 and habits.random() < 0.5:
             text = "".join(each for each in number_text(characters + 2, random) if len(each) == 1)
-        elif not is_number and characters > 3 and habits.random() < 0.3:  # A number in a printed phrase is a word.
+        elif not is_number and characters > 3 and habits.random() < 0.4:  # A number in a printed phrase is a word.
             figure = random.randint(1, 10 ** random.randint(1, 4))
-            text = random.choice([f"{text} {figure}", f"{text} {figure}", f"{text} {figure}:", f"{figure}. {text}"])
+            text = random.choice([f"{text} {figure}", f"{text[:2]} {figure}", f"{text} {figure}:", f"{figure}. {text}"])
         families: Sequence[list[Path]] = self._type_faces
         if self._sources.ideographs and habits.random() < 0.2:
             families, codes = self._sources.ideographs, random.choices(_IDEOGRAPHS, k=max(1, characters // 2))
