@@ -60,7 +60,8 @@ def accuracy(model: Recognizer, data: Path, pairs: int) -> Answers:
     for name, (pictures, classes) in sets.items():
         predictions, truth = answers[name] = model.predict(pictures), classes.reshape(len(classes), -1)
         report(name, right(predictions, truth))
-        report(f"{name}, `digits={truth.shape[1]}`", right(model.predict(pictures, truth.shape[1]), truth))
+        told = model.predict(pictures, 1 if truth.shape[1] == 1 else 2)
+        report(f"{name}, `digits={truth.shape[1]}`", right(told, truth))
     for kind in EMPTY_KINDS:
         report(f"Empty: {kind}", [not each.digits for each in model.predict(empty_page(kind, rng) for _ in range(100))])
     return answers

@@ -23,6 +23,7 @@ _FINE_SCALES = 0.22, 0.45  # But it always shows digits of 16 pixels, and never 
 _FINEST_SIDE = 14 * TILE
 _CLOSE_UP, _CLEAR = 0.2, 0.8  # A share of the picture's size, and a chance of being writing.
 _BESIDE_A_CLOSE_UP = 3  # There, the finer view is this many times the glance. Anything smaller is dust.
+_NUMBER_BESIDE = 0.3  # And it counts only what has this chance of being a number.
 _SIZING_OVERLAP, _READING_OVERLAP = 12, 44  # Of tiles, in pixels.
 
 # Heights of digits, in pixels of a look.
@@ -68,7 +69,8 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
         fine = min(fine, _BESIDE_A_CLOSE_UP * coarse)
     if fine > 1.4 * coarse:
         finer = _keeping(_look(views.patch(whole, fine), finder, _SIZING_OVERLAP), 0, _READABLE * fine / coarse)
-        sizing.append(replace(finer, detections=[each for each in finer.detections if each.number > 0.5 * close_up]))
+        least = _NUMBER_BESIDE * close_up
+        sizing.append(replace(finer, detections=[each for each in finer.detections if each.number > least]))
     sizing = _distinct(sizing)
     seen = [each for look in sizing for each in look.detections]
     check_count(seen)

@@ -15,8 +15,9 @@ from .context import Context
 from .ctc import Spelling, Text, spellings, without
 from .steps import Steps, together
 
-_SETTLED = 0.9  # A line whose digits are less sure than this is cut out in other ways, and read again.
-_OTHER_CUTS = ((1.2, 0.0), (1.08, -0.05))  # Factors on the line's height, and shifts of its middle in heights.
+_SETTLED = 0.9  # A line whose value is less sure than this is cut out in other ways, and read again.
+# Factors on the line's height, and shifts of its middle in heights: for the digits' tails, and for a small point.
+_WIDER_CUTS, _CLOSER_CUTS = ((1.2, 0.0), (1.08, -0.05)), ((0.88, 0.06), (0.8, 0.12))
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
 _LONGEST_REREAD = 24  # In digit heights. It bounds the time that a picture can take.
@@ -73,9 +74,9 @@ def transcribe(
     cuts = [(first, _spell(first, unwanted))]
     # A pair is for the other network to read, so the line reader need not make up its mind.
     is_pair = pairs_apart and first.overlapping > _SETTLED
-    if short and not is_pair and _digits_chance(cuts[0][1]) < _SETTLED:
+    if short and not is_pair and (ways := _other_cuts(cuts[0][1])):
         line = first.line
-        lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in _OTHER_CUTS]
+        lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in ways]
         others = yield from together([read_columns(found, each, width, row) for each in lines])
         cuts += [(columns, _spell(columns, unwanted)) for columns in others]
 
@@ -143,15 +144,19 @@ def _total(texts: dict[Text, Spelling]) -> float:
     return sum(spelling.chance for spelling in texts.values())
 
 
-def _digits(text: Text) -> Text:
-    return tuple(label for label in text if ALPHABET[label] in DIGITS)
+def _other_cuts(texts: dict[Text, Spelling]) -> Sequence[tuple[float, float]]:
+    """Doubt about other signs is not worth the time, since they leave the value as it is."""
+    if _likeliest(texts, DIGITS) < _SETTLED:
+        return _WIDER_CUTS
+    return _CLOSER_CUTS if _likeliest(texts, (*DIGITS, ".", ",")) < _SETTLED else ()
 
 
-def _digits_chance(texts: dict[Text, Spelling]) -> float:
-    """The chance of the likeliest digits, whatever signs stand among them."""
-    chances: dict[Text, float] = defaultdict(float)
+def _likeliest(texts: dict[Text, Spelling], labels: Collection[str]) -> float:
+    """The chance of the likeliest run of these labels up to the last digit. A point and a comma count as one."""
+    chances: dict[str, float] = defaultdict(float)
     for text, spelling in texts.items():
-        chances[_digits(text)] += spelling.chance
+        run = "".join(ALPHABET[label] for label in text if ALPHABET[label] in labels)
+        chances[run.replace(",", ".").rstrip(".")] += spelling.chance
     return max(chances.values())
 
 

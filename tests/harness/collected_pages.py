@@ -73,7 +73,7 @@ def count_on_notary_pages(model: Recognizer, data: Path, part: Part = "test") ->
 def lies_in(number: Prediction, line: NotaryLine) -> bool:
     """Whether its centre does."""
     (x, y, width, height), (left, top, across, down) = number.box or number.boxes[0], line.box
-    return left <= x + width / 2 <= left + across and top <= y + height / 2 <= top + down
+    return bool(left <= x + width / 2 <= left + across and top <= y + height / 2 <= top + down)
 
 
 def _texts(numbers: list[Prediction]) -> list[str]:

@@ -14,6 +14,7 @@ from capsserve.images.settings import CELL, LINE_INSET, LINE_MAPS, TILE
 
 QUARTER_TURNS = (76, 8, 8, 8)  # The shares of pages that are turned so far.
 _CORE = 0.22  # Digit heights on either side of a line's middle that are marked as the line.
+_LEAST_CORE = 0.6  # The same in cells, and along the line too.
 _NUMBER, _OFFSET, _PRINT, _RULES = map(LINE_MAPS.index, ("number", "offset", "print", "rule_across"))
 
 
@@ -88,8 +89,8 @@ def _draw_marks(marks: Sequence[Mark], maps: Array, known: Array) -> None:
     ys, xs = (np.indices(maps.shape[1:], np.float32) + 0.5) * CELL
     cos, sin = np.cos(angle), np.sin(angle)
     along, below = (xs - x) * cos + (ys - y) * sin, (ys - y) * cos - (xs - x) * sin
-    half_length = np.maximum(length / 2 - LINE_INSET * height, np.maximum(0.15 * height, 0.6 * CELL))
-    past_end, past_side = np.abs(along) - half_length, np.abs(below) - np.maximum(_CORE * height, 0.6 * CELL)
+    half_length = np.maximum(length / 2 - LINE_INSET * height, np.maximum(0.15 * height, _LEAST_CORE * CELL))
+    past_end, past_side = np.abs(along) - half_length, np.abs(below) - np.maximum(_CORE * height, _LEAST_CORE * CELL)
     nearest = np.maximum(past_end, past_side).argmin(axis=0)
     past_end, past_side, below = (
         np.take_along_axis(each, nearest[None], 0)[0] for each in (past_end, past_side, below)
@@ -97,6 +98,10 @@ def _draw_marks(marks: Sequence[Mark], maps: Array, known: Array) -> None:
     height, angle, light, is_number, printed = table[3:, nearest]
 
     core = (0.5 - past_end / CELL).clip(0, 1) * (0.5 - past_side / CELL).clip(0, 1)
+    # A small mark between cells fills none of them, and is no less there.
+    peaks = np.full(len(marks), _LEAST_CORE**2, np.float32)
+    np.maximum.at(peaks, nearest, core)
+    core /= peaks[nearest]
     near, is_line = np.maximum(past_end, past_side) < CELL / 2, (is_number > 0) | (printed == 0)
     cos = np.cos(angle)
     sideways = np.abs(cos) < math.sqrt(0.5)

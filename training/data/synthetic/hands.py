@@ -11,7 +11,7 @@ from .glyphs import Glyph, curve, from_font, from_strokes, from_style, upright
 from .sources import Sources
 
 # How often a writer takes their digits from each source, as strokes for any pen and as the scanned ink itself.
-_PEN_SOURCES = {"mnist": 30, "swiss": 16, "pendigits": 14, "usps": 3, "bhmsds": 2, "styles": 18, "square": 1.5}
+_PEN_SOURCES = {"mnist": 36, "swiss": 16, "pendigits": 14, "usps": 3, "bhmsds": 2, "styles": 18, "square": 1.5}
 _INK_SOURCES = {"mnist": 30, "swiss": 2, "usps": 1.5, "optdigits": 0.7, "bhmsds": 0.5, "font": 4}
 _UNLIKE_DIGITS = "ACDEFHKMNRUVWY"  # O, I, S, Z and their kind would teach that digits are letters.
 
@@ -37,7 +37,7 @@ class Hand:
         self._constancy = random.choice([0, 0.5, 0.9])
         self._regional = random.choice([0, 0.25, 0.55]) if self.uses_pen else 0
         self.bar_ones = self.uses_pen and random.random() < 0.15  # A 1 is a plain bar, upright whatever the slant.
-        self._raised_points = random.choice([0.04] * 6 + [0.9])
+        self._raised_points = random.choice([0.03] * 9 + [0.9])
         self._sway = random.uniform(0.005, 0.05) if self.source != "square" else 0
 
         neat = self.printed or self.source == "square"

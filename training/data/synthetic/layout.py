@@ -43,23 +43,34 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
         cross_out(writing, range(corrected), "strike", random)
     elif not hand.printed and random.random() < 0.06:
         cross_out_some(writing, random)
+    elif not pitch and random.random() < 0.08:
+        _leave_out_points(writing)
     return writing
 
 
 def write_drawn(hand: Hand, random: Random) -> Writing:
     """A few characters as on a drawing pad: narrow, far apart or close, and often with a bare stroke for a 1."""
     text = random.choices([*DIGITS, *"1111"], k=random.choice([2, 2, 2, 3, 3, 4]))
-    if random.random() < 0.55:
-        text.insert(random.randint(1, len(text) - 1), random.choice("...,"))
+    if random.random() < 0.45:
+        text.insert(random.randint(1, len(text) - 1), random.choice("....,"))
     if hand.uses_pen:
-        hand.bar_ones, hand.pen = random.random() < 0.6, math.exp(random.uniform(-3.5, -2))
+        hand.bar_ones, hand.pen = random.random() < 0.45, math.exp(random.uniform(-3.3, -2))
     hand.slant, hand.breadth = hand.slant * random.random(), hand.breadth * random.uniform(0.6, 1.05)
     writing = write_text(hand, text, 9, random.uniform(0.02, 0.35), None, random, small_zeros=0.05)
     writing.on_screen = hand.uses_pen and random.random() < 0.7
     for place, glyph in enumerate(writing.glyphs):
         if writing.on_screen and writing.labels[place] == "." and random.random() < 0.7:  # One click.
             writing.glyphs[place] = Glyph(glyph.points[[0, 0]]).moved(y=random.uniform(0, 0.07))
+    if random.random() < 0.25:
+        _leave_out_points(writing)
     return writing
+
+
+def _leave_out_points(writing: Writing) -> None:
+    """Their gaps stay. Otherwise the reader learns to see a point in any gap, and none in a narrow one."""
+    for place in reversed(range(1, len(writing.labels) - 1)):
+        if writing.labels[place] in ".,":
+            del writing.labels[place], writing.glyphs[place]
 
 
 def write_other(hand: Hand, room: float, random: Random) -> Writing:
@@ -198,6 +209,8 @@ def _advance(
     ink = hand.pen if hand.uses_pen else 0
     if "," in (character, writing.labels[-1]) and gap < 0.1 and not hand.printed:  # It may reach under a digit.
         return right - glyph.box[0] + random.uniform(-0.08, 0.12) + hand.pen
+    if "." in (character, writing.labels[-1]) and not hand.printed and random.random() < 0.4:  # It is squeezed in.
+        return right - glyph.box[0] + random.uniform(0.03, 0.14) + hand.pen
     if character not in DIGITS or writing.labels[-1] not in DIGITS:
         return right - glyph.box[0] + max(gap, random.uniform(0.04, 0.22)) + hand.pen
     advance = right - glyph.box[0]

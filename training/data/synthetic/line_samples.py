@@ -29,7 +29,7 @@ from .writing import Writing
 WIDTHS = (64, 64, 96, 128, 128, 160, 192, 256)
 USUAL_WIDTH = 128
 _EMPTY, _UPSIDE_DOWN = 0.05, 0.04
-_NOTARY_NUMBERS, _NOTARY_WORDS = 0.1, 0.03  # More of those old hands would cost modern ones.
+_NOTARY_NUMBERS, _NOTARY_WORDS = 0.08, 0.03  # More of those old hands would cost modern ones.
 _SHORT_ROOM = 2.2  # In digit heights. Lines with less room are often what a picture of one symbol shows.
 
 
@@ -122,7 +122,7 @@ def _choose(sources: Sources, room: float, boxed: float, random: Random) -> Writ
         return write_symbol(sources, random)
     if room < _SHORT_ROOM and kind < 0.26 and not (hand := Hand(sources, random)).printed:
         return write_pair(hand, random, nearest=0)
-    if room < 2 * _SHORT_ROOM and kind > 0.82:
+    if room < 2 * _SHORT_ROOM and kind > 0.72:
         return write_drawn(Hand(sources, random, random.choice([None, None, "pendigits"])), random)
     return choose_writing(sources, room, random, boxed)
 

@@ -166,7 +166,7 @@ def draw_writing(canvas: Canvas, writing: Writing, nib: float, random: Random) -
     canvas.draw(writing.glyphs, pen)
     # The pen rests on a point, which makes it fatter than a stroke.
     points = [glyph for glyph, label in zip(writing.glyphs, writing.labels, strict=True) if label in ".:"]
-    width = max(random.choice([0.05, 0.09, 0.09]), writing.pen * random.uniform(0.9, 1.7))
+    width = max(random.choice([0.05, 0.05, 0.09]), writing.pen * random.uniform(0.9, 1.6))
     canvas.draw([glyph for glyph in points if glyph.ink is None], writing.pen if writing.on_screen else width)
 
 
