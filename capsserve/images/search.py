@@ -18,7 +18,7 @@ from .views import Views
 
 CLEARLY_WRITING = 0.65  # The finder gives real writing at least this chance, even a lone thin 1.
 _LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on the answer.
-_MAYBE_A_NUMBER = 0.12  # On a page, writing with a lower chance of that is taken for words.
+MAYBE_A_NUMBER = 0.12  # On a page, writing with a lower chance of that is taken for words.
 _SURE = 0.5
 _LINKED = 0.12  # Pieces are one number if the finder gives every cell between them this chance of being on a line.
 _PRINTED = 0.8
@@ -41,7 +41,7 @@ def find_numbers(decoded: Decoded, finder: Finder) -> Search:
     gap = _ROW_GAP if len(likely) < 16 and len(rows_of(likely)) < 2 else _PAGE_GAP
     looks = [replace(look, detections=joined(look.detections, functools.partial(_spaced, look, gap))) for look in looks]
     seen = [each for look in looks for each in look.detections]
-    wanted = {each for each in seen if each.presence >= _LIKELY and each.number >= _MAYBE_A_NUMBER}
+    wanted = {each for each in seen if each.presence >= _LIKELY and each.number >= MAYBE_A_NUMBER}
     check_count(wanted)
     if not wanted and seen and (best := max(seen, key=_promise)).presence >= _LIKELY:
         wanted = {best}

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...images.decode import Decoded
-from ...images.search import find_line, find_numbers
+from ...images.search import MAYBE_A_NUMBER, find_line, find_numbers
 from ...images.symbol_inputs import LONGEST_PAIR, as_it_is
 from ...prediction import Prediction
-from ..alphabet import ALPHABET, CROSSED_OUT, DIGITS, SIGNS
+from ..alphabet import ALPHABET, CROSSED_OUT, DIGITS, OTHER, SIGNS
 from ..context import Context
 from ..ctc import Text
 from ..doubts import guarded
@@ -59,8 +59,16 @@ def _read(field: Field, context: Context) -> Steps[Prediction]:
         symbols_read = yield from _as_symbols(field, transcript, context)
         if symbols_read:
             return symbols_read
+    if transcript and _is_word(field, transcript):
+        transcript = replace(transcript, kept=[])
     answer = yield from number.read_number(field, transcript, context)
     return replace(answer, kind="digit") if answer.text in DIGITS else answer
+
+
+def _is_word(field: Field, transcript: Transcript) -> bool:
+    """Whether the finder and the line reader agree on that. Then its strokes that read as digits are none."""
+    looks_it = field.found is not None and field.found.number < MAYBE_A_NUMBER and not field.region
+    return looks_it and any(each.label == OTHER for each in transcript.left_out)
 
 
 def _as_symbols(field: Field, transcript: Transcript, context: Context) -> Steps[Prediction | None]:
