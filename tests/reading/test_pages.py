@@ -139,7 +139,7 @@ def test_the_commands_give_a_page_its_text(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "least"), [("marks", 0.96), ("photo", 0.92), ("drawn", 0.92), ("weather", 0.88)])
+@pytest.mark.parametrize(("name", "least"), [("marks", 0.97), ("photo", 0.92), ("drawn", 0.92), ("weather", 0.88)])
 def test_the_numbers_of_collected_tables_are_found(model, large_data, name, least):
     count, found = found_on_tables(model, large_data / "data", name)
     assert found >= least * count
