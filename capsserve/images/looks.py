@@ -11,9 +11,9 @@ from .crops import Line
 from .decode import Decoded
 from .line_maps import FAINTEST, Detection, lines_in, slant_of
 from .notices import PictureError
-from .planes import Array, Box, window
+from .planes import Array, Box, bounds, window
 from .settings import CELL, MAX_NUMBERS, MOST_ENLARGED, TILE
-from .tiles import Finder, look_at
+from .tiles import Finder, detail_of, look_at
 from .views import Patch, Views, turning
 
 # The look for size is a glance of one tile and, where that would miss small writing, a finer view beside it.
@@ -24,6 +24,7 @@ _FINEST_SIDE = 14 * TILE
 _CLOSE_UP, _CLEAR = 0.2, 0.8  # A share of the picture's size, and a chance of being writing.
 _BESIDE_A_CLOSE_UP = 3  # There, the finer view is this many times the glance. Anything smaller is dust.
 _NUMBER_BESIDE = 0.3  # And it counts only what has this chance of being a number.
+_OWN_MARGIN, _FAINTEST_MARK = 0.15, 0.3  # Of the close-up's height, and of the contrast of its own strokes.
 _SIZING_OVERLAP, _READING_OVERLAP = 12, 44  # Of tiles, in pixels.
 
 # Heights of digits, in pixels of a look.
@@ -65,11 +66,11 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
     fine = min(max(_FINE_SIDE / longer, _FINE_SCALES[0]), _FINE_SCALES[1], _FINEST_SIDE / longer)
     views = Views(decoded, math.ceil(max(fine, coarse) * longer))
     sizing = [_look(views.patch(whole, coarse), finder, _READING_OVERLAP)]
-    if close_up := any(_is_close_up(each, decoded.size) for each in sizing[0].detections):
-        fine = min(fine, _BESIDE_A_CLOSE_UP * coarse)
-    if fine > 1.4 * coarse:
-        finer = _keeping(_look(views.patch(whole, fine), finder, _SIZING_OVERLAP), 0, _READABLE * fine / coarse)
-        least = _NUMBER_BESIDE * close_up
+    close_ups = [each.line for each in sizing[0].detections if _is_close_up(each, decoded.size)]
+    fine = min(fine, _BESIDE_A_CLOSE_UP * coarse) if close_ups else fine
+    if fine > 1.4 * coarse and (part := _marked_beside(close_ups, views.patch(whole, fine))):
+        finer = _keeping(_look(part, finder, _SIZING_OVERLAP), 0, _READABLE * fine / coarse)
+        least = _NUMBER_BESIDE * bool(close_ups)
         sizing.append(replace(finer, detections=[each for each in finer.detections if each.number > least]))
     sizing = _distinct(sizing)
     seen = [each for look in sizing for each in look.detections]
@@ -113,6 +114,21 @@ def check_count(seen: Iterable[Detection]) -> None:
 
 def _is_close_up(seen: Detection, size: tuple[int, int]) -> bool:
     return seen.presence > _CLEAR and seen.line.height > _CLOSE_UP * math.sqrt(math.prod(size))
+
+
+def _marked_beside(close_ups: Sequence[Line], patch: Patch) -> Patch | None:
+    """The part of a view that has other marks than these lines. Most close-ups have none, which saves a look."""
+    if not close_ups:
+        return patch
+    detail, own = detail_of(patch.pixels), window(around([patch.inward(line) for line in close_ups], _OWN_MARGIN))
+    marked = detail > _FAINTEST_MARK * detail[own].max(initial=0)
+    marked[own] = False
+    if not marked.any():
+        return None
+    x, y, width, height = bounds(marked)
+    rows, columns = window((x - _READABLE, y - _READABLE, width + 2 * _READABLE, height + 2 * _READABLE))
+    left, top = patch.left + columns.start * patch.across, patch.top + rows.start * patch.down
+    return replace(patch, pixels=np.ascontiguousarray(patch.pixels[rows, columns]), left=left, top=top)
 
 
 def _look(patch: Patch, finder: Finder, overlap: int) -> Look:

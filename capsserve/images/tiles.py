@@ -69,9 +69,12 @@ def _starts(cells: int, overlap: int) -> list[int]:
     return [step * spare // max(1, steps) for step in range(steps + 1)]
 
 
+def detail_of(grey: Array) -> Array:
+    return cv2.absdiff(grey, cv2.blur(grey, _NEIGHBOURHOOD, borderType=cv2.BORDER_REPLICATE))
+
+
 def _has_detail(grey: Array) -> bool:
-    detail = cv2.absdiff(grey, cv2.blur(grey, _NEIGHBOURHOOD, borderType=cv2.BORDER_REPLICATE))
-    return int(detail.max()) > _BLANK_CONTRAST * max(int(grey.max()), 64)
+    return int(detail_of(grey).max()) > _BLANK_CONTRAST * max(int(grey.max()), 64)
 
 
 @functools.cache

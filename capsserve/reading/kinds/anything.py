@@ -23,9 +23,8 @@ from ..transcript import Transcript
 from . import digit, number
 
 _MOST_WITH_EXTRAS = 16  # Lines. For a fuller page, poses and pictures would take tens of megabytes.
-_PAIRS = (
-    3.0  # Raises the line reader's odds of a pair. It meets few, and the other network allows for their rarity too.
-)
+# Raises the line reader's odds of a pair. It meets few, and the other network allows for their rarity too.
+_PAIRS = 20.0
 _MAYBE_ALONE = 0.3  # A line reader that gives one digit this chance, beside longer texts, asks the other network.
 _LEAST_CHANCE = 1e-3  # Neither network can rule an answer out alone.
 
