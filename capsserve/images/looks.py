@@ -12,7 +12,7 @@ from .decode import Decoded
 from .line_maps import FAINTEST, Detection, lines_in, slant_of
 from .notices import PictureError
 from .planes import Array, Box, bounds, window
-from .settings import CELL, MAX_NUMBERS, MOST_ENLARGED, TILE
+from .settings import CELL, LINE_MAPS, MAX_NUMBERS, MOST_ENLARGED, TILE
 from .tiles import Finder, detail_of, look_at
 from .views import Patch, Views, turning
 
@@ -26,6 +26,7 @@ _BESIDE_A_CLOSE_UP = 3  # There, the finer view is this many times the glance. A
 _NUMBER_BESIDE = 0.3  # And it counts only what has this chance of being a number.
 _OWN_MARGIN, _FAINTEST_MARK = 0.15, 0.3  # Of the close-up's height, and of the contrast of its own strokes.
 _SIZING_OVERLAP, _READING_OVERLAP = 12, 44  # Of tiles, in pixels.
+_PRINT = LINE_MAPS.index("print")
 
 # Heights of digits, in pixels of a look.
 _READABLE = 13  # The glance is enough for these.
@@ -68,6 +69,8 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
     sizing = [_look(views.patch(whole, coarse), finder, _READING_OVERLAP)]
     close_ups = [each.line for each in sizing[0].detections if _is_close_up(each, decoded.size)]
     fine = min(fine, _BESIDE_A_CLOSE_UP * coarse) if close_ups else fine
+    if all(each.presence < _CLEAR for each in sizing[0].detections) and sizing[0].maps[_PRINT].max() > 0.5:
+        fine = max(fine, min(2 * coarse, MOST_ENLARGED))  # From afar, small neat handwriting is much like print.
     if fine > 1.4 * coarse and (part := _marked_beside(close_ups, views.patch(whole, fine))):
         finer = _keeping(_look(part, finder, _SIZING_OVERLAP), 0, _READABLE * fine / coarse)
         least = _NUMBER_BESIDE * bool(close_ups)

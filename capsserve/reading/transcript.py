@@ -73,7 +73,7 @@ def transcribe(
     unwanted = [index for index, label in enumerate(ALPHABET) if label not in wanted]
     cuts = [(first, _spell(first, unwanted))]
     # A pair is for the other network to read, so the line reader need not make up its mind.
-    is_pair = pairs_apart and first.overlapping > _SETTLED
+    is_pair = pairs_apart and first.overlapping > 0.5
     if short and not is_pair and (ways := _other_cuts(cuts[0][1])):
         line = first.line
         lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in ways]
