@@ -27,7 +27,9 @@ def read_class_folders(
 ) -> Labelled:
     files = class_files(folder)
     with ThreadPoolExecutor(min(_MAX_THREADS, usable_cores())) as pool:
-        prepared = pool.map(lambda path: symbol_input(path, input_size, preparation, find_writing), files)
+        prepared = pool.map(
+            lambda path: symbol_input(path, input_size, preparation, find_writing, any_mark=True), files
+        )
         pictures = list(with_progress(prepared, len(files), "reading pictures"))
     # Notes and indexes lie among the pictures of many folders; only a file that should be a picture is reported.
     skipped = tuple(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .crops import Line, cut_digit
 from .decode import Decoded, Picture
 from .found import Found
+from .marks import or_any_mark
 from .mnist_style import as_mnist, has_mnist_size
 from .notices import SEVERAL_DIGITS, Notice, PictureError, unforeseen_errors
 from .pixels import grey_of
@@ -35,7 +36,12 @@ class SymbolInput:
 
 
 def symbol_input(
-    picture: Picture, input_size: InputSize, preparation: Preparation, finder: Finder, limits: Limits | None = None
+    picture: Picture,
+    input_size: InputSize,
+    preparation: Preparation,
+    finder: Finder,
+    limits: Limits | None = None,
+    any_mark: bool = False,
 ) -> SymbolInput:
     """For a caller that runs the model itself. A picture that cannot be read comes back with an `error`."""
     try:
@@ -44,6 +50,7 @@ def symbol_input(
             if ready := as_it_is(decoded, input_size, preparation):
                 return SymbolInput(ready[0][None], warnings=tuple(decoded.warnings))
             search = find_line(decoded, finder)
+            search = or_any_mark(search, decoded) if any_mark else search
             if not search.lines:
                 return SymbolInput(np.zeros((1, *input_size), np.float32), True, tuple(decoded.warnings))
             image, _ = cut_symbol(search.lines[0], input_size, preparation)

@@ -26,9 +26,9 @@ from .steps import Request, Steps
 
 _SHARED = 0.1  # Digit heights past the middle of a gap that are still shown, since the finder errs by as much.
 
-# The generator shows far more corrections and letters than people write, so that the reader learns them at all.
-# And in doubt, CTC leans towards the blank, which drops characters.
-_WEIGHTS = {CROSSED_OUT: 0.2, OTHER: 0.2, "blank": 0.6}
+# The generator shows far more corrections, letters and points than people write, so that the reader learns them at all.
+# And in doubt, CTC leans towards the blank, which drops characters: above all a comma under a digit.
+_WEIGHTS = {CROSSED_OUT: 0.2, OTHER: 0.2, ".": 0.6, ",": 2.5, "blank": 0.3}
 _NUMBER_WEIGHTS, _ROW_WEIGHTS = (
     np.array([weights.get(label, 1) for label in (*ALPHABET, "blank")], np.float32)
     for weights in (_WEIGHTS, _WEIGHTS | {"/": 0.1})  # Where only digits are expected, a leaning stroke is mostly a 1.

@@ -44,6 +44,12 @@ def test_a_sign_that_the_model_was_trained_on_is_kept(own, digits):
 
 
 @pytest.mark.slow
+def test_a_lone_dash_of_its_own_is_no_empty_picture(own):
+    pictures = [scanned(symbol("minus", np.random.default_rng(1))), scanned(blank(90, 90))]
+    assert [each.labels for each in own.predict(pictures)] == [["minus"], []]
+
+
+@pytest.mark.slow
 def test_a_class_that_the_line_reader_never_saw_is_located(own):
     page = number("4 7", pitch=70)
     page[10:100, 90:180] += symbol("triangle", np.random.default_rng(1))

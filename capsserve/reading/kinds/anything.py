@@ -35,7 +35,7 @@ def find(decoded: Decoded, field: Field, context: Context) -> list[Field]:
         return [replace(field, kind="digit", ready=ready)]
     if field.region:
         return [field.holding(find_line(decoded, context.finder))]
-    search = find_numbers(decoded, context.finder)
+    search = digit.with_own_marks(find_numbers(decoded, context.finder), decoded, field, context)
     if len(search.lines) < 2:
         return [field.holding(search)]
     options = replace(field.options, poses=False, reconstructions=False, crop=False)

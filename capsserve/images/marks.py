@@ -1,0 +1,32 @@
+"""Locate a lone mark that the finder takes for no writing, such as a dash. A user's own class may be just that."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .crops import Line
+from .decode import Decoded
+from .found import Found
+from .planes import bounds
+from .search import Search
+from .settings import MOST_ENLARGED, TILE
+from .views import Views
+
+_LEAST_CONTRAST = 80  # Of 255, against the paper.
+_SIZES = 0.1, 0.95  # Shares of the picture's side. Anything smaller is a speck, and anything larger a rule or a shadow.
+
+
+def or_any_mark(search: Search, decoded: Decoded) -> Search:
+    """The search as it is if it found a line."""
+    if search.lines:
+        return search
+    patch = Views(decoded, TILE).patch((0, 0, *decoded.size), min(TILE / max(decoded.size), MOST_ENLARGED))
+    contrast = patch.pixels - np.median(patch.pixels)
+    if not (marked := np.abs(contrast) > _LEAST_CONTRAST).any():
+        return search
+    x, y, width, height = bounds(marked)
+    if not _SIZES[0] < max(width / marked.shape[1], height / len(marked)) < _SIZES[1]:
+        return search
+    line = Line(x + width / 2, y + height / 2, width, max(width, height), 0, bool(contrast[marked].mean() > 0))
+    ink = replace(patch, pixels=marked.view(np.uint8) * np.uint8(255))
+    return Search([Found(patch, line, ink, 1.0, 1.0, 0.0)], 1.0, 0.0, 0.0)
