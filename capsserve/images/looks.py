@@ -11,7 +11,7 @@ from .crops import Line
 from .decode import Decoded
 from .line_maps import FAINTEST, Detection, lines_in, slant_of
 from .notices import PictureError
-from .planes import Array, Box, bounds, window
+from .planes import Array, Box, window
 from .settings import CELL, LINE_MAPS, MAX_NUMBERS, MOST_ENLARGED, TILE
 from .tiles import Finder, detail_of, look_at
 from .views import Patch, Views, turning
@@ -120,18 +120,13 @@ def _is_close_up(seen: Detection, size: tuple[int, int]) -> bool:
 
 
 def _marked_beside(close_ups: Sequence[Line], patch: Patch) -> Patch | None:
-    """The part of a view that has other marks than these lines. Most close-ups have none, which saves a look."""
+    """The view, if it has other marks than these lines. Most close-ups have none, which saves a look."""
     if not close_ups:
         return patch
     detail, own = detail_of(patch.pixels), window(around([patch.inward(line) for line in close_ups], _OWN_MARGIN))
     marked = detail > _FAINTEST_MARK * detail[own].max(initial=0)
     marked[own] = False
-    if not marked.any():
-        return None
-    x, y, width, height = bounds(marked)
-    rows, columns = window((x - _READABLE, y - _READABLE, width + 2 * _READABLE, height + 2 * _READABLE))
-    left, top = patch.left + columns.start * patch.across, patch.top + rows.start * patch.down
-    return replace(patch, pixels=np.ascontiguousarray(patch.pixels[rows, columns]), left=left, top=top)
+    return patch if marked.any() else None
 
 
 def _look(patch: Patch, finder: Finder, overlap: int) -> Look:
