@@ -8,17 +8,19 @@ from .errors import CapsserveError
 
 if TYPE_CHECKING:
     from .images.notices import Notice
-    from .prediction import Prediction
+    from .prediction import Cell, Prediction, Table
     from .recognizer import Recognizer, load
 
-__all__ = ["CapsserveError", "Notice", "Prediction", "Recognizer", "load"]
+__all__ = ["CapsserveError", "Cell", "Notice", "Prediction", "Recognizer", "Table", "load"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `capsserve --help` does not wait for NumPy.
 _LAZY_MODULES = {
+    "Cell": ".prediction",
     "Notice": ".images.notices",
     "Prediction": ".prediction",
     "Recognizer": ".recognizer",
+    "Table": ".prediction",
     "load": ".recognizer",
 }
 

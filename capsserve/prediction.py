@@ -9,7 +9,8 @@ import numpy as np
 from .images.notices import Notice
 from .tensors import Floats
 
-Kind = Literal["empty", "digit", "overlap", "number", "page", "form", "document"]
+Kind = Literal["empty", "digit", "overlap", "number", "page", "form", "document", "checkbox"]
+Value = bool | int | float | str  # A date is in ISO form.
 
 _DECIMALS = 6
 
@@ -23,6 +24,31 @@ def _always(description: str, empty: Any = None) -> Any:
 def _on_request(description: str, axes: int = 0) -> Any:
     """A field that the JSON object has only where it is set. With `axes` it is an array, and nested lists there."""
     return field(default=None, repr=not axes, compare=not axes, metadata={"description": description, "axes": axes})
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One of a table. If it is empty or holds words, its `text` is empty."""
+
+    text: str
+    value: int | float | None  # None unless its column leaves no doubt what the text means.
+    confidence: float
+    box: list[int]
+    warnings: list[Notice]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every row has a cell for every column."""
+
+    box: list[int]
+    rows: list[list[Cell]]
+
+    def to_dict(self) -> dict[str, Any]:
+        def plain(cell: Cell) -> dict[str, Any]:
+            return vars(cell) | {"warnings": [dict(vars(warning)) for warning in cell.warnings]}
+
+        return {"box": self.box, "rows": [[plain(cell) for cell in row] for row in self.rows]}
 
 
 @dataclass(frozen=True)
@@ -44,14 +70,13 @@ class Prediction:
     poses: Floats | None = _on_request("[classes, D]; in a row, [digits, D].", axes=2)
     reconstructions: Floats | None = _on_request("[digits, C, H, W]: each digit, redrawn from its pose.", axes=4)
     crop: Floats | None = _on_request("[C, H, W]: what the model saw.", axes=3)
-    value: int | float | str | None = _on_request(
-        "Of a typed field: a number or an ISO date; null if empty or invalid."
-    )
+    value: Value | None = _on_request("Of a typed field: a number, an ISO date, true or false; null if it has none.")
     page: int | None = _on_request("From 1, of a page of a document.")
     kind: Kind | None = _always("What the picture holds.")
     box: list[int] | None = _on_request("Of a number on a page: its x, y, width and height in the upright picture.")
     numbers: list["Prediction"] | None = _on_request("Of a page: an answer for each number, in reading order.")
     pages: list["Prediction"] | None = _on_request("Of a document: an answer for each page.")
+    tables: list[Table] | None = _on_request("The tables on a page, or in a field of that type, from the top.")
 
     @property
     def parts(self) -> list["Prediction"]:
@@ -65,7 +90,7 @@ class Prediction:
         answer["error"] = dict(vars(self.error)) if self.error else None
         if self.fields:
             answer["fields"] = {name: each.to_dict() | {"value": each.value} for name, each in self.fields.items()}
-        for name in ("numbers", "pages"):
+        for name in ("numbers", "pages", "tables"):
             if name in answer:
                 answer[name] = [each.to_dict() for each in answer[name]]
         return answer | {name: rounded(answer[name]) for name in _ARRAYS if name in answer}

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from capsserve.images.settings import Preparation
-from capsserve.reading.alphabet import ALPHABET, DIGITS
+from capsserve.reading.alphabet import ALPHABET, DIGITS, STORED_ALPHABETS
 from capsserve.reading.calibration import Calibration
 from capsserve.schema import Schema
 
@@ -110,6 +110,6 @@ class Manifest(Schema):
             raise ValueError(f"preparation.stroke_width is {preparation.stroke_width:g}, which no digit has room for")
         if (preparation.method in ("line", "tiles")) == self.reads_symbols:
             raise ValueError(f"a {self.architecture.kind} network cannot take the preparation {preparation.method!r}")
-        if self.reads_lines and self.labels != ALPHABET:
+        if self.reads_lines and self.labels not in STORED_ALPHABETS:
             raise ValueError(f"a line reader's labels are {' '.join(ALPHABET)}")
         return self

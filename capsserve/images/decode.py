@@ -78,7 +78,7 @@ class Decoded:
         else:
             with decoder_errors(self._limits):
                 image = Image.fromarray(self._array) if self._array is not None else self._drafted(factor, grey)
-                pixels = _shrink(image, max(1, max(image.size) // side), grey and _is_opaque(image))
+                pixels = _shrink(image, max(1, max(image.size) // side), grey, _is_opaque(image))
         if pixels.ndim == 3 and pixels.shape[2] == 4:
             pixels = drop_alpha(pixels)
         pixels = grey_of(pixels) if grey else pixels
@@ -161,21 +161,21 @@ def _strips(image: Image.Image, multiple: int) -> Iterator[Image.Image]:
         yield image.crop((0, top, image.width, min(top + rows, image.height))) if rows < image.height else image
 
 
-def _shrink(image: Image.Image, factor: int, grey: bool) -> Pixels:
+def _shrink(image: Image.Image, factor: int, grey: bool, opaque: bool) -> Pixels:
     """Convert and average a strip at a time, so that no second copy of a large picture is made."""
     if factor == 1:
-        return _finish(_convert(image, grey), image)
-    shrunk = [np.asarray(_convert(strip, grey).reduce(factor)) for strip in _strips(image, factor)]
+        return _finish(_convert(image, grey, opaque), image)
+    shrunk = [np.asarray(_convert(strip, grey, opaque).reduce(factor)) for strip in _strips(image, factor)]
     return _finish(np.concatenate(shrunk), image)
 
 
-def _convert(image: Image.Image, grey: bool) -> Image.Image:
+def _convert(image: Image.Image, grey: bool, opaque: bool) -> Image.Image:
     if image.mode in _DEEP_MODES:
         return Image.fromarray(np.asarray(image).astype(np.float32))
     if image.mode == "La":
         image = image.convert("LA")
-    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
-    if grey and image.mode in ("RGB", "RGBA", "P"):
+    mode = "RGBA" if not opaque else "L" if image.mode in ("1", "L") else "RGB"
+    if grey and opaque and image.mode in ("RGB", "RGBA", "P"):
         mode = "L"
     return image if image.mode == mode else image.convert(mode)
 

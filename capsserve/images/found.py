@@ -11,6 +11,8 @@ from .crops import Line
 from .planes import Array, bounds, warp, window
 from .views import Patch
 
+Cell = tuple[int, int, int]  # A table of the page, its row and its column, from 0.
+
 _FAINTEST_INK = 26  # Of 255, in the finder's mask.
 
 
@@ -23,6 +25,8 @@ class Found:
     number: float  # The chance that it is a number.
     printed: float  # The chance that it is print.
     room: tuple[float, float] = (math.inf, math.inf)  # Digit heights before and after it that are no neighbour's.
+    cell: Cell | None = None
+    tint: Array | None = None  # The patch in the one colour that hides a stamp or a highlighter on the line.
 
     @property
     def on_page(self) -> Line:
@@ -61,6 +65,8 @@ def turned_round(lines: Sequence[Found]) -> list[Found]:
     def turn(found: Found) -> Found:
         (rows, columns), (before, after) = found.patch.pixels.shape, found.room
         line = replace(found.line, x=columns - found.line.x, y=rows - found.line.y)
-        return replace(found, patch=turned[id(found.patch)], ink=turned[id(found.ink)], line=line, room=(after, before))
+        patch, ink, tint = turned[id(found.patch)], turned[id(found.ink)], found.tint
+        tint = None if tint is None else cv2.flip(tint, -1)
+        return replace(found, patch=patch, ink=ink, line=line, room=(after, before), tint=tint)
 
     return list(map(turn, lines))

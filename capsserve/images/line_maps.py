@@ -12,6 +12,9 @@ from .planes import Array
 from .settings import CELL, LINE_INSET, LINE_MAPS, TILE
 
 FAINTEST = 0.2  # A line has a cell of at least this chance.
+LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on the answer.
+MAYBE_A_NUMBER = 0.12  # On a page, writing with a lower chance of that is taken for words.
+PRINTED = 0.8
 _FIRM = 0.4  # Cells of this chance that touch are one line. Where the chance dips below it, two lines meet.
 # A line goes on through cells of this one: print that is taken in casts doubt, where a digit that is cut off would not.
 _TRAILING = 0.1
@@ -32,6 +35,11 @@ class Detection:
     def say(self) -> float:
         """In which way the page lies. Each character has one, but a lone one hardly any."""
         return self.presence * min(4.0, max(0.0, self.extent - 1.3))
+
+
+def promise(detection: Detection) -> float:
+    """Ranks the lines of a picture that is said to hold one number."""
+    return detection.presence + 2 * detection.number
 
 
 def lines_in(maps: Array) -> list[Detection]:

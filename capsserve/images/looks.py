@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+import cv2
 import numpy as np
 
 from .crops import Line
@@ -41,7 +42,11 @@ _SURROUNDINGS = 3.0  # Digit heights around the writing that are looked at too.
 _LEVEL = 0.1  # In radians. A page that slants less is read as it lies.
 _LEAST_SAY = 0.2  # Less writing than this, such as a lone digit, is taken as it stands.
 _MAIN_LOOK = 0.2  # Is added to the chances of the look that sees most of a full page, since its scale suits that.
+_FAINTEST_RULE, _FAINTEST_TRACE = 0.25, 0.03
+_SMALL_IN_A_TABLE = 0.08  # Of the picture's shorter side.
 _SAME_WRITING = 0.35  # The share of the smaller box that two sightings of one thing have in common.
+
+Extent = Literal["writing", "tables", "whole"]
 
 
 @dataclass(frozen=True)
@@ -52,16 +57,50 @@ class Look:
     maps: Array
     detections: list[Detection]  # On the page.
 
+    @property
+    def cell(self) -> float:
+        """The side of a cell of the maps, on the page."""
+        return CELL * self.ink.across
+
+    def on_page(self, cells: Array) -> Array:
+        """From columns and rows of the maps, [N, 2]."""
+        ink = self.ink
+        return np.asarray((cells + 0.5) * (CELL * ink.across, CELL * ink.down) + (ink.left, ink.top))
+
+    def traces(self, lines: Iterable[Detection]) -> tuple[Array, Array]:
+        """The points of the page, away from these lines, that may be on another, and their chances."""
+        chances = self.maps[0].copy()
+        for each in lines:
+            chances[window(self.ink.inward(each.line).scaled(1 / CELL, 1 / CELL, 0, 0).box(0.3))] = 0
+        rows, columns = np.nonzero(chances > _FAINTEST_TRACE)
+        return self.on_page(np.column_stack([columns, rows])), chances[rows, columns]
+
 
 class Survey(NamedTuple):
     looks: list[Look]  # No writing is in two of them.
     views: Views
     presence: float  # The chance that the picture holds any writing.
-    unread: float  # The chance that it holds writing too small to read.
-    unconfirmed: float  # The chance of a number that only the look for size has seen.
+    too_small: list[Detection]  # To read.
+    unconfirmed: list[Detection]  # Only the look for size has seen these.
+
+    @property
+    def unread(self) -> float:
+        """The chance that the picture holds writing too small to read."""
+        return max((each.presence for each in self.too_small), default=0.0)
+
+    @property
+    def overlooked(self) -> float:
+        """The chance of a number that only the look for size has seen."""
+        return max((each.number**2 for each in self.unconfirmed), default=0.0)
+
+    @property
+    def main_look(self) -> Look:
+        """The one that reads by the commonest size of writing."""
+        return max(self.looks, key=lambda look: (len(look.detections), look.maps.size))
 
 
-def survey(decoded: Decoded, finder: Finder) -> Survey:
+def survey(decoded: Decoded, finder: Finder, extent: Extent = "writing") -> Survey:
+    """The look to read by covers the writing, or with it the `tables` that it stands in, or the `whole` picture."""
     whole, longer = (0, 0, *decoded.size), max(decoded.size)
     coarse = min(max(min(TILE / longer, MOST_ENLARGED), _LOWEST_STRIP / min(decoded.size)), _LONGEST_STRIP / longer)
     fine = min(max(_FINE_SIDE / longer, _FINE_SCALES[0]), _FINE_SCALES[1], _FINEST_SIDE / longer)
@@ -81,28 +120,58 @@ def survey(decoded: Decoded, finder: Finder) -> Survey:
     angle = _page_angle(max(sizing, key=lambda look: sum(each.say for each in look.detections)), seen)
 
     large = [] if angle else [each for each in sizing[0].detections if each.line.height * coarse >= _READABLE]
-    looks, unread = [replace(sizing[0], detections=large)], 0.0
+    looks, too_small = [replace(sizing[0], detections=large)], []
     rest = [_turned_back(each, angle) for each in seen if each not in large]
     pixels_left = float(_MOST_PIXELS)
     for count, band in enumerate(_bands(rest)):
         box, height = around([each.line for each in band], _SURROUNDINGS), _usual_height(band)
+        if not count and (extent == "whole" or (extent == "tables" and may_be_a_table(seen, decoded.size))):
+            points = _ruled_around(box, angle, sizing[-1]) if extent == "tables" else _corners(whole)
+            box = _grown(box, points @ turning(angle)[:2, :2], height)
         area = min(box[2] * box[3], 2 * math.prod(decoded.size))
         scale = min(_READING_HEIGHT / height, MOST_ENLARGED, math.sqrt(max(pixels_left, 0) / area))
         if count >= _MOST_BANDS or height * scale < _READING_RANGE[0]:
-            unread = max(unread, *(each.presence for each in band))
+            too_small += band
             continue
         pixels_left -= area * scale**2
         looks.append(_keeping(_look(views.patch(box, scale, angle), finder, _READING_OVERLAP), *_READING_RANGE))
 
     looks = _distinct(looks)
     found = [each for look in looks for each in look.detections]
-    unread = max([unread, *(each.presence for each in found if each.line.height < _LOWEST_DIGIT)])
+    too_small += [each for each in found if each.line.height < _LOWEST_DIGIT]
     # What the second look did not confirm still leaves a doubt.
     faint = max((each.presence**2 / 2 for each in seen), default=float(sizing[0].maps[0].max()))
-    presence = max([faint, unread, *(each.presence for each in found)])
-    unconfirmed = max((each.number**2 for each in rest if not _is_marked(each.line, looks[1:])), default=0.0)
+    presence = max([faint, *(each.presence for each in found + too_small)])
+    unconfirmed = [each for each in rest if not _is_marked(each.line, looks[1:])]
     looks = [_keeping(look, _LOWEST_DIGIT / look.ink.down, math.inf) for look in looks]
-    return Survey(looks, views, presence, unread, unconfirmed)
+    return Survey(looks, views, presence, too_small, unconfirmed)
+
+
+def may_be_a_table(seen: Sequence[Detection], size: tuple[int, int]) -> bool:
+    """Close-ups of one number, the commonest pictures, are spared the search for a grid."""
+    numbers = [each.line.height for each in seen if each.number > 0.5]
+    return len(numbers) > 1 or any(height < _SMALL_IN_A_TABLE * min(size) for height in numbers)
+
+
+def _ruled_around(box: Box, angle: float, look: Look) -> Array:
+    """The points, in the picture, of the rules that meet in a box of the page, and of all that those lead to."""
+    ruled = (look.maps[_PRINT + 1 :].max(axis=0) > _FAINTEST_RULE).view(np.uint8)
+    rows, columns = np.nonzero(ruled)
+    points = look.on_page(np.column_stack([columns, rows]))
+    networks = cv2.connectedComponents(cv2.dilate(ruled, np.ones((2, 2), np.uint8)))[1][rows, columns]
+    in_box = (np.abs(points @ turning(angle)[:2, :2] - _corners(box).mean(axis=0)) < np.divide(box[2:], 2)).all(axis=1)
+    meeting = look.maps[_PRINT + 1 :, rows, columns].min(axis=0) > _FAINTEST_RULE
+    return np.asarray(points[np.isin(networks, networks[in_box & meeting])])
+
+
+def _corners(box: Box) -> Array:
+    return np.asarray(np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * box[2:] + box[:2])
+
+
+def _grown(box: Box, points: Array, margin: float) -> Box:
+    points = np.concatenate([_corners(box), points - margin, points + margin])
+    (left, top), (width, height) = points.min(axis=0).astype(int).tolist(), np.ptp(points, axis=0).astype(int).tolist()
+    return left, top, width, height
 
 
 def _is_marked(line: Line, looks: Sequence[Look]) -> bool:

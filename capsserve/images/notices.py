@@ -62,6 +62,13 @@ UPSIDE_DOWN = Notice("upside_down", "the writing is upside down, and was read tu
 NOT_A_NUMBER = Notice("not_a_number", "writing that may be a number was taken for a word, and left out")
 SIDEWAYS = Notice("sideways", "the writing runs up or down the picture, and was read turned upright")
 SMALL_WRITING = Notice("small_writing", "some writing is too small to read: scan or photograph it more finely")
+WORDS_IN_CELL = Notice("not_a_number", "the cell holds words, or something else that is no number")
+SEVERAL_IN_FIELD = Notice("several_lines", "there is more than one number in it, and this is the top one")
+UNCLEAR_OWNER = Notice("between_fields", "writing stands between this field and the next, and may be the other's")
+CUT_OFF = Notice("cut_off", "the picture's edge cuts the field, so some of its writing may be missing")
+GAP = Notice("gap", "a box between two of its characters is empty")
+SUM_MISMATCH = Notice("sum_mismatch", "the sum that it is part of does not add up")
+BLANK_PAGE = Notice("blank_page", "the page is blank")
 
 
 def not_a_digit(digits_before: Sequence[int]) -> Notice:

@@ -1,14 +1,18 @@
 """Put lines of writing into rows, and join the pieces of one number."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from .crops import Line
-from .line_maps import Detection
+from .line_maps import PRINTED, Detection
 
+_Source = TypeVar("_Source")
+
+_WORD_GAP = 0.5  # In digit heights. A word any further from a number is no part of it.
 _SAME_ROW = 0.6  # Digit heights by which the middles of neighbours may differ,
 _ROW_DRIFT = 0.015  # and as much more for each digit height between them.
 
@@ -38,16 +42,44 @@ def gap_between(one: Line, other: Line) -> float:
 
 def joined(detections: Sequence[Detection], continues: Callable[[Detection, Detection], bool]) -> list[Detection]:
     """Neighbours in a row become one line where the second `continues` the first."""
-    lines: list[Detection] = []
+    return list(map(_as_one, _runs(detections, continues)))
+
+
+def joined_in_field(pieces: Mapping[Detection, _Source]) -> dict[Detection, _Source]:
+    """In one field, numbers in a row are one however far apart they are. Each keeps the value of its longest piece."""
+    if len(pieces) < 2:
+        return dict(pieces)
+    runs = _runs(list(pieces), _goes_on)
+    return {_as_one(run): pieces[max(run, key=lambda each: each.line.length)] for run in runs}
+
+
+def alike(first: Detection, second: Detection) -> bool:
+    heights = first.line.height, second.line.height
+    return min(heights) > 0.5 * max(heights) and abs(first.printed - second.printed) < PRINTED
+
+
+def part_of(whole: Detection, start: float, end: float) -> Detection:
+    """Between these shares of its length."""
+    line, shift = whole.line, ((start + end) / 2 - 0.5) * whole.line.length
+    x, y = line.x + shift * math.cos(line.angle), line.y + shift * math.sin(line.angle)
+    return replace(whole, line=replace(line, x=x, y=y, length=(end - start) * line.length))
+
+
+def _goes_on(first: Detection, second: Detection) -> bool:
+    are_numbers = min(first.number, second.number) > 0.5
+    return alike(first, second) and (are_numbers or gap_between(first.line, second.line) < _WORD_GAP)
+
+
+def _runs(detections: Sequence[Detection], continues: Callable[[Detection, Detection], bool]) -> list[list[Detection]]:
+    runs: list[list[Detection]] = []
     for row in rows_of([each.line for each in detections]):
-        runs = [[detections[row[0]]]]
+        runs.append([detections[row[0]]])
         for piece in (detections[index] for index in row[1:]):
             if continues(runs[-1][-1], piece):
                 runs[-1].append(piece)
             else:
                 runs.append([piece])
-        lines += map(_as_one, runs)
-    return lines
+    return runs
 
 
 def _as_one(pieces: list[Detection]) -> Detection:

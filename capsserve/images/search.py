@@ -4,27 +4,27 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
+from .cells import FoundTable, in_tables
+from .cutting import Seen, cut_out
 from .decode import Decoded
-from .found import Found
-from .line_maps import Detection, between
-from .looks import Look, around, check_count, survey
-from .rows import gap_between, joined, rows_of
-from .settings import DIGIT_HEIGHT
-from .tiles import Finder
-from .views import Views
+from .found import Cell, Found
+from .line_maps import LIKELY, MAYBE_A_NUMBER, PRINTED, Detection, between, promise
+from .looks import Look, check_count, may_be_a_table, survey
+from .rows import alike, gap_between, joined, joined_in_field, rows_of
+from .settings import TILE
+from .tiles import Finder, detail_of
 
 CLEARLY_WRITING = 0.65  # The finder gives real writing at least this chance, even a lone thin 1.
-_LIKELY = 0.4  # Writing with a lower chance than this is not read, and only casts doubt on the answer.
-MAYBE_A_NUMBER = 0.12  # On a page, writing with a lower chance of that is taken for words.
 _SURE = 0.5
 _LINKED = 0.12  # Pieces are one number if the finder gives every cell between them this chance of being on a line.
-_PRINTED = 0.8
-_MARGIN = 1.2  # Digit heights that are kept around a line.
-# Gaps within one number, in digit heights: on a page, in a picture of one row, and where the caller expects one.
-_PAGE_GAP, _ROW_GAP, _WIDEST_GAP = 0.45, 1.0, 6.0
+# Gaps within one number, in digit heights: on a page, in a picture of one row, and where the finder links them.
+_PAGE_GAP, _ROW_GAP, _LINKED_GAP = 0.45, 1.0, 3.0
+_BLANK_SIDE = 900
+_FAINTEST_PRINT, _MOST_DUST = 0.2, 6e-4  # Shares of the paper's brightness, and of a blank page.
 
 
 class Search(NamedTuple):
@@ -32,86 +32,66 @@ class Search(NamedTuple):
     presence: float  # The chance that the picture holds any writing.
     missed: float  # The chance that it holds a number beside these lines.
     unread: float  # The chance that it holds writing too small to read.
+    tables: Sequence[FoundTable] = ()
 
 
 def find_numbers(decoded: Decoded, finder: Finder) -> Search:
     """Whatever may be a number; or where nothing is, the likeliest other writing."""
-    looks, views, presence, unread, unconfirmed = survey(decoded, finder)
-    likely = [each.line for look in looks for each in look.detections if each.presence > _SURE]
+    sight = survey(decoded, finder, "tables")
+    likely = [each.line for look in sight.looks for each in look.detections if each.presence > _SURE]
     gap = _ROW_GAP if len(likely) < 16 and len(rows_of(likely)) < 2 else _PAGE_GAP
-    looks = [replace(look, detections=joined(look.detections, functools.partial(_spaced, look, gap))) for look in looks]
-    seen = [each for look in looks for each in look.detections]
-    wanted = {each for each in seen if each.presence >= _LIKELY and each.number >= MAYBE_A_NUMBER}
+    seen: Seen = {
+        each: look for look in sight.looks for each in joined(look.detections, functools.partial(_spaced, look, gap))
+    }
+    seen, cells, tables = in_tables(seen, sight.main_look) if may_be_a_table(list(seen), decoded.size) else (seen, {}, [])
+    wanted = [each for each in seen if each.presence >= LIKELY and each.number >= MAYBE_A_NUMBER]
     check_count(wanted)
-    if not wanted and seen and (best := max(seen, key=_promise)).presence >= _LIKELY:
-        wanted = {best}
-    lines = [found for look in looks for found in _cut_out(look, wanted, views)]
-    missed = 1 - (1 - unconfirmed) * math.prod(1 - each.number**2 for each in seen if each not in wanted)
-    return Search(lines, presence, missed, unread)
+    if not wanted and seen and (best := max(seen, key=promise)).presence >= LIKELY:
+        wanted = [best]
+    found = cut_out(seen, wanted, sight.views)
+    left_out = [each for each in seen if each not in found]
+    _note_left_out(left_out, cells, tables)
+    lines = [replace(line, cell=cells[each]) if each in cells else line for each, line in found.items()]
+    missed = 1 - (1 - sight.overlooked) * math.prod(1 - each.number**2 for each in left_out)
+    return Search(lines, sight.presence, missed, sight.unread, tables)
 
 
 def find_line(decoded: Decoded, finder: Finder) -> Search:
     """The top number, or where there is none, any other writing. Pieces that continue each other are one line."""
-    looks, views, presence, unread, unconfirmed = survey(decoded, finder)
-    seen = [(each, look) for look in looks for each in joined(look.detections, _continues)]
+    sight = survey(decoded, finder)
+    seen = joined_in_field({each: look for look in sight.looks for each in look.detections})
     if not seen:
-        return Search([], presence, 0.0, unread)
-    best = max(seen, key=lambda pair: _promise(pair[0]))
-    numbers = [pair for pair in seen if pair[0].number > max(_SURE, 0.8 * best[0].number)]
+        return Search([], sight.presence, 0.0, sight.unread)
+    best = max(seen, key=promise)
+    numbers = [each for each in seen if each.number > max(_SURE, 0.8 * best.number)]
     # Beside handwriting, a printed number is a part of the form.
-    chosen, look = min(numbers, key=lambda pair: (pair[0].printed > _PRINTED, pair[0].line.y), default=best)
-    if chosen.presence < _LIKELY:
-        return Search([], presence, 0.0, unread)
-    rivals = [each for each, _ in seen if each is not chosen and each.printed <= max(_PRINTED, chosen.printed)]
-    lines = _cut_out(replace(look, detections=[chosen]), {chosen}, views)
-    return Search(lines, presence, max([unconfirmed, *(each.number for each in rivals)]), unread)
+    chosen = min(numbers, key=lambda each: (each.printed > PRINTED, each.line.y), default=best)
+    if chosen.presence < LIKELY:
+        return Search([], sight.presence, 0.0, sight.unread)
+    rivals = [each.number for each in seen if each is not chosen and each.printed <= max(PRINTED, chosen.printed)]
+    line = cut_out({chosen: seen[chosen]}, [chosen], sight.views)[chosen]
+    return Search([line], sight.presence, max([sight.overlooked, *rivals]), sight.unread)
 
 
-def _promise(detection: Detection) -> float:
-    return detection.presence + 2 * detection.number
-
-
-def _alike(first: Detection, second: Detection) -> bool:
-    heights = first.line.height, second.line.height
-    return min(heights) > 0.5 * max(heights) and abs(first.printed - second.printed) < _PRINTED
-
-
-def _continues(first: Detection, second: Detection) -> bool:
-    widest = _WIDEST_GAP if min(first.number, second.number) > _SURE else _ROW_GAP / 2
-    return _alike(first, second) and gap_between(first.line, second.line) < widest
+def is_blank(decoded: Decoded, finder: Finder) -> bool:
+    """Whether nothing is written or printed on a page. Dust, punched holes and what shows through do not count."""
+    grey = decoded.view(_BLANK_SIDE, grey=True)
+    rim = min(grey.shape) // 25
+    marked = detail_of(grey[rim : len(grey) - rim, rim : grey.shape[1] - rim]) > _FAINTEST_PRINT * np.median(grey)
+    return min(decoded.size) > TILE and marked.mean() < _MOST_DUST and survey(decoded, finder).presence < LIKELY
 
 
 def _spaced(look: Look, widest: float, first: Detection, second: Detection) -> bool:
     """Whether these are the parts of one number, with a space and no wall between them."""
     gap = gap_between(first.line, second.line)
-    if not _alike(first, second) or gap > _WIDEST_GAP / 2:
+    if not alike(first, second) or gap > _LINKED_GAP:
         return False
     wall, link = between(look.maps, look.ink.inward(first.line), look.ink.inward(second.line))
     return wall < _SURE and (gap < widest or link > _LINKED)
 
 
-def _cut_out(look: Look, wanted: set[Detection], views: Views) -> list[Found]:
-    """The wanted lines of a look. They share one patch where that takes less memory than one for each."""
-    lines = [each.line for each in look.detections if each in wanted]
-    if not lines:
-        return []
-    scale = 2 * DIGIT_HEIGHT / sorted(line.height for line in lines)[len(lines) // 4]
-    box = around(lines, _MARGIN)
-    shared = views.patch(box, scale, look.ink.angle, exactly=False), look.ink
-    is_sparse = len(lines) > 1 and sum(math.prod(line.box(_MARGIN)[2:]) for line in lines) < math.prod(box[2:])
-    found = []
-    for each, room in zip(look.detections, _rooms(look.detections), strict=True):
-        if each in wanted:
-            patch, ink = (part.around(each.line, _MARGIN) if is_sparse else part for part in shared)
-            found.append(Found(patch, patch.inward(each.line), ink, each.presence, each.number, each.printed, room))
-    return found
-
-
-def _rooms(detections: Sequence[Detection]) -> list[tuple[float, float]]:
-    """Neighbours share the gap between them."""
-    before, after = [math.inf] * len(detections), [math.inf] * len(detections)
-    firm = [index for index, each in enumerate(detections) if each.presence >= _LIKELY]
-    for row in rows_of([detections[index].line for index in firm]):
-        for one, other in pairwise(firm[place] for place in row):
-            after[one] = before[other] = max(0, gap_between(detections[one].line, detections[other].line) / 2)
-    return list(zip(before, after, strict=True))
+def _note_left_out(lines: Sequence[Detection], cells: dict[Detection, Cell], tables: Sequence[FoundTable]) -> None:
+    for line in filter(cells.__contains__, lines):
+        table, place = tables[cells[line][0]], cells[line][1:]
+        table.has_words[place] |= line.presence >= LIKELY
+        table.traces[place] = max(table.traces[place], line.number if line.presence >= LIKELY else line.presence**2)

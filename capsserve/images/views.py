@@ -8,6 +8,7 @@ import numpy as np
 
 from .crops import Line
 from .decode import Decoded
+from .pixels import grey_of
 from .planes import Array, Box, resized, window
 
 
@@ -61,7 +62,27 @@ class Views:
 
     def __init__(self, decoded: Decoded, first_side: int) -> None:
         self._decoded = decoded
-        self._grey: Array = decoded.view(first_side, grey=True)
+        self._coloured: Array = decoded.view(first_side)  # It is grey too, if the picture is.
+        self._grey: Array = grey_of(self._coloured)
+
+    def colours(self, box: Box, angle: float) -> Array | None:
+        """Coarsely, what a box of the page covers, [H, W, 3]. None if the picture is grey."""
+        if self._coloured.ndim < 3:
+            return None
+        scale = self._coloured.shape[1] / self._decoded.size[0]
+        left, top, right, bottom = (round(scale * side) for side in _bounds(box, angle))
+        return self._coloured[window((left, top, right - left, bottom - top))]
+
+    def in_colour(self, patch: Patch, channel: int) -> Array:
+        """The pixels of a patch in one channel."""
+        if self._coloured.shape[1] < self._grey.shape[1]:
+            self._coloured = self._decoded.view(max(self._grey.shape))
+        scales = np.divide(self._coloured.shape[1::-1], self._decoded.size)
+        to_source = scales[:, None] * patch.to_picture[:2]
+        to_source[:, 2] += to_source[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV counts from the centres of pixels.
+        flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, patch.pixels.shape[::-1]
+        pixels = cv2.warpAffine(self._coloured, to_source, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return np.ascontiguousarray(pixels[..., channel])
 
     def patch(self, box: Box, scale: float, angle: float = 0.0, exactly: bool = True) -> Patch:
         """Cut a box out of the page at `scale`. Unless `exactly`, its own pixels are kept if not many more."""

@@ -4,12 +4,15 @@ import math
 from typing import NamedTuple
 
 from ..images.crops import Line
+from ..images.found import Cell
 from ..images.settings import DIGIT_HEIGHT, LINE_HEIGHT, STRETCH, WINDOW
 from ..prediction import Prediction
+from .choices import Choices
 from .context import Context
-from .field import Field
+from .field import Field, Layout
 from .kinds import KINDS
 from .steps import Steps, together
+from .template import Region
 
 MOST_FIELDS = 256  # A larger batch is no faster.
 _MOST_BYTES = 8 * 2**20
@@ -17,13 +20,15 @@ _WINDOW_BYTES = 4 * LINE_HEIGHT * WINDOW
 
 
 class Answer(NamedTuple):
-    """A field's prediction, with what is still needed of the field once its pixels are gone."""
+    """A field's readings, with what is still needed of the field once its pixels are gone."""
 
-    prediction: Prediction
-    name: str | None  # Of its region.
+    choices: Choices
+    region: Region | None
+    layout: Layout | None
     line: Line | None  # On the upright page.
     number: float  # The finder's chance that this line is a number,
     printed: float  # and that it is print.
+    cell: Cell | None
 
 
 class FieldBatch:
@@ -61,10 +66,10 @@ class FieldBatch:
             if not field.error:
                 kinds.setdefault(field.kind, []).append(field)
         read = yield from together([KINDS[kind].read(fields, self._context) for kind, fields in kinds.items()])
-        self._context.watch([prediction for predictions in read for prediction in predictions])
+        self._context.watch([choices[0] for of_kind in read for choices in of_kind])
         remaining = dict(zip(kinds, map(iter, read), strict=True))
         for field, answers in waiting:
-            prediction = Prediction(error=field.error) if field.error else next(remaining[field.kind])
+            choices = [Prediction(error=field.error)] if field.error else next(remaining[field.kind])
             found = field.found
-            seen = (found.on_page, found.number, found.printed) if found else (None, 0.0, 0.0)
-            answers.append(Answer(prediction, field.region.name if field.region else None, *seen))
+            seen = (found.on_page, found.number, found.printed, found.cell) if found else (None, 0.0, 0.0, None)
+            answers.append(Answer(choices, field.region, field.layout, *seen))

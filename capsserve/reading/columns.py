@@ -21,18 +21,10 @@ from ..images.settings import (
     WINDOW_MARGIN,
 )
 from ..tensors import Floats
-from .alphabet import ALPHABET, CROSSED_OUT, OTHER
+from .alphabet import ALPHABET
 from .steps import Request, Steps
 
 _SHARED = 0.1  # Digit heights past the middle of a gap that are still shown, since the finder errs by as much.
-
-# The generator shows far more corrections, letters and points than people write, so that the reader learns them at all.
-# And in doubt, CTC leans towards the blank, which drops characters: above all a comma under a digit.
-_WEIGHTS = {CROSSED_OUT: 0.2, OTHER: 0.2, ".": 0.6, ",": 2.5, "blank": 0.3}
-_NUMBER_WEIGHTS, _ROW_WEIGHTS = (
-    np.array([weights.get(label, 1) for label in (*ALPHABET, "blank")], np.float32)
-    for weights in (_WEIGHTS, _WEIGHTS | {"/": 0.1})  # Where only digits are expected, a leaning stroke is mostly a 1.
-)
 
 
 @dataclass(frozen=True)
@@ -84,7 +76,7 @@ class Columns:
         return corners
 
 
-def read_columns(found: Found, line: Line, width: int, row: bool) -> Steps[Columns]:
+def read_columns(found: Found, line: Line, width: int) -> Steps[Columns]:
     """`line` is the found one, or another way to cut it."""
     cut, to_patch = cut_line(found.patch.pixels, line)
     if min(found.room) < math.inf:  # What belongs to a neighbour is wiped.
@@ -99,7 +91,9 @@ def read_columns(found: Found, line: Line, width: int, row: bool) -> Steps[Colum
     def joined(windows: Floats) -> Floats:
         return np.concatenate([windows[0, :margin], *windows[:, margin:-margin], windows[-1, -margin:]])[:count]
 
-    odds = np.exp(SHARPNESS * joined(outputs["scores"])) * (_ROW_WEIGHTS if row else _NUMBER_WEIGHTS)
+    odds = np.exp(SHARPNESS * joined(outputs["scores"]))
+    if lacking := len(ALPHABET) + 1 - odds.shape[1]:  # A stored reader keeps its own, shorter alphabet.
+        odds = np.insert(odds, [-1] * lacking, 0, axis=1)
     return Columns(line, cut, to_patch, odds / odds.sum(axis=1, keepdims=True), joined(outputs["poses"]))
 
 

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 from ..images.notices import DOUBTFUL, SIDEWAYS, SMALL_WRITING, UPSIDE_DOWN, PictureError, unforeseen_errors
 from ..prediction import Prediction
+from .choices import Choices, doubted
 from .field import Field
 from .steps import Steps
-from .values import checked
 
 _TURNED = 0.9  # The most confidence for writing that was turned on its own evidence: 16 may have been 91.
 
 
-def guarded(reading: Steps[Prediction]) -> Steps[Prediction]:
+def guarded(reading: Steps[Choices]) -> Steps[Choices]:
     try:
         with unforeseen_errors():
             return (yield from reading)
     except PictureError as error:
-        return Prediction(error=error.about(None))
+        return [Prediction(error=error.about(None))]
 
 
 def with_doubts(answer: Prediction, field: Field, turned_round: bool = False) -> Prediction:
@@ -34,4 +34,4 @@ def with_doubts(answer: Prediction, field: Field, turned_round: bool = False) ->
             warnings.append(SIDEWAYS if quarters % 2 else UPSIDE_DOWN)
     if confidence != answer.confidence or warnings != answer.warnings:
         answer = replace(answer, confidence=round(confidence, 6), warnings=warnings)
-    return checked(answer, field.region) if field.region else answer
+    return doubted(answer, *field.notices)

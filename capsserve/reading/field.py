@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..images.boxes import box_around
+from ..images.cells import FoundTable
 from ..images.decode import Decoded
 from ..images.found import Found
 from ..images.notices import Notice
@@ -34,6 +36,21 @@ class Frame:
         mapped = points @ matrix[:, :2].T + matrix[:, 2]
         return list(box_around(mapped[:, :2] / mapped[:, 2:], self.size))
 
+    def boxes(self, corners: Array) -> list[list[list[int]]]:
+        """The upright box around each cell of a table, [rows, columns, 4, 2]."""
+        mapped = corners @ self.to_picture[:, :2].T + self.to_picture[:, 2]
+        points = np.rint(mapped[..., :2] / mapped[..., 2:]).astype(int)
+        start = points.min(axis=2).clip(0, np.subtract(self.size, 1))
+        boxes: list[list[list[int]]] = np.dstack([start, (np.minimum(points.max(axis=2), self.size) - start).clip(1)]).tolist()
+        return boxes
+
+
+class Layout(NamedTuple):
+    """Where a table's cells are."""
+
+    found: FoundTable
+    frame: Frame
+
 
 @dataclass(frozen=True)
 class Field:
@@ -47,17 +64,23 @@ class Field:
     ready: tuple[Floats, Box] | None = None  # Pixels that are a model's input as they are, and their box.
     region: Region | None = None
     may_turn: bool = True  # Whether it is read the other way up if that reads better. A page is turned as a whole.
+    is_weighed: bool = False  # Whether a column or a sum may prefer another reading, so that those are kept.
+    notices: tuple[Notice, ...] = ()  # Why whatever is read in it is doubtful.
+    layout: Layout | None = None  # Of a table.
+    blank: Array | None = None  # Of a check box: the same on the template's reference.
     error: Notice | None = None
 
     def holding(self, search: Search) -> "Field":
         """With the one line that this search was for."""
-        lines, presence, missed, unread = search
+        lines, presence, missed, unread, _ = search
         return replace(self, found=lines[0] if lines else None, presence=presence, missed=missed, unread=unread)
 
     @property
     def arrays(self) -> Sequence[Array]:
         """The pixels that it keeps in memory."""
-        return [self.found.patch.pixels, self.found.ink.pixels] if self.found else self.ready[:1] if self.ready else []
+        if found := self.found:
+            return [each for each in (found.patch.pixels, found.ink.pixels, found.tint) if each is not None]
+        return self.ready[:1] if self.ready else []
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,132 @@
-"""The regions of a template, each a field of its own."""
+"""The regions of a template as fields. Writing belongs to a field, and the field's box does not cut it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from ..images.added_ink import added_ink
+from ..images.combs import has_gap
 from ..images.decode import Decoded
-from ..images.notices import PictureError, unforeseen_errors
+from ..images.fields import FieldSearch, find_in_fields
+from ..images.notices import BLANK_PAGE, CUT_OFF, GAP, NO_DIGIT_IN_WRITING, UNCLEAR_OWNER, PictureError, unforeseen_errors
+from ..images.pixels import grey_of
+from ..images.planes import Array, Box, window
+from ..images.search import find_line, is_blank
 from .context import Context
 from .field import Field, FoundPage, Frame
 from .kinds import KINDS, kind_for
-from .regions import Cut, cut_fields, shape_warnings
+from .regions import Sheet, lay_out
 from .template import Region, Template
+
+_BESIDE, _OVER = 1.1, 0.55  # How far writing may leave its box, in the box's shorter side.
+_LEAST_STROKE = 0.012  # Of the square on that side: the ink of a small 1.
 
 
 def open_form(decoded: Decoded, template: Template, source: str | None, context: Context) -> FoundPage:
-    """The page is aligned now. Each field is searched when it is asked for: a small template can ask for minutes."""
-    cuts, frame = cut_fields(decoded, template, context.options.limits), Frame.of(decoded)
-    fields = (_field(region, cuts, frame, context) for region in template.regions)
-    return FoundPage(source, fields, [*decoded.warnings, *shape_warnings(decoded, template)])
+    """The page is aligned now. Its fields are searched as they are asked for: a small template can ask for minutes."""
+    try:
+        sheet = lay_out(decoded, template, context.options.limits, context.finder)
+    except PictureError as error:
+        if error.code == "page_mismatch" and is_blank(decoded, context.finder):
+            return FoundPage(source, (), [*decoded.warnings, BLANK_PAGE])
+        raise
+    return FoundPage(source, _fields(sheet, template, context), [*decoded.warnings, *sheet.warnings])
 
 
-def _field(region: Region, cuts: Iterator[Cut | None], page: Frame, context: Context) -> Field:
+def _fields(sheet: Sheet, template: Template, context: Context) -> Iterator[Field]:
+    summed = {name for check in template.checks for name in check.names}
+    fields = {
+        index: replace(_field(region, sheet, index, context), is_weighed=region.name in summed or bool(region.decimals))
+        for index, region in enumerate(template.regions)
+    }
+    numbers = [index for index, field in fields.items() if field.kind == "number" and not field.error]
+    yield from (field for field in fields.values() if field.error)
+    others = [[index] for index, field in fields.items() if field.kind != "number" and not field.error]
+    for group in [*_groups(numbers, sheet), *others]:
+        own = {index: fields[index] for index in group}
+        try:
+            with unforeseen_errors():
+                found = _numbers(own, sheet, context) if own[group[0]].kind == "number" else _alone(group[0], own[group[0]], sheet, context)
+        except PictureError as error:
+            found = [replace(field, error=error.about("the region")) for field in own.values()]
+        yield from found
+
+
+def _field(region: Region, sheet: Sheet, index: int, context: Context) -> Field:
     if context.manifest.reads_lines and isinstance(region.digits, int):  # A line reader takes a count as a length.
         region = replace(region, digits="row", length=region.digits)
     options = replace(context.options, digits=region.digits, template=None)
-    field = Field(kind_for(region.digits, context), options, page, region=region)
-    try:
-        with unforeseen_errors():
-            if (cut := next(cuts)) is None:
-                raise PictureError(
-                    "region_outside", "lies outside the picture, which is {}x{} pixels".format(*page.size)
-                )
-            field = replace(field, frame=Frame(page.size, cut.to_picture))
-            [field] = KINDS[field.kind].find(Decoded(cut.pixels, options.limits), field, context)
-            return field
-    except PictureError as error:
-        return replace(field, error=error.about("the region"))
+    kind = region.type if region.type in KINDS else kind_for(region.digits, context)
+    field = Field(str(kind), options, Frame(sheet.picture_size, np.eye(3)), region=region, may_turn=sheet.form is None)
+    if sheet.is_outside(index):
+        cause = "lies outside the picture, which is {}x{} pixels".format(*sheet.picture_size)
+        return replace(field, error=PictureError("region_outside", cause).about("the region"))
+    return replace(field, notices=(CUT_OFF,) * sheet.is_cut_off(index))
+
+
+def _alone(index: int, field: Field, sheet: Sheet, context: Context) -> list[Field]:
+    box = sheet.boxes[index]
+    cut = sheet.cut(sheet.within(_grown(box, 0.03, 0.03) if field.kind == "table" else box))
+    blank = sheet.blank(index) if field.kind == "checkbox" else None
+    field = replace(field, frame=Frame(sheet.picture_size, cut.to_picture), blank=blank)
+    return KINDS[field.kind].find(Decoded(cut.pixels, field.options.limits), field, context)
+
+
+def _grown(box: Box, beside: float = _BESIDE, over: float = _OVER) -> Box:
+    x, y, width, height = box
+    across, down = (round(share * min(width, height)) for share in (beside, over))
+    return x - across, y - down, width + 2 * across, height + 2 * down
+
+
+def _groups(regions: Sequence[int], sheet: Sheet) -> list[list[int]]:
+    """Those whose writing may meet are searched together."""
+    edges = np.cumsum(np.reshape([_grown(sheet.boxes[index]) for index in regions], (-1, 2, 2)), axis=1)
+    group = np.arange(len(regions))
+    for one, (start, end) in enumerate(edges):
+        group[np.isin(group, group[((edges[:, 0] < end) & (start < edges[:, 1])).all(axis=1)])] = group[one]
+    return [[regions[place] for place in np.flatnonzero(group == each)] for each in dict.fromkeys(group.tolist())]
+
+
+def _numbers(fields: dict[int, Field], sheet: Sheet, context: Context) -> list[Field]:
+    edges = np.cumsum(np.reshape([_grown(sheet.boxes[index]) for index in fields], (-1, 2, 2)), axis=1)
+    start, end = edges[:, 0].min(axis=0), edges[:, 1].max(axis=0)
+    left, top, _, _ = area = sheet.within((*start.tolist(), *(end - start).tolist()))
+    cut, boxes = sheet.cut(area), [sheet.within(sheet.boxes[index]) for index in fields]
+    boxes = [(x - left, y - top, width, height) for x, y, width, height in boxes]
+    searches, lines = find_in_fields(Decoded(cut.pixels, context.options.limits), boxes, context.finder)
+    grey, found = grey_of(cut.pixels), []
+    for (index, field), box, search in zip(fields.items(), boxes, searches, strict=True):
+        field = replace(field, frame=Frame(sheet.picture_size, cut.to_picture))
+        pixels, blank = grey[window(box)], sheet.blank(index)
+        if not search.lines and blank is not None and _has_new_ink(pixels, blank, box, lines):
+            found.append(_searched_closely(index, field, sheet, context))
+            continue
+        gap = bool(search.lines) and has_gap(pixels, blank)
+        found += _holding(replace(field, notices=(*field.notices, *[GAP] * gap)), search)
+    return found
+
+
+def _holding(field: Field, search: FieldSearch) -> list[Field]:
+    notices = (*field.notices, *[UNCLEAR_OWNER] * search.is_disputed)
+    field = replace(field, presence=search.presence, missed=search.missed, unread=search.unread, notices=notices)
+    return [replace(field, found=line, presence=line.presence) for line in search.lines] or [field]
+
+
+def _has_new_ink(pixels: Array, blank: Array, box: Box, lines: Sequence[Box]) -> bool:
+    """Beside the lines that were found, which may reach in from other fields."""
+    ink = added_ink(pixels, blank)
+    scale, rim = len(ink) / box[3], round(0.12 * min(ink.shape))
+    for x, y, width, height in lines:
+        if x < box[0] + box[2] and box[0] < x + width and y < box[1] + box[3] and box[1] < y + height:
+            left, top, across, down = (round(scale * each) for each in (x - box[0], y - box[1], width, height))
+            ink[window((left, top, across, down))] = 0
+    return bool(ink[rim : len(ink) - rim, rim : ink.shape[1] - rim].sum() > _LEAST_STROKE * min(ink.shape) ** 2)
+
+
+def _searched_closely(index: int, field: Field, sheet: Sheet, context: Context) -> Field:
+    """A field that has ink in it is never surely empty."""
+    cut = sheet.cut(sheet.within(sheet.boxes[index]))
+    search = find_line(Decoded(cut.pixels, context.options.limits), context.finder)
+    notices = (*field.notices, *[NO_DIGIT_IN_WRITING] * (not search.lines))
+    return replace(field.holding(search), frame=Frame(sheet.picture_size, cut.to_picture), notices=notices)

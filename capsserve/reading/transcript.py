@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -20,6 +20,7 @@ _SETTLED = 0.9  # A line whose value is less sure than this is cut out in other 
 _WIDER_CUTS, _CLOSER_CUTS = ((1.2, 0.0), (1.08, -0.05)), ((0.88, 0.06), (0.8, 0.12))
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
+_MOST_RIVALS, _LEAST_RIVAL = 7, 5e-4
 _LONGEST_REREAD = 24  # In digit heights. It bounds the time that a picture can take.
 
 Prior = Callable[[str], float]  # The weight of a text before anything is read, at most 1.
@@ -41,12 +42,29 @@ class Transcript:
     count_confidence: float  # That it has the right number of characters.
     turned: bool  # Whether the line was upside down.
     chances: dict[Text, float]  # Of the likeliest texts.
-    cuts: list[Columns]
+    cuts: list[tuple[Columns, dict[Text, Spelling]]]
+
+    @property
+    def text(self) -> str:
+        return "".join(each.label for each in self.kept)
+
+    @property
+    def span(self) -> float:
+        """From its first character to its last, in pixels of the patch."""
+        ends = [self.columns.corners(each.column)[:, 0] for each in (*self.kept[:1], *self.kept[-1:])]
+        return float(np.ptp(ends)) if ends else 0.0
+
+    def rivals(self) -> Iterator["Transcript"]:
+        """The likeliest readings, this one among them, each with its own chance for a confidence."""
+        for text in sorted(self.chances, key=self.chances.__getitem__, reverse=True)[:_MOST_RIVALS]:
+            if (chance := self.chances[text]) > _LEAST_RIVAL:
+                columns, kept = _spelled(text, self.cuts, chance)
+                yield replace(self, columns=columns, kept=kept, confidence=chance)
 
     @property
     def overlapping(self) -> float:
         """The chance that the line is two digits on top of each other."""
-        return sum(cut.overlapping for cut in self.cuts) / len(self.cuts)
+        return sum(cut.overlapping for cut, _ in self.cuts) / len(self.cuts)
 
 
 def transcribe(
@@ -54,18 +72,17 @@ def transcribe(
     context: Context,
     wanted: Collection[str],
     prior: Prior | None = None,
-    row: bool = False,
     may_turn: bool = True,
     pairs_apart: bool = False,
 ) -> Steps[Transcript]:
-    """The `wanted` characters of a line. A `prior` decides between close readings; a `row` expects no signs."""
+    """The `wanted` characters of a line. A `prior` decides between close readings."""
     line, width, odds = found.line, context.window, context.manifest.calibration.line
-    first = yield from read_columns(found, line, width, row)
+    first = yield from read_columns(found, line, width)
     short, turned = line.length < _LONGEST_REREAD * line.height, False
     # A lone 9 is no 6, however it is written.
     upright = 1 - first.upside_down * (may_turn and first.characters > 1)
     if upright < 0.5 and short:
-        other = yield from read_columns(found, replace(line, angle=line.angle + math.pi), width, row)
+        other = yield from read_columns(found, replace(line, angle=line.angle + math.pi), width)
         if turned := other.upside_down < first.upside_down:
             first, upright = other, 1 - other.upside_down
         upright = min(upright, 0.9)
@@ -77,16 +94,13 @@ def transcribe(
     if short and not is_pair and (ways := _other_cuts(cuts[0][1])):
         line = first.line
         lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in ways]
-        others = yield from together([read_columns(found, each, width, row) for each in lines])
+        others = yield from together([read_columns(found, each, width) for each in lines])
         cuts += [(columns, _spell(columns, unwanted)) for columns in others]
 
     chances = _pooled([texts for _, texts in cuts], prior)
     text = max(chances, key=chances.__getitem__)
-    columns, texts = max(cuts, key=lambda cut: cut[1].get(text, Spelling(-1, ())).chance)
     confidence = (odds.confidence(chances[text]) if odds else chances[text]) * upright
-    kept = [
-        _character(columns, label, column, confidence) for label, column in zip(text, texts[text].columns, strict=True)
-    ]
+    columns, kept = _spelled(text, cuts, confidence)
     same_count = upright * sum(chance for other_text, chance in chances.items() if len(other_text) == len(text))
     return Transcript(
         columns,
@@ -96,8 +110,14 @@ def transcribe(
         same_count,
         turned,
         chances,
-        [each for each, _ in cuts],
+        cuts,
     )
+
+
+def _spelled(text: Text, cuts: Sequence[tuple[Columns, dict[Text, Spelling]]], least: float) -> tuple[Columns, list[Character]]:
+    """In the cut that reads it best."""
+    columns, texts = max(cuts, key=lambda cut: cut[1].get(text, Spelling(-1, ())).chance)
+    return columns, [_character(columns, *each, least) for each in zip(text, texts[text].columns, strict=True)]
 
 
 def _spell(columns: Columns, unwanted: list[int]) -> dict[Text, Spelling]:

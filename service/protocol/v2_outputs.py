@@ -33,7 +33,7 @@ OUTPUT_TYPES = {
 # Uncertainty costs as much as many inferences, and few models have it.
 DEFAULT_OUTPUTS = [name for name in OUTPUT_TYPES if name != "uncertainty"]
 
-_DETAILS = ("kind", "boxes", "digit_confidences", "numbers", "fields", "pages", "page")
+_DETAILS = ("kind", "boxes", "digit_confidences", "numbers", "fields", "pages", "page", "tables")
 
 
 def output_shapes(manifest: Manifest) -> dict[str, tuple[int, ...]]:

@@ -70,8 +70,13 @@ def varied_cut(labelled: LabelledLine, random: Random) -> Array:
     """The line as another hand and pen might have written it."""
     line = found_roughly(labelled.line, math.exp(random.gauss(0, 0.1)), random)
     cut, _ = cut_line(labelled.patch, replace(line, length=max(line.length, labelled.line.length)))
-    stretch, slant = math.exp(random.gauss(0, 0.12)), random.gauss(0, 0.14)
+    stretch = math.exp(random.gauss(0, 0.12))
     width = max(math.ceil(cut.shape[1] * stretch), 8 * len(labelled.text) + 8)  # CTC needs two columns a character.
+    return wobbled(cut, random, width, slant=random.gauss(0, 0.14))
+
+
+def wobbled(cut: Array, random: Random, width: int, slant: float = 0.0) -> Array:
+    """Bent by a pixel or so, and a little paler or bolder."""
     columns, rows = np.meshgrid(np.arange(width, dtype=np.float32), np.arange(LINE_HEIGHT, dtype=np.float32))
     wobble = np.random.default_rng(random.getrandbits(32)).normal(0, 1, (4, width // 10 + 2, 2)).astype(np.float32)
     across, down = cv2.split(cv2.resize(wobble, (width, LINE_HEIGHT), interpolation=cv2.INTER_CUBIC))

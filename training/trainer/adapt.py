@@ -17,6 +17,7 @@ _MAX_CELLS = 100
 _NEW_PARTS = 0.1  # Scales what a grown network adds to the old one, which then starts out much as it was.
 # The axis of each tensor that runs over the classes, in equal blocks.
 _CLASS_AXES = {"classes.transforms": 1, "decoder.hidden.0.weight": 1, "classes.weight": 0, "classes.bias": 0}
+_COLUMN_CLASS_AXES = {"head.transforms": 1, "head.logits.weight": 0, "head.logits.bias": 0}
 
 
 def fit_architecture(architecture: Architecture, input_size: tuple[int, int, int], classes: int) -> Architecture:
@@ -79,6 +80,9 @@ def inherit_weights(
                 tensor.mul_(_NEW_PARTS)
             continue
         parts = [(tensor, old[name])]
+        if (axis := _COLUMN_CLASS_AXES.get(name)) is not None:  # Their last block is the blank.
+            new_blocks, old_blocks = tensor.chunk(len(labels) + 1, axis), old[name].chunk(len(base.labels) + 1, axis)
+            parts = [(new_blocks[new_index], old_blocks[old_index]) for new_index, old_index in [*kept, (-1, -1)]]
         if (axis := _CLASS_AXES.get(name)) is not None:
             new_blocks, old_blocks = tensor.chunk(len(labels), axis), old[name].chunk(len(base.labels), axis)
             parts = [(new_blocks[new_index], old_blocks[old_index]) for new_index, old_index in kept]

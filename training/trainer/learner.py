@@ -38,10 +38,10 @@ class Learner:
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self._recipe, self._sampler, self._cluster = recipe, sampler, cluster
         self._live, self._averaged = (list(stored_tensors(each).values()) for each in (network, self.average))
-        self._optimisers = _build_optimisers(network, recipe.optimiser)
         self._generator = torch.Generator(cluster.device)
         self._on_gpu = cluster.device.type == "cuda"
         self._bfloat16 = cluster.bfloat16(recipe)
+        self._optimisers = _build_optimisers(network, recipe.optimiser, self._bfloat16)
         self._objective = _prepare(build_objective(network, recipe.loss), cluster, recipe.cpu_compile)
 
     def step(self, step: int) -> Tensor:
@@ -91,7 +91,7 @@ def learning_rate(settings: Optimiser, step: int, steps: int) -> float:
     return max(settings.rate * warmup * math.pow(_EXPONENTIAL_DECAY, step / settings.decay_steps), _LOWEST_RATE)
 
 
-def _build_optimisers(network: Network, settings: Optimiser) -> list[torch.optim.Optimizer]:
+def _build_optimisers(network: Network, settings: Optimiser, bfloat16: bool) -> list[torch.optim.Optimizer]:
     parameters = dict(network.named_parameters())
     shares = dict.fromkeys(parameters, 1.0)
     for prefix in sorted(settings.rate_shares, key=len):
@@ -121,7 +121,8 @@ def _build_optimisers(network: Network, settings: Optimiser) -> list[torch.optim
             "exp_avg": torch.zeros_like(parameter),
             "exp_avg_sq": torch.zeros_like(parameter),
         }
-    return [optimiser, Muon(groups(wide), settings.weight_decay)] if wide else [optimiser]
+    dtype = torch.bfloat16 if bfloat16 else torch.float32
+    return [optimiser, Muon(groups(wide), settings.weight_decay, dtype)] if wide else [optimiser]
 
 
 def _prepare(objective: nn.Module, cluster: Cluster, cpu_compile: bool) -> Callable[..., Tensor]:

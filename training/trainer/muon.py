@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024): momentum, with each layer's update made orthogonal.
 
-It reaches a given loss in far fewer steps than Adam. PyTorch's own takes no convolutions, and works in bfloat16, which
-most processors lack.
+It reaches a given loss in far fewer steps than Adam. PyTorch's own takes no convolutions, and always works in
+bfloat16, which most processors lack.
 """
 
 import math
@@ -17,8 +17,9 @@ _ADAM_RMS = 0.2  # Updates of this size let one rate and one weight decay serve 
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, groups: list[dict[str, object]], weight_decay: float) -> None:
+    def __init__(self, groups: list[dict[str, object]], weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(groups, {"lr": 0.0, "weight_decay": weight_decay})
+        self._dtype = dtype
         for group in self.param_groups:
             for parameter in group["params"]:
                 self.state[parameter] = {"momentum": torch.zeros_like(parameter)}
@@ -28,7 +29,7 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             for parameter in group["params"]:
                 momentum = self.state[parameter]["momentum"].lerp_(parameter.grad, 1 - _MOMENTUM)
-                update = orthogonalise(parameter.grad.lerp(momentum, _MOMENTUM).flatten(1))
+                update = orthogonalise(parameter.grad.lerp(momentum, _MOMENTUM).flatten(1).to(self._dtype))
                 parameter.mul_(1 - group["lr"] * group["weight_decay"])
                 parameter.add_(
                     update.view(parameter.shape), alpha=-group["lr"] * _ADAM_RMS * math.sqrt(max(update.shape))

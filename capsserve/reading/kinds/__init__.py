@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ...images.decode import Decoded
-from ...prediction import Prediction
+from ..choices import Choices
 from ..context import Context
 from ..decisions import Digits
 from ..field import Field
 from ..options import is_line_mode
 from ..steps import Steps
-from . import anything, digit, number
+from . import anything, checkbox, digit, number, table
 
 
 class Kind(Protocol):
     def find(self, decoded: Decoded, field: Field, context: Context) -> list[Field]:
-        """The field with what is written in it. A whole picture may turn out to be several; a region stays one."""
+        """The field with what is written in it. It may turn out to be several."""
 
-    def read(self, fields: Sequence[Field], context: Context) -> Steps[list[Prediction]]:
-        """An answer for each of these."""
+    def read(self, fields: Sequence[Field], context: Context) -> Steps[list[Choices]]:
+        """The readings of each of these."""
 
 
-KINDS: dict[str, Kind] = {"anything": anything, "digit": digit, "number": number}
+KINDS: dict[str, Kind] = {"anything": anything, "checkbox": checkbox, "digit": digit, "number": number, "table": table}
 
 
 def kind_for(digits: Digits, context: Context) -> str:

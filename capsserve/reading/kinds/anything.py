@@ -10,19 +10,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...images.decode import Decoded
-from ...images.search import MAYBE_A_NUMBER, find_line, find_numbers
+from ...images.line_maps import MAYBE_A_NUMBER
+from ...images.search import find_line, find_numbers
 from ...images.symbol_inputs import LONGEST_PAIR, as_it_is
 from ...prediction import Prediction
 from ..alphabet import ALPHABET, CROSSED_OUT, DIGITS, OTHER, SIGNS
+from ..choices import Choices
 from ..context import Context
 from ..ctc import Text
 from ..doubts import guarded
 from ..field import Field
 from ..steps import Steps, together
 from ..transcript import Transcript
-from . import digit, number
+from . import digit, number, table
 
-_MOST_WITH_EXTRAS = 16  # Lines. For a fuller page, poses and pictures would take tens of megabytes.
 # Raises the line reader's odds of a pair. It meets few, and the other network allows for their rarity too.
 _PAIRS = 20.0
 _MAYBE_ALONE = 0.3  # A line reader that gives one digit this chance, beside longer texts, asks the other network.
@@ -35,22 +36,19 @@ def find(decoded: Decoded, field: Field, context: Context) -> list[Field]:
         return [replace(field, kind="digit", ready=ready)]
     if field.region:
         return [field.holding(find_line(decoded, context.finder))]
-    search = digit.with_own_marks(find_numbers(decoded, context.finder), decoded, field, context)
-    if len(search.lines) < 2:
-        return [field.holding(search)]
-    options = replace(field.options, poses=False, reconstructions=False, crop=False)
-    rest = replace(field.holding(search._replace(lines=[], presence=0.0)), options=options)  # What lies between them.
-    field = replace(field, options=options if len(search.lines) > _MOST_WITH_EXTRAS else field.options, may_turn=False)
-    return [*(replace(field, found=line, presence=line.presence) for line in search.lines), rest]
+    return table.fields_of(digit.with_own_marks(find_numbers(decoded, context.finder), decoded, field, context), field)
 
 
-def read(fields: Sequence[Field], context: Context) -> Steps[list[Prediction]]:
-    return together([guarded(_read(field, context)) for field in fields])
+def read(fields: Sequence[Field], context: Context) -> Steps[list[Choices]]:
+    def one(field: Field) -> Steps[Choices]:
+        transcript = yield from number.transcribe_field(field, context)
+        return number.with_alternatives((yield from _read(field, transcript, context)), field, transcript, context)
+
+    return together([guarded(one(field)) for field in fields])
 
 
-def _read(field: Field, context: Context) -> Steps[Prediction]:
+def _read(field: Field, transcript: Transcript | None, context: Context) -> Steps[Prediction]:
     manifest, found = context.manifest, field.found
-    transcript = yield from number.transcribe_field(field, context)
     if manifest.reads_symbols and found is None:
         [symbols] = yield from digit.classify([field], context)
         return digit.as_prediction(field, symbols, context)
@@ -72,7 +70,8 @@ def _is_word(field: Field, transcript: Transcript) -> bool:
 
 def _as_symbols(field: Field, transcript: Transcript, context: Context) -> Steps[Prediction | None]:
     """None if the field is likelier a number than one digit or a pair."""
-    overlapping, lone = _overlapping(transcript), _lone_chances(transcript)
+    # In a table, two digits are a number however tightly they are written.
+    overlapping, lone = 0.0 if field.found and field.found.cell else _overlapping(transcript), _lone_chances(transcript)
     # A digit beside a letter needs the warning that a number gets.
     # A lone cross stays a doubt, since it may be a tick or a letter, but on a page it is a correction.
     struck = any(each.label == CROSSED_OUT for each in transcript.left_out) and not field.may_turn

@@ -14,6 +14,7 @@ from ...images.symbol_inputs import LONGEST_PAIR, as_it_is, cut_symbol
 from ...prediction import Kind, Prediction, rounded
 from ...tensors import Floats
 from ..alphabet import ALPHABET, DIGITS, OTHER, SIGNS
+from ..choices import Choices
 from ..context import Context
 from ..decisions import NO_DIGIT, decide
 from ..doubts import with_doubts
@@ -51,13 +52,13 @@ def with_own_marks(search: Search, decoded: Decoded, field: Field, context: Cont
     return or_any_mark(search, decoded) if has_own_classes and not field.region else search
 
 
-def read(fields: Sequence[Field], context: Context) -> Steps[list[Prediction]]:
+def read(fields: Sequence[Field], context: Context) -> Steps[list[Choices]]:
     symbols = yield from classify(fields, context)
     found = [index for index, field in enumerate(fields) if field.found]
     surplus = dict(
         zip(found, (yield from together([_surplus(fields[index], context) for index in found])), strict=True)
     )
-    return [as_prediction(field, symbols[index], context, surplus.get(index)) for index, field in enumerate(fields)]
+    return [[as_prediction(field, symbols[index], context, surplus.get(index))] for index, field in enumerate(fields)]
 
 
 def classify(fields: Sequence[Field], context: Context) -> Steps[list[Symbols]]:

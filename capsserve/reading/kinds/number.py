@@ -15,7 +15,8 @@ from ...images.settings import GEOMETRY_SIZE, MAX_ROW_DIGITS
 from ...prediction import Prediction, rounded
 from ...tensors import Floats, Outputs
 from .. import alphabet
-from ..alphabet import ALPHABET, DIGITS, SIGNS
+from ..alphabet import ALPHABET, DIGITS, SIGNS, has_figures
+from ..choices import Choices
 from ..context import Context
 from ..decisions import decide
 from ..doubts import guarded, with_doubts
@@ -26,6 +27,7 @@ from ..transcript import Character, Transcript, transcribe
 from ..values import prior_of
 
 _LONGEST_LINE = 2 * MAX_ROW_DIGITS  # In digit heights: wide boxes for that many digits.
+_CLEAR_IN_GREY = 0.97  # A line that is less sure, and lies under a second ink, is read in colour too.
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,10 @@ def find(decoded: Decoded, field: Field, context: Context) -> list[Field]:
     return [field.holding(find_line(decoded, context.finder))]
 
 
-def read(fields: Sequence[Field], context: Context) -> Steps[list[Prediction]]:
-    def one(field: Field) -> Steps[Prediction]:
-        return (yield from read_number(field, (yield from transcribe_field(field, context)), context))
+def read(fields: Sequence[Field], context: Context) -> Steps[list[Choices]]:
+    def one(field: Field) -> Steps[Choices]:
+        transcript = yield from transcribe_field(field, context)
+        return with_alternatives((yield from read_number(field, transcript, context)), field, transcript, context)
 
     return together([guarded(one(field)) for field in fields])
 
@@ -57,8 +60,33 @@ def transcribe_field(field: Field, context: Context) -> Steps[Transcript | None]
     if found is None or found.line.length > _LONGEST_LINE * found.line.height:
         return None
     wanted = ALPHABET if context.manifest.classifies_in_rows else (*DIGITS, *(() if row else SIGNS))
-    pairs_apart = field.options.digits == "auto" and context.manifest.reads_symbols
-    return (yield from transcribe(found, context, wanted, prior_of(field.region), row, field.may_turn, pairs_apart))
+    pairs_apart = field.options.digits == "auto" and context.manifest.reads_symbols and not found.cell
+    settings = context, wanted, prior_of(field.region), field.may_turn, pairs_apart
+    grey = yield from transcribe(found, *settings)
+    if found.tint is None or (grey.confidence >= _CLEAR_IN_GREY and not grey.left_out):
+        return grey
+    tinted = yield from transcribe(replace(found, patch=replace(found.patch, pixels=found.tint)), *settings)
+    if not tinted.kept or tinted.confidence < grey.confidence * (DOUBTFUL if grey.left_out else 1):
+        return grey
+    # What the colour hid may have been a digit in another ink.
+    is_shorter = tinted.span < 0.8 * grey.span and grey.confidence > DOUBTFUL
+    return replace(tinted, confidence=min(tinted.confidence, 1 - grey.confidence / 2)) if is_shorter else tinted
+
+
+def with_alternatives(answer: Prediction, field: Field, transcript: Transcript | None, context: Context) -> Choices:
+    """They share the answer's doubts, and what it leaves of 1."""
+    if not (field.is_weighed and transcript and answer.text and answer.confidence) or context.manifest.classifies_in_rows:
+        return [answer]
+    rivals = [each for each in transcript.rivals() if each.text != answer.text and has_figures(each.text)]
+    sureness = min(1.0, answer.confidence / max(transcript.confidence, 1e-6))
+    share = min(sureness, (1 - answer.confidence) / max(sum(each.confidence for each in rivals), 1e-9))
+    choices = [answer]
+    for rival in rivals:
+        figures = [each for each in rival.kept if each.label in DIGITS]
+        other = _prediction(field, _Answer(rival.text, figures, confidence=share * rival.confidence), rival, context)
+        kind = "digit" if rival.text in DIGITS and field.kind == "anything" else other.kind
+        choices.append(replace(other, kind=kind, scores=answer.scores, warnings=answer.warnings))
+    return choices
 
 
 def read_number(field: Field, transcript: Transcript | None, context: Context) -> Steps[Prediction]:
@@ -99,9 +127,8 @@ def _as_transcribed(field: Field, found: Found, transcript: Transcript, context:
     if digits and wanted and not manifest.reads_lines:
         images = symbol_images(found, transcript.columns, digits, manifest)
         symbols = images, (yield Request("symbols", images))
-    text = "".join(each.label for each in transcript.kept)
     scores = chances[:, [ALPHABET.index(label) for label in manifest.labels]]
-    return _Answer(text, digits, transcript.left_out, transcript.confidence, scores, symbols)
+    return _Answer(transcript.text, digits, transcript.left_out, transcript.confidence, scores, symbols)
 
 
 def _as_classified(found: Found, transcript: Transcript, signs: Sequence[str], context: Context) -> Steps[_Answer]:

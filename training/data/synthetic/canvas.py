@@ -38,6 +38,11 @@ class Canvas:
         if len(ends):
             self._stroke(list(self._fixed_point(ends).reshape(-1, 2, 2)), pen, level)
 
+    def fill(self, corners: Iterable[tuple[float, float]]) -> None:
+        points = self._fixed_point(np.array(list(corners), np.float32))
+        cv2.fillConvexPoly(self._pixels, points, (255,), cv2.LINE_AA, _FRACTION_BITS)
+        self.used = True
+
     def widen(self, width: float, angle: float) -> None:
         """Widen as a broad nib does: strokes across `angle` swell, and those along it stay hairlines."""
         reach = round(width * self._scale / 2)

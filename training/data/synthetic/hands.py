@@ -4,15 +4,17 @@ import math
 from random import Random
 
 from capsserve.images.planes import Array
-from capsserve.reading.alphabet import DIGITS, OTHER
+from capsserve.reading.alphabet import DIGITS, FRACTIONS, OTHER
 
 from . import styles
 from .glyphs import Glyph, curve, from_font, from_strokes, from_style, upright
 from .sources import Sources
 
 # How often a writer takes their digits from each source, as strokes for any pen and as the scanned ink itself.
-_PEN_SOURCES = {"mnist": 36, "swiss": 16, "pendigits": 14, "usps": 3, "bhmsds": 2, "styles": 18, "square": 1.5}
-_INK_SOURCES = {"mnist": 30, "swiss": 2, "usps": 1.5, "optdigits": 0.7, "bhmsds": 0.5, "font": 4}
+_PEN_SOURCES = {
+    "mnist": 34, "swiss": 16, "pendigits": 14, "notary": 9, "usps": 3, "bhmsds": 2, "styles": 18, "square": 1.5,
+}  # fmt: skip
+_INK_SOURCES = {"mnist": 26, "swiss": 2, "notary": 6, "usps": 1.5, "optdigits": 0.7, "bhmsds": 0.5, "font": 4}
 _UNLIKE_DIGITS = "ACDEFHKMNRUVWY"  # O, I, S, Z and their kind would teach that digits are letters.
 
 
@@ -58,6 +60,8 @@ class Hand:
     def write(self, character: str) -> Glyph:
         """The character, upright, beside digits that run from 0 to 1."""
         random = self._random
+        if character in FRACTIONS:
+            return self._fraction(*FRACTIONS[character])
         if self.printed and self._font:
             return from_font(self._font, random.choice(_UNLIKE_DIGITS + "*£&") if character == OTHER else character)
         if character == OTHER:
@@ -104,13 +108,42 @@ class Hand:
             bars = glyph.strokes[1:]
             letter = letter.moved(0.62 / max(letter.box[2] - letter.box[0], 0.3), yy=0.8, y=0.1)
             return _joined(letter.moved(x=-letter.box[0]), bars)
+        if sign == "," and random.random() < 0.15:  # It hangs under the line.
+            return glyph.moved(y=random.uniform(0.03, 0.18))
         if small:
             return glyph.moved(y=-random.uniform(0.15, 0.55) * (sign == "." and random.random() < self._raised_points))
-        size = random.uniform(0.8, 1.15) if sign != "/" else random.uniform(0.92, 1.1)
+        size = random.uniform(0.8, 1.15) if sign not in "/()" else random.uniform(0.92, 1.1)
         return glyph.moved(size * random.uniform(0.85, 1.2), yy=size, y=0.5 - size / 2 + random.gauss(0, 0.05))
+
+    def _fraction(self, numerator: int, denominator: int) -> Glyph:
+        """Small digits on either side of a slash, or over and under a bar."""
+        random = self._random
+        stacked = random.random() < 0.45
+        size = random.uniform(0.38, 0.58 if stacked else 0.68)
+        parts = [self._pen_digit(str(digit)).moved(size, yy=size) for digit in (numerator, denominator)]
+        upper, lower = (part.moved(x=-(part.box[0] + part.box[2]) / 2, y=-size / 2) for part in parts)
+        if stacked:
+            reach, apart = random.uniform(0.22, 0.42), size / 2 + random.uniform(0.05, 0.15)
+            across, bar = random.gauss(0, 0.04), curve((-reach, random.gauss(0, 0.04)), (reach, random.gauss(0, 0.04)))
+        else:
+            reach, tall = random.uniform(0.12, 0.4), random.uniform(0.45, 0.68)
+            across, apart = 0.35 * size + random.uniform(0.02, 0.16), random.uniform(0.15, 0.36)
+            bar = curve((reach, -tall), (random.gauss(0, 0.02), 0), (-reach, tall))
+        strokes = [*bar.strokes, *lower.moved(x=across, y=apart).strokes]
+        return _joined(upper.moved(x=-across, y=-apart), strokes).moved(y=0.5 + random.gauss(0, 0.06))
+
+    def _pen_digit(self, digit: str) -> Glyph:
+        random = self._random
+        if self._collection and digit in self._samples:
+            glyph = self._collection.pick(self._samples[digit], True, random)
+            if glyph.ink is None:
+                return glyph.moved(xy=-random.uniform(0, 0.6) * random.random())
+        return upright(from_style(random.choice(styles.DIGITS[int(digit)]), 0.02, random).moved(0.65), 0.3)
 
     def _other(self) -> Glyph:
         random = self._random
+        if random.random() < 0.04:  # Or it would pass for one of the fractions that are read.
+            return self._fraction(*random.choice([(1, 3), (2, 3), (1, 8), (3, 8), (5, 8), (7, 8), (1, 5)]))
         letter = self.letter(_UNLIKE_DIGITS) if random.random() < 0.75 else None
         if letter and self.uses_pen and random.random() < 0.2:
             return from_style(random.choice(styles.CAPITALS), 0.03, random)

@@ -22,6 +22,8 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
     pitch = random.uniform(0.85, 1.8) if boxed else None
     gap = _choose_gap(hand, random)
     length = max(1, round(room / (pitch or 0.56 * hand.breadth + max(gap, 0) + hand.pen)))
+    if length > 4 and not (pitch or hand.printed) and random.random() < 0.025:
+        return _after_a_filler(hand, room, random)
     text = number_text(length, random)
     if pitch and random.random() < 0.15:
         text.insert(random.randint(0, len(text)), " ")
@@ -33,7 +35,7 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
         start = random.randint(0, max(0, len(text) - count))
         text[start : start + count] = "1" * count
         gap, hand.leaning_ones = random.uniform(-0.13, 0.02), random.choice([0.3, 1, 1])
-    corrected = random.randint(2, 3) if not hand.printed and length > 3 and random.random() < 0.035 else 0
+    corrected = random.randint(2, 3) if not hand.printed and length > 3 and random.random() < 0.015 else 0
     if corrected:
         text = [*random.choices(DIGITS, k=corrected), " ", *text[corrected:]]
     writing = write_text(hand, text, room, gap, pitch, random)
@@ -41,10 +43,19 @@ def write_number(hand: Hand, room: float, random: Random, boxed: bool = False) -
         _shrink_last(writing, random)
     elif corrected and len(writing.labels) >= corrected:
         cross_out(writing, range(corrected), "strike", random)
-    elif not hand.printed and random.random() < 0.06:
+    elif not hand.printed and random.random() < 0.022:
         cross_out_some(writing, random)
-    elif not pitch and random.random() < 0.08:
+    elif not pitch and random.random() < 0.05:
         _leave_out_points(writing)
+    return writing
+
+
+def _after_a_filler(hand: Hand, room: float, random: Random) -> Writing:
+    """It keeps anyone from adding a digit. Only its length tells it from a minus."""
+    lead, y = random.uniform(1.7, max(1.7, room / 2)), random.uniform(0.35, 1)
+    writing = write_text(hand, random.choices(DIGITS, k=9), room - lead, _choose_gap(hand, random), None, random)
+    writing.strokes.append(curve((-lead, y + random.gauss(0, 0.1)), (-1, y), (-random.uniform(0.1, 0.4), y)))
+    writing.lead = lead
     return writing
 
 
@@ -207,10 +218,13 @@ def _advance(
     # An overlap that a wide digit survives would swallow a narrow one.
     gap = max(gap, -0.3 * min(previous.box[2] - previous.box[0], glyph.box[2] - glyph.box[0]))
     ink = hand.pen if hand.uses_pen else 0
-    if "," in (character, writing.labels[-1]) and gap < 0.1 and not hand.printed:  # It may reach under a digit.
-        return right - glyph.box[0] + random.uniform(-0.08, 0.12) + hand.pen
+    if "," in (character, writing.labels[-1]) and gap < 0.2 and not hand.printed:  # It may reach under a digit.
+        return right - glyph.box[0] + random.uniform(-0.16, 0.14) + hand.pen
+    if character == "." and writing.labels[-1] in DIGITS and not hand.printed and random.random() < 0.2:  # It touches.
+        foot = previous.points[previous.points[:, 1] > previous.box[3] - 0.25, 0].max()
+        return float(foot) - glyph.box[0] + random.uniform(0.02, 0.09) + ink
     if "." in (character, writing.labels[-1]) and not hand.printed and random.random() < 0.4:  # It is squeezed in.
-        return right - glyph.box[0] + random.uniform(0.03, 0.14) + hand.pen
+        return right - glyph.box[0] + random.uniform(-0.03, 0.14) + hand.pen
     if character not in DIGITS or writing.labels[-1] not in DIGITS:
         return right - glyph.box[0] + max(gap, random.uniform(0.04, 0.22)) + hand.pen
     advance = right - glyph.box[0]

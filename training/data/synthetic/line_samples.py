@@ -17,7 +17,8 @@ from capsserve.reading.alphabet import ALPHABET
 
 from ..batches import LineBatch
 from ..notary import NotaryPage, notary_numbers, notary_words
-from ..real_lines import LabelledLine, found_roughly, joined_batches, line_batch, varied_cut
+from ..notary_glyphs import glyph_collection
+from ..real_lines import LabelledLine, found_roughly, joined_batches, line_batch, varied_cut, wobbled
 from .hands import Hand
 from .layout import write_drawn, write_pair
 from .scenes import Framing, Scene, choose_writing, compose, scan_scene
@@ -28,15 +29,18 @@ from .writing import Writing
 # A batch holds lines of one of these widths, and as many as make up its pixels, so that little of it is padding.
 WIDTHS = (64, 64, 96, 128, 128, 160, 192, 256)
 USUAL_WIDTH = 128
-_EMPTY, _UPSIDE_DOWN = 0.05, 0.04
-_NOTARY_NUMBERS, _NOTARY_WORDS = 0.08, 0.03  # More of those old hands would cost modern ones.
+_EMPTY, _UPSIDE_DOWN, _WOBBLED = 0.05, 0.04, 0.3
+_NOTARY_NUMBERS, _NOTARY_WORDS = 0.09, 0.02  # More of those old hands would cost modern ones.
 _SHORT_ROOM = 2.2  # In digit heights. Lines with less room are often what a picture of one symbol shows.
 
 
 class LineSampler:
     def __init__(self, sources: Sources, real: Sequence[NotaryPage] = ()) -> None:
-        self._sources = sources
-        self._numbers = sorted(notary_numbers(real), key=lambda each: each.line.length / each.line.height)
+        by_page = {place: notary_numbers([page]) for place, page in enumerate(real)}
+        numbers = [line for lines in by_page.values() for line in lines]
+        self._numbers = sorted(numbers, key=lambda each: each.line.length / each.line.height)
+        glyphs = {"notary": glyph_collection(by_page)} if numbers else {}
+        self._sources = replace(sources, collections=sources.collections | glyphs)
         self._pages = [page for page in real if any(line.kind == "words" for line in page.lines)]
 
     def draw(self, size: int, generator: torch.Generator) -> LineBatch:
@@ -96,6 +100,7 @@ class LineSampler:
             if not scene.lines and random.random() < 0.5:
                 found = false_alarm(scene, random)
             image, to_picture = cut_line(scene.pixels, found)
+            image = wobbled(image, random, image.shape[1]) if random.random() < _WOBBLED else image
             labels, outlines = (scene.lines[0].labels, scene.lines[0].outlines) if scene.lines else ([], [])
             to_line = cv2.invertAffineTransform(to_picture)
             placed = [cv2.transform(outline[None], to_line)[0] for outline in outlines]

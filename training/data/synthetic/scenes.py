@@ -10,13 +10,14 @@ import numpy as np
 
 from capsserve.images.crops import Line
 from capsserve.images.planes import Array, bounds
-from capsserve.reading.alphabet import OTHER
+from capsserve.reading.alphabet import FRACTIONS, OTHER
 
 from . import paper
 from .canvas import Canvas
-from .glyphs import Glyph, curve
+from .flourishes import flourishes
 from .hands import Hand
 from .layout import write_number, write_ones, write_other, write_pair
+from .overlays import highlight, stamp
 from .sources import Sources
 from .stationery import Extent, print_form, print_labels, sprinkle
 from .words import write_word
@@ -56,13 +57,13 @@ class Scene:
 
 def choose_writing(sources: Sources, room: float, random: Random, boxed: float = 0.15) -> Writing:
     hand, kind = Hand(sources, random), random.random()
-    if kind < 0.03:
+    if kind < 0.015:
         return write_other(hand, room, random)
     if 0.1 < kind < 0.125 and room > 1:
         return write_ones(hand, random, random.random() < 0.4)
-    if kind > 0.975 and room > 1.5 and not hand.printed:
+    if kind > 0.985 and room > 1.5 and not hand.printed:
         return write_word(sources, hand, room, random)
-    if kind < 0.1 and room < 2.2 and not hand.printed:
+    if 0.03 < kind < 0.1 and room < 2.2 and not hand.printed:
         return write_pair(hand, random, nearest=0.05)
     return write_number(hand, room, random, boxed=random.random() < boxed)
 
@@ -88,7 +89,7 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
         draw_writing(written, line, nib, random)
     written.widen(nib, random.gauss(0.2, 0.4))
     if not empty:
-        marks.draw(_flourishes(writing, random), writing.pen * random.uniform(0.5, 1))
+        marks.draw(flourishes(writing, random), writing.pen * random.uniform(0.5, 1))
 
     if not writing.on_screen:
         print_form(printed, writing, page, random)
@@ -98,7 +99,10 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
             sprinkle(printed, page, random)
 
     ink = written.coverage()
-    pixels = _photograph(sources, ink, marks, printed, writing, framing, random)
+    overlay = Canvas(framing.size, to_pixels)
+    if not writing.on_screen and (kind := random.random()) < 0.035:
+        highlight(overlay, writing, random) if kind < 0.02 else stamp(overlay, sources, writing, random)
+    pixels = _photograph(sources, ink, (marks, printed, overlay), writing, framing, random)
     placed = [_placed(line, to_pixels, framing, light) for line in lines]
     return Scene(255 - pixels if light else pixels, ink, _placed(writing, to_pixels, framing, light).line, placed)
 
@@ -163,10 +167,12 @@ def _placed(writing: Writing, to_pixels: Array, framing: Framing, light: bool) -
 def draw_writing(canvas: Canvas, writing: Writing, nib: float, random: Random) -> None:
     pen = writing.pen * (0.45 if nib else 1)
     canvas.draw(writing.strokes, pen * random.uniform(0.45, 1))
-    canvas.draw(writing.glyphs, pen)
+    written = list(zip(writing.glyphs, writing.labels, strict=True))
+    canvas.draw([glyph for glyph, label in written if label not in FRACTIONS], pen)
+    canvas.draw([glyph for glyph, label in written if label in FRACTIONS], min(pen, random.uniform(0.04, 0.1)))
     # The pen rests on a point, which makes it fatter than a stroke.
-    points = [glyph for glyph, label in zip(writing.glyphs, writing.labels, strict=True) if label in ".:"]
-    width = max(random.choice([0.05, 0.05, 0.09]), writing.pen * random.uniform(0.9, 1.6))
+    points = [glyph for glyph, label in written if label in ".:"]
+    width = max(random.choice([0.05, 0.05, 0.09, 0.09, 0.14]), writing.pen * random.uniform(0.9, 1.6))
     canvas.draw([glyph for glyph in points if glyph.ink is None], writing.pen if writing.on_screen else width)
 
 
@@ -175,14 +181,14 @@ def _neighbours(sources: Sources, writing: Writing, page: Extent, random: Random
     left, top, right, bottom = writing.extent
     lines = []
     for above in (True, False):
-        if random.random() > 0.14:
+        if random.random() > 0.17:
             continue
         hand, room = Hand(sources, random), min(8, random.uniform(0.5, 1.5) * (right - left) + 0.5)
         other = (write_number if random.random() < 0.6 else write_other)(hand, room, random)
         size = random.uniform(0.7, 1.15)
         space = top - page[1] if above else page[3] - bottom
         gap = random.choice(
-            [random.uniform(0.15, 0.8), random.uniform(0.15, 0.8), max(0.15, space - random.uniform(0, 1))]
+            [random.uniform(0.03, 0.4), random.uniform(0.15, 0.8), max(0.15, space - random.uniform(0, 1))]
         )
         x = left + random.gauss(0, 0.8)
         y = top - gap - size * other.extent[3] if above else bottom + gap - size * other.extent[1]
@@ -194,42 +200,10 @@ def _neighbours(sources: Sources, writing: Writing, page: Extent, random: Random
     return lines
 
 
-def _flourishes(writing: Writing, random: Random) -> list[Glyph]:
-    """What a pen adds that is not part of the number: a ring, an underline, a tick or a cross under it."""
-    left, top, right, bottom = writing.extent
-    middle, kind = (left + right) / 2, random.random()
-    if kind < 0.06 and right - left < 4 and not writing.pitch:
-        across = max((right - left) / 2 * random.uniform(1.15, 1.4) + random.uniform(0.1, 0.35), 0.6)
-        down, start = (bottom - top) * random.uniform(0.68, 1.05), random.uniform(0, math.tau)
-        unrest, sweep = random.uniform(0, 0.06), random.uniform(0.92, 1.15) * math.tau
-        turns = [(start + sweep * step / 12, 1 + random.gauss(0, unrest)) for step in range(13)]
-        return [
-            curve(*((middle + across * r * math.cos(a), (top + bottom) / 2 + down * r * math.sin(a)) for a, r in turns))
-        ]
-    marks = []
-    if 0.06 < kind < 0.16:
-        y, rise = bottom + random.uniform(0.08, 0.6), random.gauss(0.05, 0.12)
-        start, stop = left + random.uniform(-0.5, 0.3), right + random.uniform(-0.2, 0.5)
-        marks.append(
-            curve(
-                (start, y + abs(rise) + rise),
-                (middle, y + abs(rise) + random.gauss(0, 0.06)),
-                (stop, y + abs(rise) - rise),
-            )
-        )
-    if 0.14 < kind < 0.2:
-        x, y, size = middle + random.gauss(0, 0.4), bottom + random.uniform(0.9, 2.2), random.uniform(0.3, 0.6)
-        turn = random.choice([0, 0, math.pi / 4]) + random.gauss(0, 0.1)
-        for angle in (turn, turn + math.pi / 2):
-            across, down = size * math.cos(angle), size * math.sin(angle)
-            marks.append(curve((x - across, y - down), (x + across, y + down)))
-    return marks
-
-
 def _photograph(
-    sources: Sources, ink: Array, marks: Canvas, printed: Canvas, writing: Writing, framing: Framing, random: Random
+    sources: Sources, ink: Array, layers: tuple[Canvas, ...], writing: Writing, framing: Framing, random: Random
 ) -> Array:
-    shape, scale = ink.shape, framing.scale
+    shape, scale, (marks, printed, overlay) = ink.shape, framing.scale, layers
     clean = writing.on_screen or random.random() < (0.18 if ink.any() else 0.35)
     contrast = random.uniform(0.75, 1) if clean else random.triangular(0.2, 1, 0.65)
     # On a bare sheet seen from close by, what is pale and sharp is hard pencil, and what shows through is soft.
@@ -242,7 +216,12 @@ def _photograph(
     if not clean:
         pressure = np.abs(paper.clouds(shape, max(2, scale * random.uniform(0.12, 0.6)), random))
         darkness = darkness * np.maximum(1 - 0.45 * random.random() ** 1.5 * pressure, 0.3)
+        if random.random() < 0.1:  # Pencil, or a pen that runs dry, marks only the tops of the paper's grain.
+            tops = paper.clouds(shape, random.uniform(1, 2.5), random)
+            darkness = darkness * (0.7 + random.uniform(0.1, 0.3) * tops).clip(0.1, 1)
     reflectance = 1 - contrast * darkness
+    if overlay.used:
+        reflectance *= 1 - contrast * random.uniform(0.12, 0.55) * overlay.coverage()
     if printed.used:
         reflectance *= (
             1 - min(0.95, contrast * random.uniform(0.25, 1.2) + 0.3 * (random.random() < 0.1)) * printed.coverage()

@@ -23,9 +23,13 @@ def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -
     # Writing often touches the line that it stands on, and now and then crosses it.
     above = top - (random.uniform(0.08, 0.6) if random.random() < 0.85 else random.uniform(-0.08, 0.08))
     below = bottom + (random.uniform(0.05, 0.55) if random.random() < 0.7 else random.uniform(-0.18, 0.05))
-    if random.random() < 0.03:  # A dotted rule that the writer took no notice of.
-        y = random.uniform(top, bottom)
-        canvas.rule(_dashes((page[0], y, page[2], y), random.uniform(0.12, 0.3), random.uniform(0.2, 0.6)), pen)
+    if random.random() < 0.075:  # A rule that the writer took no notice of. Unlike a strike, it is straight and long.
+        y = random.triangular(top - 0.1, bottom + 0.1, bottom)
+        rule = page[0], y, page[2], y
+        if random.random() < 0.3:
+            canvas.rule([rule], min(pen, 0.7 * writing.pen))
+        else:
+            canvas.rule(_dashes(rule, random.uniform(0.12, 0.35), random.uniform(0.1, 0.55)), random.choice([pen, 0.08]))
     if writing.pitch:
         if random.random() < 0.25:  # Boxes that the digits fill.
             above, below = top - random.uniform(0.05, 0.18), bottom + random.uniform(0.05, 0.18)

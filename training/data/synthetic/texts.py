@@ -2,33 +2,46 @@
 
 from random import Random
 
-from capsserve.reading.alphabet import DIGITS, OTHER, SIGNS
+from capsserve.reading.alphabet import DIGITS, FRACTIONS, OTHER, SIGNS
 
 
 def number_text(length: int, random: Random) -> list[str]:
     """About `length` characters, with a digit among them."""
     kind = random.random()
-    if kind < 0.4 or length < 2:
+    if random.random() < 0.025:
+        return [*(_digits(min(length - 1, 3), random) if length > 1 else ""), *_fraction(random)]
+    if length > 2 and random.random() < 0.03:  # A loss, as accountants write it.
+        inside = _amount(length - 2, random) if random.random() < 0.4 else _digits(length - 2, random)
+        return ["(", *inside.strip("-=/."), ")"]
+    if kind < 0.36 or length < 2:
         text = _digits(length, random)
         if random.random() < 0.08:
             text = text[: max(1, length - 1)] + "."
-        elif length > 1 and random.random() < 0.04:
+        elif length > 1 and random.random() < 0.025:
             return [*text[:-1], OTHER]
-    elif kind < 0.77:
+    elif kind < 0.46:  # A measurement.
+        digits = _digits(max(2, length - random.randint(0, 1)), random)
+        cut = max(1, len(digits) - random.choice([1, 1, 2]))
+        text = digits[:cut] + random.choice(".,") + digits[cut:]
+    elif kind < 0.81:
         text = _amount(length, random)
-    elif kind < 0.9:
+    elif kind < 0.93:
         text = _groups(length, random)
-    elif kind < 0.94:
+    elif kind < 0.965:
         text = random.choice("--+") + _digits(length - 1, random)
     else:  # Any character anywhere, so that no pattern is taken for granted.
         characters = list(_digits(length - 1, random))
         for _ in range(random.randint(1, 2)):
-            mark = random.choice([*SIGNS, *[OTHER] * 10])
+            mark = random.choice([*(sign for sign in SIGNS if sign not in "()"), *[OTHER] * 14])
             inner = mark in "/,:" and len(characters) > 1  # A stroke at either end is a 1, however it leans.
             if inner or mark not in "/,:":
                 characters.insert(random.randint(inner, len(characters) - inner), mark)
         return characters
     return list(text)
+
+
+def _fraction(random: Random) -> list[str]:
+    return [*" " * (random.random() < 0.25), *random.choices(list(FRACTIONS), [2, 1, 1])]
 
 
 def _digits(count: int, random: Random) -> str:
@@ -52,7 +65,7 @@ def _amount(length: int, random: Random) -> str:
     if room > 2 and random.random() < 0.35:
         cents = decimal + ("00" if random.random() < 0.25 else _digits(random.choice([1, 2, 2, 2]), random))
     whole = _digits(room - len(cents) - (room - len(cents)) // 5, random)
-    if len(whole) > 1 and random.random() < 0.35:
+    if len(whole) > 1 and random.random() < 0.42:
         zeros = random.randint(1, len(whole) - 1)
         whole = whole[:-zeros] + "0" * zeros
     if random.random() < 0.7:

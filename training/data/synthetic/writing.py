@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from capsserve.reading.alphabet import DIGITS
+from capsserve.reading.alphabet import has_figures
 
 from .glyphs import Glyph
 
@@ -20,6 +20,7 @@ class Writing:
     pitch: float | None = None  # Of the boxes that it was written in.
     printed: bool = False
     overlapping: bool = False
+    lead: float = 0.0  # How far a filler stroke reaches before it.
     on_screen: bool = False  # Drawn with a mouse or a finger: clean, and with one width of stroke.
 
     @property
@@ -33,7 +34,7 @@ class Writing:
         top, bottom = (tops[0] + tops[(len(tops) - 1) // 2]) / 2, (bottoms[-1] + bottoms[len(bottoms) // 2]) / 2
         spare = max(0, _LOWEST - (bottom - top)) / 2
         return (
-            min(glyph.box[0] for glyph in self.glyphs) - reach,
+            min(glyph.box[0] for glyph in self.glyphs) - reach - self.lead,
             top - spare - reach,
             max(glyph.box[2] for glyph in self.glyphs) + reach,
             bottom + spare + reach,
@@ -41,4 +42,4 @@ class Writing:
 
     @property
     def is_number(self) -> bool:
-        return any(label in DIGITS for label in self.labels)
+        return has_figures("".join(self.labels))

@@ -1,0 +1,52 @@
+"""The words that are printed on a form, by which its page is told from another with the same boxes."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from .planes import Array, Box, window
+from .settings import CELL, LINE_MAPS
+from .tiles import Finder, look_at
+
+_PRINT = LINE_MAPS.index("print")
+_SLACK = 5  # Pixels by which a word may lie elsewhere on the page.
+_OTHER_WORD = 0.62  # Of the correlation that the page's other words have with the form's.
+_INKED = 0.35  # Of a word's own strength and area.
+_FEWEST_LINES = 2  # One line may differ from copy to copy, as a serial number does.
+_MOST_WORDS = 600
+
+
+def printed_words(grey: Array, ink: Array, fields: Sequence[Box], finder: Finder) -> list[Box]:
+    """The boxes of those outside the fields, in pieces about as long as a short word."""
+    chances = look_at(grey, finder, 12)[1][_PRINT]
+    printed = cv2.resize(chances, None, fx=CELL, fy=CELL)[: len(ink), : ink.shape[1]] > 0.4
+    for box in fields:
+        printed[window(box)] = False
+    words = []
+    for x, y, width, height, _ in cv2.connectedComponentsWithStats(printed.view(np.uint8))[2][1:].tolist():
+        if width > 2 * height > 2 * CELL - 2:
+            top, depth = y - height // 2, 2 * height
+            starts = np.linspace(x, x + width, max(1, round(width / (2.5 * depth))) + 1).astype(int).tolist()
+            words += [(start, top, end - start, depth) for start, end in zip(starts, starts[1:], strict=False)]
+    inside = [box for box in words if box[1] >= 0 and box[1] + box[3] <= len(ink) and ink[window(box)].std() > 10]
+    return inside[:: len(inside) // _MOST_WORDS + 1]
+
+
+def differ(form: Array, page: Array, words: Sequence[Box], shifts: Array) -> bool:
+    """Both are light on black and lie alike, but for each word's shift. Words that are missing or covered count not."""
+    matches, others = [], []
+    for (x, y, width, height), (across, down) in zip(words, np.rint(shifts).astype(int).tolist(), strict=True):
+        own = form[window((x, y, width, height))]
+        near = page[window((x + across - _SLACK, y + down - _SLACK, width + 2 * _SLACK, height + 2 * _SLACK))]
+        if near.shape != (height + 2 * _SLACK, width + 2 * _SLACK):
+            continue
+        _, match, _, (left, top) = cv2.minMaxLoc(cv2.matchTemplate(near, own, cv2.TM_CCOEFF_NORMED))
+        there, is_print = near[top : top + height, left : left + width], own > 0.6 * own.max()
+        if there.sum() > _INKED * own.sum():
+            matches.append(match)
+            is_covered = (there[is_print] > _INKED * there.max()).mean() > 0.95 and there.sum() > 1.3 * own.sum()
+            others.append((match, y + height / 2, height) if not is_covered else (1.0, 0, 0))
+    usual = float(np.percentile(matches, 75)) if matches else 0.0
+    rows = np.array(sorted((middle, height) for match, middle, height in others if match < _OTHER_WORD * usual))
+    return len(rows) > 1 and 1 + int((np.diff(rows[:, 0]) > rows[1:, 1] / 2).sum()) >= _FEWEST_LINES

@@ -1,0 +1,86 @@
+"""Numbers that should add up: the likeliest readings that do, and the cells to look at where none do."""
+
+import heapq
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from ..images.notices import SUM_MISMATCH
+from .choices import Choices, chances_of, doubted, with_chances
+
+# The chance that a writer arrives at one particular wrong total. Readings that add up must be likelier than that.
+_WRONG_ON_PAPER = 1e-3
+_JUST_THE_ONE = 0.02  # The chance that a reading which nobody came upon is the one that would make the sum hold.
+_BEAM = 300
+_SUSPECT = 0.2  # An addend with this share of a broken sum's doubt, and any to speak of, is one to look at.
+_LEAST_DOUBT = 0.02
+
+
+class Term(NamedTuple):
+    choices: Choices
+    value_of: Callable[[str], Decimal | None]  # None for a text that is no number.
+
+    def values(self) -> list[Decimal | None]:
+        """An empty cell adds nothing."""
+        return [None if each.error else self.value_of(each.text) if each.text else Decimal(0) for each in self.choices]
+
+
+class _Path(NamedTuple):
+    chance: float
+    balance: Decimal
+    picks: tuple[int, ...]
+
+
+def adding_up(terms: Sequence[Term]) -> list[Choices] | None:
+    """The last term is the total of the others. None if it is likelier wrong on the paper than misread."""
+    paths = [_Path(1.0, Decimal(0), ())]
+    for place, term in enumerate(terms, 1):
+        options = [
+            (pick, chance, -value if place == len(terms) else value)
+            for pick, (chance, value) in enumerate(zip(chances_of(term.choices), term.values(), strict=True))
+            if value is not None
+        ]
+        longer = [
+            _Path(path.chance * chance, path.balance + value, (*path.picks, pick))
+            for path in paths
+            for pick, chance, value in options
+        ]
+        paths = heapq.nlargest(_BEAM, longer) if len(longer) > _BEAM else longer
+    if not (holding := sorted((path for path in paths if not path.balance), reverse=True)):
+        return None
+    unseen = sum(max(0.0, 1 - sum(chances_of(term.choices))) for term in terms)
+    # In a long column hardly any reading is wholly right, so the odds are taken against the likeliest of them.
+    otherwise = (_WRONG_ON_PAPER + _JUST_THE_ONE * min(1.0, unseen)) * max(paths).chance
+    if holding[0].chance < otherwise:
+        return None
+    total = otherwise + sum(path.chance for path in holding)
+    settled = []
+    for place, term in enumerate(terms):
+        chances = [otherwise * chance / total for chance in chances_of(term.choices)]
+        for path in holding:
+            chances[path.picks[place]] += path.chance / total
+        settled.append(with_chances(term.choices, chances, first=holding[0].picks[place]))
+    return settled
+
+
+def is_open(terms: Sequence[Term]) -> bool:
+    """Whether there is nothing to check: no total is written, or nothing for it to be the total of."""
+    *addends, total = (term.choices[0] for term in terms)
+    return not (total.text and any(each.text for each in addends))
+
+
+def holds(terms: Sequence[Term]) -> bool:
+    *addends, total = (term.values()[0] for term in terms)
+    return None not in addends and sum(filter(None, addends)) == total
+
+
+def flagged(terms: Sequence[Term]) -> list[Choices]:
+    """The total of a broken sum is always one to look at."""
+    doubts = [1 - chances_of(term.choices)[0] for term in terms]
+    least = max(_LEAST_DOUBT, _SUSPECT * sum(doubts))
+    return [
+        [doubted(term.choices[0], SUM_MISMATCH)]
+        if (term is terms[-1] or doubt > least) and SUM_MISMATCH not in term.choices[0].warnings
+        else term.choices
+        for term, doubt in zip(terms, doubts, strict=True)
+    ]
