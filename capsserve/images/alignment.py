@@ -1,35 +1,25 @@
 """Lay a page over the picture of its form: roughly by features that occur once, then exactly by every corner."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
 
 import cv2
 import numpy as np
 
-from .boxes import mapped_corners
-from .decode import Decoded
-from .notices import PictureError
-from .pixels import grey_of
-from .planes import Array, Box, rescale, resized, window
-from .print_words import differ, printed_words
-from .tiles import Finder
+from .meshes import Mesh, spread
+from .planes import Array, rescale, resized
 
-_SIDE = 900  # The longer side at which pages are compared. Lengths below are in its pixels.
+SIDE = 900  # The longer side at which pages are compared. Lengths below are in its pixels.
 _PAPER_KERNEL = np.ones((15, 15), np.uint8)
 _FEATURES, _CORNERS = 1500, 500
 _DISTINCT = 0.75  # A feature's best match must be this much nearer than its second, which those of a grid never are.
 _PATCH = 15  # The side of the square around a corner that is compared. It is less than a grid's step.
 _ALIKE = 0.6  # The correlation from which two such squares show the same print.
 _SLACK = 4.0  # How far a bent sheet may leave the homography.
-_NEAR = 70.0  # The reach of the corners that correct a field for that.
+_FLAT = 0.7  # A sheet whose corners leave it by less is not bent.
 _FEWEST_CORNERS = 8
 # Shares of the form's corners that are found: on any page of it, on one that is laid well, and beyond improving.
 _SAME_FORM, _LIKELY, _SETTLED = 0.5, 0.7, 0.96
 _ROUNDS, _FOLDED_ROUNDS = 4, 8
-_MOSTLY_BLACK = 0.8  # A form with more than this share of its print in black looks the same without the rest.
-_BLANK_SIDE, _WORDS_SIDE = 2000, 1400  # At which fields and printed words are compared with the form's.
 _DARKNESSES = (np.arange(256) / 255 - 0.04).clip(0)
 _STRENGTHS = np.rint(300 * _DARKNESSES / (_DARKNESSES + 0.2)).astype(np.uint8)
 
@@ -37,81 +27,9 @@ Shares = tuple[float, float, float, float]  # A box, in shares of its picture's 
 _Fit = tuple[Array, Array, Array]  # A homography, the corners that it finds, and their offsets.
 
 
-@dataclass(frozen=True)
-class Alignment:
-    """Where a form's points lie on a page. Both are in shares of their picture's width and height."""
+class Print:
+    """What is printed on a form. Whatever is inside `fields` may differ on a page."""
 
-    homography: Array
-    corners: Array  # The form's corners that were found.
-    offsets: Array  # How far from the homography's place each was, in the form.
-    form_size: Array
-
-    def shifts(self, points: Array) -> Array:
-        """How far a bent sheet has moved these points of the form, [N, 2], from where the homography puts them."""
-        return _spread(self.offsets, self.corners * self.form_size, points * self.form_size)
-
-    def moved(self, box: Shares) -> Shares:
-        """A box of the form, with its sides where the page's print has them."""
-        x, y, width, height = box
-        sides = np.array([(x, y + height / 2), (x + width / 2, y), (x + width, y + height / 2), (x + width / 2, y + height)])
-        left, top, right, bottom = (sides + self.shifts(sides))[range(4), (0, 1, 0, 1)].tolist()
-        return left, top, max(right - left, width / 2), max(bottom - top, height / 2)
-
-
-class Form:
-    """What is printed on a form. Whatever is inside `fields`, given as shares of the picture, may differ on a page."""
-
-    def __init__(self, picture: Decoded, fields: Sequence[Shares]) -> None:
-        colours = picture.view(_BLANK_SIDE)
-        self._grey, self._fields = rescale(grey_of(colours), min(1, _BLANK_SIDE / max(colours.shape))), fields
-        self.size = self._grey.shape[1], len(self._grey)
-        self._whole = _Print(_print_on(self._grey, _SIDE), fields)
-        # Scanners drop coloured print out on purpose. What is left of a form then is its black.
-        black = _print_on(colours.max(axis=2), _SIDE) if colours.ndim == 3 else self._whole.pixels
-        self._black = _Print(black, fields) if black.sum() < _MOSTLY_BLACK * self._whole.pixels.sum() else None
-        self._words: tuple[Array, list[Box]] | None = None
-
-    @property
-    def has_print(self) -> bool:
-        return self._whole.has_corners
-
-    def align(self, picture: Decoded) -> Alignment:
-        page = _print_on(picture.view(_SIDE, grey=True), _SIDE)
-        for each in filter(None, (self._whole, self._black)):
-            if each.has_corners and (alignment := each.align(page)):
-                return alignment
-        if self._black and not self._black.has_corners:
-            raise PictureError(
-                "page_mismatch",
-                "does not show the template's form. If the scanner drops its coloured print out, nothing is left to "
-                "align by: scan without that, or give the form black marks in its corners",
-            )
-        raise PictureError("page_mismatch", "does not look like the template's form: check that it is the right page")
-
-    def blank(self, box: Shares) -> Array | None:
-        x, y, width, height = np.rint(np.multiply(box, self.size * 2)).astype(int).tolist()
-        pixels = self._grey[window((x, y, width, height))]
-        return pixels if pixels.size else None
-
-    def has_other_words(self, page: Array, alignment: Alignment, finder: Finder) -> bool:
-        if self._words is None:
-            ink = _print_on(self._grey, _WORDS_SIDE)
-            grey = resized(self._grey, (ink.shape[1], len(ink)))
-            boxes = np.rint(np.multiply(self._fields, ink.shape[::-1] * 2)).astype(int).tolist()
-            self._words = ink, printed_words(grey, ink, boxes, finder)
-        ink, words = self._words
-        if not words:
-            return False
-        size, grey = (ink.shape[1], len(ink)), grey_of(page)
-        corners = mapped_corners((0, 0, 1, 1), alignment.homography) * grey.shape[::-1]
-        scale = min(1, 1.3 * math.hypot(*size) / math.dist(corners[0], corners[2]))
-        grey = resized(grey, (max(1, round(grey.shape[1] * scale)), max(1, round(len(grey) * scale))))
-        laid = _print_on(cut_field(grey, alignment.homography, size), _WORDS_SIDE)
-        middles = np.array([(x + width / 2, y + height / 2) for x, y, width, height in words]) / size
-        return differ(ink, laid, words, alignment.shifts(middles) * size)
-
-
-class _Print:
     def __init__(self, pixels: Array, fields: Sequence[Shares]) -> None:
         self.pixels = pixels
         self._size = np.array(pixels.shape[::-1], float)
@@ -128,40 +46,63 @@ class _Print:
     def has_corners(self) -> bool:
         return len(self._corners) >= _FEWEST_CORNERS
 
-    def align(self, page: Array) -> Alignment | None:
+    def align(self, page: Array) -> Mesh | None:
         """None if the page is not of this form."""
-        fits, filling = [], self._filling_guesses(page)
-        # Most scans lie nearly straight, and need no features.
-        for guess in chain(islice(filling, 1), self._matched_guesses(page)):
-            fits.append(self._refined(page, guess))
-            if self._merit(fits[-1]) >= _SETTLED:
-                break
+        filling, matches = self._filling_guesses(page), (np.zeros((0, 2), np.float32),) * 2
+        fits = [self._refined(page, next(filling))]
+        if self._merit(fits[0]) < _SETTLED:  # Most scans lie nearly straight, and need no features.
+            matches = self._matches(page)
+            for guess in _guesses(*matches):
+                fits.append(self._refined(page, guess))
+                if self._merit(fits[-1]) >= _SETTLED:
+                    break
         if max(map(self._merit, fits)) < _LIKELY:
             fits += [self._refined(page, guess) for guess in filling]
         fit = max(fits, key=self._merit)
-        homography, corners, offsets = self._bent(page, fit) if self._merit(fit) < _SETTLED else fit
-        if len(corners) < _SAME_FORM * len(self._corners):
-            return None
-        in_shares = np.linalg.inv(_from_shares(page)) @ homography @ _from_shares(self.pixels)
-        return Alignment(in_shares, corners / self._size, offsets / self._size, self._size)
+        fit = self._bent(page, fit, matches) if self._merit(fit) < _SETTLED else fit
+        return self._mesh(page, fit) if len(fit[1]) >= _SAME_FORM * len(self._corners) else None
 
-    def _bent(self, page: Array, fit: _Fit) -> _Fit:
-        """A fold moves the print beyond it further and further. Each corner that is found leads to its neighbours."""
+    def _mesh(self, page: Array, fit: _Fit) -> Mesh:
         homography, corners, offsets = fit
-        laid = self._laid_over(page, homography)
-        for _ in range(_FOLDED_ROUNDS * (len(corners) >= _FEWEST_CORNERS)):
-            expected = (self._corners + _spread(offsets, corners, self._corners)).astype(np.float32)
-            moved, tracked, _ = cv2.calcOpticalFlowPyrLK(
-                self.pixels, laid, self._corners, expected.copy(), None, None, (_PATCH, _PATCH), 1,
-                flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-            )  # fmt: skip
-            found = (tracked.ravel() > 0) & ((_patches(laid, moved) * self._patches).sum(axis=1) > _ALIKE)
-            own, shifts = self._corners[found], (moved - self._corners)[found]
-            agree = np.hypot(*(shifts - _spread(shifts, own, own)).T) < _SLACK if len(own) else found[found]
-            if agree.sum() <= len(corners):
+        in_shares = np.linalg.inv(_from_shares(page)) @ homography @ _from_shares(self.pixels)
+        bent = slice(None if np.percentile(np.hypot(*offsets.T), 90) > _FLAT else 0)
+        return Mesh.of(in_shares, corners[bent] / self._size, offsets[bent] / self._size)
+
+    def _bent(self, page: Array, fit: _Fit, matches: tuple[Array, ...]) -> _Fit:
+        """Beyond a fold, the print has a homography of its own. From there, each corner leads to its neighbours."""
+        homography, corners, offsets = best = fit
+        if len(corners) < _FEWEST_CORNERS:
+            return fit
+        if len(ours := matches[0]) > 2 * _FEWEST_CORNERS:
+            shifts = cv2.perspectiveTransform(matches[1][None], np.linalg.inv(homography))[0] - ours
+            sure = np.hypot(*shifts.T) < _SLACK
+            if (~sure).sum() >= _FEWEST_CORNERS:
+                beyond = cv2.estimateAffine2D(ours[~sure], (ours + shifts)[~sure], ransacReprojThreshold=_SLACK)[1]
+                if beyond.sum() >= _FEWEST_CORNERS:  # A grid's corners may have been found a row off.
+                    sure[~sure] = beyond.ravel() > 0
+                    corners, offsets = ours[sure], shifts[sure]
+        for done in range(_FOLDED_ROUNDS):
+            size = self.pixels.shape[1], len(self.pixels)
+            laid = self._mesh(page, (homography, corners, offsets)).cut(page, np.zeros(2), np.ones(2), size)
+            moved, found = self._tracked(laid, levels=2)
+            if found.sum() < _FEWEST_CORNERS:
                 break
-            corners, offsets = own[agree], shifts[agree]
-        return homography, corners, offsets
+            own, moved = self._corners[found] / self._size, moved[found] / self._size
+            shifts = moved - own + spread(offsets / self._size, corners / self._size, moved)
+            agree = np.hypot(*((shifts - spread(shifts, own, own)) * self._size).T) < _SLACK
+            corners, offsets = (own * self._size)[agree], (shifts * self._size)[agree]
+            is_better = len(corners) > len(best[1])
+            best = (homography, corners, offsets) if is_better else best
+            if not is_better and (done > 1 or len(corners) < _FEWEST_CORNERS):
+                break
+        return best
+
+    def _tracked(self, laid: Array, levels: int = 1) -> tuple[Array, Array]:
+        """Where each corner is on a page that is laid over the form, and whether it is there at all."""
+        moved, tracked, _ = cv2.calcOpticalFlowPyrLK(
+            self.pixels, laid, self._corners, self._corners.copy(), None, None, (_PATCH, _PATCH), levels
+        )
+        return moved, (tracked.ravel() > 0) & ((_patches(laid, moved) * self._patches).sum(axis=1) > _ALIKE)
 
     def _merit(self, fit: _Fit) -> float:
         """The share of the corners that it finds. A form that looks the same upside down is taken to be upright."""
@@ -169,22 +110,13 @@ class _Print:
         upright = homography[0, 0] > abs(homography[1, 0])
         return len(corners) / len(self._corners) - (0 if upright else 1 - _SETTLED + 0.01)
 
-    def _matched_guesses(self, page: Array) -> Iterator[Array]:
+    def _matches(self, page: Array) -> tuple[Array, ...]:
+        """Points of the form, and the same on the page."""
         points, descriptors = _features(page)
-        if min(len(points), len(self._points)) > 1:
-            pairs = cv2.BFMatcher().knnMatch(self._descriptors, descriptors, 2)
-            matches = [
-                (best.queryIdx, best.trainIdx) for best, second in pairs if best.distance < _DISTINCT * second.distance
-            ]
-            if len(matches) >= _FEWEST_CORNERS:
-                ours, theirs = (
-                    each[indices] for each, indices in zip((self._points, points), np.transpose(matches), strict=True)
-                )
-                if (homography := cv2.findHomography(ours, theirs, cv2.USAC_MAGSAC, _SLACK)[0]) is not None:
-                    yield homography
-                # Matches along one line, such as a title, fix no perspective.
-                if (turn := cv2.estimateAffinePartial2D(ours, theirs, ransacReprojThreshold=_SLACK)[0]) is not None:
-                    yield np.vstack([turn, (0, 0, 1)])
+        pairs = cv2.BFMatcher().knnMatch(self._descriptors, descriptors, 2) if min(len(points), len(self._points)) > 1 else ()
+        matches = [(best.queryIdx, best.trainIdx) for best, second in pairs if best.distance < _DISTINCT * second.distance]
+        ours, theirs = np.array(matches, int).reshape(-1, 2).T
+        return self._points[ours], points[theirs]
 
     def _filling_guesses(self, page: Array) -> Iterator[Array]:
         """A bare grid has no feature that occurs once. It is taken to fill the page, any way up, but for a shift."""
@@ -201,11 +133,7 @@ class _Print:
         """Each round reaches corners further out."""
         best = homography, self._corners[:0], self._corners[:0]
         for _ in range(_ROUNDS):
-            laid = self._laid_over(page, homography)
-            moved, tracked, _ = cv2.calcOpticalFlowPyrLK(
-                self.pixels, laid, self._corners, self._corners.copy(), None, None, (_PATCH, _PATCH), 1
-            )
-            found = (tracked.ravel() > 0) & ((_patches(laid, moved) * self._patches).sum(axis=1) > _ALIKE)
+            moved, found = self._tracked(self._laid_over(page, homography))
             if found.sum() < _FEWEST_CORNERS:
                 break
             correction, _ = cv2.findHomography(self._corners[found], moved[found], cv2.RANSAC, _SLACK)
@@ -224,20 +152,14 @@ class _Print:
         )
 
 
-def cut_field(page: Array, to_page: Array, size: tuple[int, int]) -> Array:
-    """Pixels of this width and height, which `to_page` takes as shares to shares of the page."""
-    field = np.empty((*size[::-1], *page.shape[2:]), np.uint8)
-    in_pixels = _from_shares(page) @ to_page @ np.linalg.inv(_from_shares(field))
-    return cv2.warpPerspective(
-        page, in_pixels, size, field, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE
-    )
-
-
-def _spread(offsets: Array, corners: Array, points: Array) -> Array:
-    """The offsets at these points, from those at the corners. The nearest count most, however far away they are."""
-    distances = (points**2).sum(axis=1)[:, None] + (corners**2).sum(axis=1) - 2 * points @ corners.T
-    weights = 1 / (1 + np.maximum(distances, 0) / _NEAR**2) ** 3
-    return np.asarray(weights @ offsets / weights.sum(axis=1, keepdims=True))
+def _guesses(ours: Array, theirs: Array) -> Iterator[Array]:
+    if len(ours) < _FEWEST_CORNERS:
+        return
+    if (homography := cv2.findHomography(ours, theirs, cv2.USAC_MAGSAC, _SLACK)[0]) is not None:
+        yield homography
+    # Matches along one line, such as a title, fix no perspective.
+    if (turn := cv2.estimateAffinePartial2D(ours, theirs, ransacReprojThreshold=_SLACK)[0]) is not None:
+        yield np.vstack([turn, (0, 0, 1)])
 
 
 def _from_shares(pixels: Array) -> Array:
@@ -245,7 +167,7 @@ def _from_shares(pixels: Array) -> Array:
     return np.array([[pixels.shape[1], 0, -0.5], [0, len(pixels), -0.5], [0, 0, 1]])
 
 
-def _print_on(grey: Array, side: int) -> Array:
+def print_on(grey: Array, side: int = SIDE) -> Array:
     """Light on black, with shadows gone and pale print nearly as strong as dark."""
     scale = side / max(grey.shape)
     grey = resized(grey, (max(1, round(grey.shape[1] * scale)), max(1, round(len(grey) * scale))))

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from .grids import Grid, find_grids, pieces_on
 from .line_maps import LIKELY, Detection
 from .looks import Look
 from .planes import Array
-from .rows import joined_in_field, part_of
+from .rows import joined_in_field, part_of, with_overflow
 from .views import turning
 
 _HANGING = 0.1  # Of its height. Writing that crosses a rule hangs down more often than it reaches up.
@@ -31,14 +32,22 @@ class FoundTable:
         return FoundTable(*(each[::-1, ::-1] for each in vars(self).values()))
 
 
-def in_tables(seen: Seen, look: Look) -> tuple[Seen, dict[Detection, Cell], list[FoundTable]]:
-    """The lines as the walls part and join them, the cell of each that has one, and the tables from the top left."""
+class Placed(NamedTuple):
+    lines: Seen  # As the walls part and join them.
+    cells: dict[Detection, Cell]  # Of those that have one.
+    disputed: set[Detection]  # Their ends may be the next cell's.
+    tables: list[FoundTable]  # From the top left.
+
+
+def in_tables(seen: Seen, look: Look) -> Placed:
     likely = [each for each in seen if each.presence >= LIKELY]
     if not (heights := [each.line.height for each in likely if each.number > 0.5]):
-        return seen, {}, []
+        return Placed(seen, {}, set(), [])
     pieces = pieces_on(likely, look)
-    lines, cells, tables = dict(seen), dict[Detection, Cell](), []
-    for table, grid in enumerate(_in_order(find_grids(pieces, look, float(np.median(heights))))):
+    grids = _in_order(find_grids(pieces, look, float(np.median(heights))))
+    lines, overflowing = with_overflow(seen) if grids else (dict(seen), set())
+    cells, disputed, tables = dict[Detection, Cell](), set[Detection](), []
+    for table, grid in enumerate(grids):
         held: dict[tuple[int, int], dict[Detection, Look]] = defaultdict(dict)
         for whole, parts in _parted([each for each in lines if each not in cells], grid):
             own_look = lines.pop(whole)
@@ -47,12 +56,13 @@ def in_tables(seen: Seen, look: Look) -> tuple[Seen, dict[Detection, Cell], list
         says = _columns_says(held, grid.shape)
         for (row, column), own in held.items():
             for line, look_of_line in joined_in_field(own).items():
-                line = _swayed(line, says[row, column])
-                lines[line], cells[line] = look_of_line, (table, row, column)
+                swayed = _swayed(line, says[row, column])
+                lines[swayed], cells[swayed] = look_of_line, (table, row, column)
+                disputed.update([swayed] * (line in overflowing))
         has_words = _strongest(grid, pieces.centres[len(likely) :], np.ones(len(pieces.centres) - len(likely))) > 0
         corners = grid.corners() @ turning(look.ink.angle)[:2, :2].T
         tables.append(FoundTable(corners, _strongest(grid, *look.traces(seen)) ** 2, has_words))
-    return lines, cells, tables
+    return Placed(lines, cells, disputed, tables)
 
 
 def _in_order(grids: Sequence[Grid]) -> list[Grid]:

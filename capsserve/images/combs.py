@@ -3,16 +3,17 @@
 import cv2
 import numpy as np
 
-from .planes import Array, resized
+from .planes import Array, bounds, resized
 
 _HEIGHT = 64  # At which a field is looked at. Lengths below are in its pixels.
 _PITCHES = 20, 100
 _EVEN = 0.15  # How far the boxes of a comb differ in width. Wider ones are for a printed separator.
 _FAINTEST = 0.18
+_SPECK = 0.22  # Of the height. Anything smaller fills a box only where a point may be written.
 _LEAST_INK = 6  # A point has about twice as many pixels.
 
 
-def has_gap(field: Array, blank: Array | None) -> bool:
+def has_gap(field: Array, blank: Array | None, takes_points: bool) -> bool:
     """Both pictures are grey. The walls are those of the blank, if there is one: a 1 is much like a wall."""
     if not 2 * len(field) < field.shape[1] < 100 * len(field):
         return False
@@ -26,8 +27,9 @@ def has_gap(field: Array, blank: Array | None) -> bool:
     if is_box.mean() < 0.7:
         return False
     rim = round(0.16 * pitch)
-    inks = [marked[top + 7 : floor - 5, left + rim : left + width - rim].sum() for left, width in zip(walls, widths, strict=False)]
-    filled = np.flatnonzero(np.greater(inks, _LEAST_INK)[is_box])
+    insides = [marked[top + 7 : floor - 5, left + rim : left + width - rim] for left, width in zip(walls, widths, strict=False)]
+    least = 0 if takes_points else _SPECK * _HEIGHT
+    filled = np.flatnonzero(np.array([each.sum() > _LEAST_INK and max(bounds(each.copy())[2:]) > least for each in insides])[is_box])
     return bool((np.diff(filled) > 1).any())
 
 

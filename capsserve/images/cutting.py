@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from .found import Found
-from .inks import hiding_channel
+from .inks import hiding_tint
 from .line_maps import LIKELY, Detection
 from .looks import Look, around
 from .rows import gap_between, rows_of
@@ -28,10 +28,10 @@ def cut_out(seen: Seen, wanted: Collection[Detection], views: Views) -> dict[Det
         shared = views.patch(box, scale, look.ink.angle, exactly=False)
         is_sparse = len(lines) > 1 and sum(math.prod(line.box(_MARGIN)[2:]) for line in lines) < math.prod(box[2:])
         for each in own:
-            channel = hiding_channel(views.colours(each.line.box(0.3), shared.angle))
-            is_apart = is_sparse or (channel is not None and len(lines) > 1)
+            hiding = hiding_tint(views.colours(each.line.box(0.3), shared.angle))
+            is_apart = is_sparse or (hiding is not None and len(lines) > 1)
             patch, ink = (part.around(each.line, _MARGIN) if is_apart else part for part in (shared, look.ink))
-            tint = None if channel is None else views.in_colour(patch, channel)
+            tint = hiding(views.in_colour(patch)) if hiding else None
             seeing = each.presence, each.number, each.printed
             found[each] = Found(patch, patch.inward(each.line), ink, *seeing, rooms[each], tint=tint)
     return found

@@ -1,5 +1,6 @@
 """From a path, bytes, a PIL image or an array to upright 8-bit pixels, no larger than they are needed."""
 
+import copy
 import math
 import os
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from .files import check_pixels, decoder_errors, open_image, read_file
+from .inks import Tint
 from .notices import Notice, PictureError, multiple_pages
 from .pages import PAGED_SUFFIXES, Page, count_pages, open_page, paged_file
 from .pixels import Pixels, channels_last, drop_alpha, grey_of, to_eight_bits
@@ -43,6 +45,7 @@ class Decoded:
         self._content: bytes | None = None
         self._array: Pixels | None = None
         self._orientation = 1
+        self._tint: Tint | None = None
         self._stretch = 1.0, 1.0
         self.warnings: list[Notice] = []
         if isinstance(picture, str | os.PathLike) and not os.fsdecode(picture).lower().endswith(PAGED_SUFFIXES):
@@ -72,7 +75,7 @@ class Decoded:
 
         With `grey`, the colours are dropped as early as they can be, which spares most of the work.
         """
-        factor = max(1, max(self.size) // side)
+        factor, grey = max(1, max(self.size) // side), grey and not self._tint
         if self._array is not None and factor == 1:
             pixels = self._array
         else:
@@ -81,7 +84,7 @@ class Decoded:
                 pixels = _shrink(image, max(1, max(image.size) // side), grey, _is_opaque(image))
         if pixels.ndim == 3 and pixels.shape[2] == 4:
             pixels = drop_alpha(pixels)
-        pixels = grey_of(pixels) if grey else pixels
+        pixels = self._tint(pixels) if self._tint else grey_of(pixels) if grey else pixels
         if self._stretch != (1, 1):
             pixels = np.asarray(cv2.resize(pixels, None, None, *self._stretch), np.uint8)
         if self._orientation in _TURNS:
@@ -89,6 +92,12 @@ class Decoded:
             pixels = pixels.swapaxes(0, 1) if swap else pixels
             pixels = pixels[:: -1 if reverse_rows else 1, :: -1 if reverse_columns else 1]
         return np.ascontiguousarray(pixels)
+
+    def tinted(self, tint: Tint) -> "Decoded":
+        """The same picture, which has colour, without one of its inks."""
+        tinted = copy.copy(self)
+        tinted._tint = tint
+        return tinted
 
     def _take_array(self, picture: object) -> None:
         if not (hasattr(picture, "__array__") or isinstance(picture, list | tuple)):

@@ -10,9 +10,10 @@ from .cutting import cut_out
 from .decode import Decoded
 from .found import Found
 from .line_maps import LIKELY, MAYBE_A_NUMBER, PRINTED, Detection, promise
-from .looks import Look, survey
+from .looks import Look
+from .overlays import survey_in_colour
 from .planes import Array, Box
-from .rows import joined_in_field, part_of
+from .rows import joined_in_field, part_of, with_overflow
 from .tiles import Finder
 from .views import turning
 
@@ -33,13 +34,16 @@ class FieldSearch(NamedTuple):
 
 def find_in_fields(decoded: Decoded, boxes: Sequence[Box], finder: Finder) -> tuple[list[FieldSearch], list[Box]]:
     """A search for each box, and the boxes of all the lines that there are."""
-    sight = survey(decoded, finder, "whole" if len(boxes) > 1 else "writing")
+    sight = survey_in_colour(decoded, finder, "whole" if len(boxes) > 1 else "writing")
     look, edges = sight.main_look, np.cumsum(np.reshape(boxes, (-1, 2, 2)), axis=1)
-    sighted = {each: own_look for own_look in sight.looks for each in own_look.detections}
+    sighted, overflowing = with_overflow({each: own_look for own_look in sight.looks for each in own_look.detections})
     held: list[dict[Detection, Look]] = [{} for _ in boxes]
     seen, disputed = dict[Detection, Look](), set[int]()
     for line, own_look in sighted.items():
-        for part, owner, rivals in _claims(line, _extent(line.line, own_look), edges):
+        extent = _extent(line.line, own_look)
+        for part, owner, rivals in _claims(line, extent, edges):
+            if part in overflowing and len(reached := _reached(extent, edges)) > 1:
+                rivals = reached
             (seen if owner is None else held[owner])[part] = own_look
             disputed.update(rivals if part.number > 0.5 and part.printed < PRINTED else ())
     held = [joined_in_field(own) for own in held]
@@ -95,6 +99,13 @@ def _claims(line: Detection, extent: Array, edges: Array) -> Iterator[tuple[Dete
     rivals = np.flatnonzero(shares > shares[best] - _CLEAR_LEAD).tolist()
     is_clear = shares[best] > 0.8 or (len(rivals) < 2 and shares[best] > (1 + _CLEAR_LEAD) / 2 - 0.15)
     yield from ((line, owner, [] if is_clear else rivals) for owner in owners)
+
+
+def _reached(extent: Array, edges: Array) -> list[int]:
+    """The fields that hold a digit at either end of a line."""
+    reach = 0.3 * (extent[1, 1] - extent[0, 1])
+    ends = np.array([(extent[0, 0] + reach, extent[:, 1].mean()), (extent[1, 0] - reach, extent[:, 1].mean())])
+    return np.flatnonzero(((edges[:, :1] < ends) & (ends < edges[:, 1:])).all(axis=2).any(axis=1)).tolist()
 
 
 def _to_be_read(lines: list[Detection]) -> list[Detection]:

@@ -26,6 +26,7 @@ class Found:
     printed: float  # The chance that it is print.
     room: tuple[float, float] = (math.inf, math.inf)  # Digit heights before and after it that are no neighbour's.
     cell: Cell | None = None
+    is_disputed: bool = False  # Whether it, or its end, may as well belong to the next cell or field.
     tint: Array | None = None  # The patch in the one colour that hides a stamp or a highlighter on the line.
 
     @property

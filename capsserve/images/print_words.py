@@ -33,12 +33,12 @@ def printed_words(grey: Array, ink: Array, fields: Sequence[Box], finder: Finder
     return inside[:: len(inside) // _MOST_WORDS + 1]
 
 
-def differ(form: Array, page: Array, words: Sequence[Box], shifts: Array) -> bool:
-    """Both are light on black and lie alike, but for each word's shift. Words that are missing or covered count not."""
+def differ(form: Array, page: Array, words: Sequence[Box]) -> bool:
+    """Both are light on black and lie alike. Words that are missing or covered do not count."""
     matches, others = [], []
-    for (x, y, width, height), (across, down) in zip(words, np.rint(shifts).astype(int).tolist(), strict=True):
+    for x, y, width, height in words:
         own = form[window((x, y, width, height))]
-        near = page[window((x + across - _SLACK, y + down - _SLACK, width + 2 * _SLACK, height + 2 * _SLACK))]
+        near = page[window((x - _SLACK, y - _SLACK, width + 2 * _SLACK, height + 2 * _SLACK))]
         if near.shape != (height + 2 * _SLACK, width + 2 * _SLACK):
             continue
         _, match, _, (left, top) = cv2.minMaxLoc(cv2.matchTemplate(near, own, cv2.TM_CCOEFF_NORMED))

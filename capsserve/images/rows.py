@@ -8,11 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from .crops import Line
-from .line_maps import PRINTED, Detection
+from .line_maps import LIKELY, PRINTED, Detection
 
 _Source = TypeVar("_Source")
 
 _WORD_GAP = 0.5  # In digit heights. A word any further from a number is no part of it.
+_OVERFLOW_GAP, _LONGEST_OVERFLOW = 0.4, 1.9
 _SAME_ROW = 0.6  # Digit heights by which the middles of neighbours may differ,
 _ROW_DRIFT = 0.015  # and as much more for each digit height between them.
 
@@ -53,6 +54,13 @@ def joined_in_field(pieces: Mapping[Detection, _Source]) -> dict[Detection, _Sou
     return {_as_one(run): pieces[max(run, key=lambda each: each.line.length)] for run in runs}
 
 
+def with_overflow(lines: Mapping[Detection, _Source]) -> tuple[dict[Detection, _Source], set[Detection]]:
+    """The finder parts lines at a wall. A digit or two right behind it go back to their number; which those are."""
+    runs = _runs(list(lines), _overflows)
+    whole = {_as_one(run): lines[max(run, key=lambda each: each.line.length)] for run in runs}
+    return whole, {line for line, run in zip(whole, runs, strict=True) if len(run) > 1}
+
+
 def alike(first: Detection, second: Detection) -> bool:
     heights = first.line.height, second.line.height
     return min(heights) > 0.5 * max(heights) and abs(first.printed - second.printed) < PRINTED
@@ -63,6 +71,13 @@ def part_of(whole: Detection, start: float, end: float) -> Detection:
     line, shift = whole.line, ((start + end) / 2 - 0.5) * whole.line.length
     x, y = line.x + shift * math.cos(line.angle), line.y + shift * math.sin(line.angle)
     return replace(whole, line=replace(line, x=x, y=y, length=(end - start) * line.length))
+
+
+def _overflows(first: Detection, second: Detection) -> bool:
+    rest, main = sorted((first, second), key=lambda each: each.line.length)
+    is_short = rest.line.length < min(_LONGEST_OVERFLOW * main.line.height, main.line.length / 1.2)
+    is_written = main.number > 0.5 and rest.presence >= LIKELY and max(first.printed, second.printed) < PRINTED
+    return is_written and is_short and alike(first, second) and gap_between(first.line, second.line) < _OVERFLOW_GAP
 
 
 def _goes_on(first: Detection, second: Detection) -> bool:

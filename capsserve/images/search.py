@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cells import FoundTable, in_tables
+from .cells import FoundTable, Placed, in_tables
 from .cutting import Seen, cut_out
 from .decode import Decoded
 from .found import Cell, Found
 from .line_maps import LIKELY, MAYBE_A_NUMBER, PRINTED, Detection, between, promise
 from .looks import Look, check_count, may_be_a_table, survey
+from .overlays import survey_in_colour
 from .rows import alike, gap_between, joined, joined_in_field, rows_of
 from .settings import TILE
 from .tiles import Finder, detail_of
@@ -37,13 +38,14 @@ class Search(NamedTuple):
 
 def find_numbers(decoded: Decoded, finder: Finder) -> Search:
     """Whatever may be a number; or where nothing is, the likeliest other writing."""
-    sight = survey(decoded, finder, "tables")
+    sight = survey_in_colour(decoded, finder, "tables")
     likely = [each.line for look in sight.looks for each in look.detections if each.presence > _SURE]
     gap = _ROW_GAP if len(likely) < 16 and len(rows_of(likely)) < 2 else _PAGE_GAP
     seen: Seen = {
         each: look for look in sight.looks for each in joined(look.detections, functools.partial(_spaced, look, gap))
     }
-    seen, cells, tables = in_tables(seen, sight.main_look) if may_be_a_table(list(seen), decoded.size) else (seen, {}, [])
+    is_page = may_be_a_table(list(seen), decoded.size)
+    seen, cells, disputed, tables = in_tables(seen, sight.main_look) if is_page else Placed(seen, {}, set(), [])
     wanted = [each for each in seen if each.presence >= LIKELY and each.number >= MAYBE_A_NUMBER]
     check_count(wanted)
     if not wanted and seen and (best := max(seen, key=promise)).presence >= LIKELY:
@@ -51,14 +53,14 @@ def find_numbers(decoded: Decoded, finder: Finder) -> Search:
     found = cut_out(seen, wanted, sight.views)
     left_out = [each for each in seen if each not in found]
     _note_left_out(left_out, cells, tables)
-    lines = [replace(line, cell=cells[each]) if each in cells else line for each, line in found.items()]
+    lines = [replace(line, cell=cells[each], is_disputed=each in disputed) if each in cells else line for each, line in found.items()]
     missed = 1 - (1 - sight.overlooked) * math.prod(1 - each.number**2 for each in left_out)
     return Search(lines, sight.presence, missed, sight.unread, tables)
 
 
 def find_line(decoded: Decoded, finder: Finder) -> Search:
     """The top number, or where there is none, any other writing. Pieces that continue each other are one line."""
-    sight = survey(decoded, finder)
+    sight = survey_in_colour(decoded, finder)
     seen = joined_in_field({each: look for look in sight.looks for each in look.detections})
     if not seen:
         return Search([], sight.presence, 0.0, sight.unread)

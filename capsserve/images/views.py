@@ -73,16 +73,14 @@ class Views:
         left, top, right, bottom = (round(scale * side) for side in _bounds(box, angle))
         return self._coloured[window((left, top, right - left, bottom - top))]
 
-    def in_colour(self, patch: Patch, channel: int) -> Array:
-        """The pixels of a patch in one channel."""
+    def in_colour(self, patch: Patch) -> Array:
         if self._coloured.shape[1] < self._grey.shape[1]:
             self._coloured = self._decoded.view(max(self._grey.shape))
         scales = np.divide(self._coloured.shape[1::-1], self._decoded.size)
         to_source = scales[:, None] * patch.to_picture[:2]
         to_source[:, 2] += to_source[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV counts from the centres of pixels.
         flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, patch.pixels.shape[::-1]
-        pixels = cv2.warpAffine(self._coloured, to_source, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        return np.ascontiguousarray(pixels[..., channel])
+        return cv2.warpAffine(self._coloured, to_source, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
     def patch(self, box: Box, scale: float, angle: float = 0.0, exactly: bool = True) -> Patch:
         """Cut a box out of the page at `scale`. Unless `exactly`, its own pixels are kept if not many more."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from ..images.notices import DOUBTFUL, SIDEWAYS, SMALL_WRITING, UPSIDE_DOWN, PictureError, unforeseen_errors
+from ..images.notices import DOUBTFUL, SIDEWAYS, SMALL_WRITING, UNCLEAR_OWNER, UPSIDE_DOWN, PictureError, unforeseen_errors
 from ..prediction import Prediction
 from .choices import Choices, doubted
 from .field import Field
@@ -34,4 +34,4 @@ def with_doubts(answer: Prediction, field: Field, turned_round: bool = False) ->
             warnings.append(SIDEWAYS if quarters % 2 else UPSIDE_DOWN)
     if confidence != answer.confidence or warnings != answer.warnings:
         answer = replace(answer, confidence=round(confidence, 6), warnings=warnings)
-    return doubted(answer, *field.notices)
+    return doubted(answer, *field.notices, *[UNCLEAR_OWNER] * bool(field.found and field.found.is_disputed))

@@ -10,6 +10,7 @@ from ..images.boxes import box_around
 from ..images.cells import FoundTable
 from ..images.decode import Decoded
 from ..images.found import Found
+from ..images.meshes import Mesh
 from ..images.notices import Notice
 from ..images.planes import Array, Box
 from ..images.search import Search
@@ -23,7 +24,8 @@ class Frame:
     """Carries points back to the user's picture."""
 
     size: tuple[int, int]  # Of that picture.
-    to_picture: Array  # A homography, from the pixels that were searched.
+    to_picture: Array  # 3x3, from the pixels that were searched.
+    mesh: Mesh | None = None  # Of an aligned page. Then the matrix leads to shares of its form, and this from there.
 
     @classmethod
     def of(cls, decoded: Decoded) -> "Frame":
@@ -32,14 +34,16 @@ class Frame:
 
     def box(self, points: Array, to_searched: Array | None = None) -> list[int]:
         """The upright box around points, [N, 2]."""
+        return list(box_around(self._mapped(points, to_searched), self.size))
+
+    def _mapped(self, points: Array, to_searched: Array | None = None) -> Array:
         matrix = self.to_picture if to_searched is None else self.to_picture @ to_searched
-        mapped = points @ matrix[:, :2].T + matrix[:, 2]
-        return list(box_around(mapped[:, :2] / mapped[:, 2:], self.size))
+        mapped: Array = points @ matrix[:2, :2].T + matrix[:2, 2]
+        return self.mesh(mapped) * self.size if self.mesh else mapped
 
     def boxes(self, corners: Array) -> list[list[list[int]]]:
         """The upright box around each cell of a table, [rows, columns, 4, 2]."""
-        mapped = corners @ self.to_picture[:, :2].T + self.to_picture[:, 2]
-        points = np.rint(mapped[..., :2] / mapped[..., 2:]).astype(int)
+        points = np.rint(self._mapped(corners)).astype(int)
         start = points.min(axis=2).clip(0, np.subtract(self.size, 1))
         boxes: list[list[list[int]]] = np.dstack([start, (np.minimum(points.max(axis=2), self.size) - start).clip(1)]).tolist()
         return boxes

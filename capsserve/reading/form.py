@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..images.added_ink import added_ink
+from ..images.added_ink import added_ink, has_strokes
 from ..images.combs import has_gap
 from ..images.decode import Decoded
 from ..images.fields import FieldSearch, find_in_fields
@@ -20,7 +20,6 @@ from .regions import Sheet, lay_out
 from .template import Region, Template
 
 _BESIDE, _OVER = 1.1, 0.55  # How far writing may leave its box, in the box's shorter side.
-_LEAST_STROKE = 0.012  # Of the square on that side: the ink of a small 1.
 
 
 def open_form(decoded: Decoded, template: Template, source: str | None, context: Context) -> FoundPage:
@@ -67,9 +66,9 @@ def _field(region: Region, sheet: Sheet, index: int, context: Context) -> Field:
 
 def _alone(index: int, field: Field, sheet: Sheet, context: Context) -> list[Field]:
     box = sheet.boxes[index]
-    cut = sheet.cut(sheet.within(_grown(box, 0.03, 0.03) if field.kind == "table" else box))
+    cut = sheet.cut(_grown(box, 0.03, 0.03) if field.kind == "table" else box)
     blank = sheet.blank(index) if field.kind == "checkbox" else None
-    field = replace(field, frame=Frame(sheet.picture_size, cut.to_picture), blank=blank)
+    field = replace(field, frame=cut.frame, blank=blank)
     return KINDS[field.kind].find(Decoded(cut.pixels, field.options.limits), field, context)
 
 
@@ -97,12 +96,12 @@ def _numbers(fields: dict[int, Field], sheet: Sheet, context: Context) -> list[F
     searches, lines = find_in_fields(Decoded(cut.pixels, context.options.limits), boxes, context.finder)
     grey, found = grey_of(cut.pixels), []
     for (index, field), box, search in zip(fields.items(), boxes, searches, strict=True):
-        field = replace(field, frame=Frame(sheet.picture_size, cut.to_picture))
+        field = replace(field, frame=cut.frame)
         pixels, blank = grey[window(box)], sheet.blank(index)
         if not search.lines and blank is not None and _has_new_ink(pixels, blank, box, lines):
             found.append(_searched_closely(index, field, sheet, context))
             continue
-        gap = bool(search.lines) and has_gap(pixels, blank)
+        gap = bool(search.lines) and has_gap(pixels, blank, field.region is not None and field.region.type in ("decimal", "date"))
         found += _holding(replace(field, notices=(*field.notices, *[GAP] * gap)), search)
     return found
 
@@ -116,17 +115,17 @@ def _holding(field: Field, search: FieldSearch) -> list[Field]:
 def _has_new_ink(pixels: Array, blank: Array, box: Box, lines: Sequence[Box]) -> bool:
     """Beside the lines that were found, which may reach in from other fields."""
     ink = added_ink(pixels, blank)
-    scale, rim = len(ink) / box[3], round(0.12 * min(ink.shape))
+    scale = len(ink) / box[3]
     for x, y, width, height in lines:
         if x < box[0] + box[2] and box[0] < x + width and y < box[1] + box[3] and box[1] < y + height:
             left, top, across, down = (round(scale * each) for each in (x - box[0], y - box[1], width, height))
             ink[window((left, top, across, down))] = 0
-    return bool(ink[rim : len(ink) - rim, rim : ink.shape[1] - rim].sum() > _LEAST_STROKE * min(ink.shape) ** 2)
+    return has_strokes(ink)
 
 
 def _searched_closely(index: int, field: Field, sheet: Sheet, context: Context) -> Field:
     """A field that has ink in it is never surely empty."""
-    cut = sheet.cut(sheet.within(sheet.boxes[index]))
+    cut = sheet.cut(sheet.boxes[index])
     search = find_line(Decoded(cut.pixels, context.options.limits), context.finder)
     notices = (*field.notices, *[NO_DIGIT_IN_WRITING] * (not search.lines))
-    return replace(field.holding(search), frame=Frame(sheet.picture_size, cut.to_picture), notices=notices)
+    return replace(field.holding(search), frame=cut.frame, notices=notices)

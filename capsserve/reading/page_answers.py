@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..images.notices import CROSSED_OUT, NOT_A_NUMBER, SMALL_WRITING, WORDS_IN_CELL
+from ..images.notices import CROSSED_OUT, NOT_A_NUMBER, SMALL_WRITING, SURE, WORDS_IN_CELL
 from ..images.rows import rows_of
 from ..prediction import Prediction, Table
 from .batches import Answer
@@ -21,8 +21,8 @@ _MAYBE_A_NUMBER = 0.25
 def page_answer(answers: Sequence[Answer], context: Context) -> Prediction:
     """What is likelier a word than a number is left out. It stays in the confidence, and in the warnings."""
     lines = [judged(each) for each in answers if not each.layout]
-    kept = {index for index, each in enumerate(lines) if each.number > 0.5}
     tables = [_table(each, table, lines, context) for table, each in enumerate(each for each in answers if each.layout)]
+    kept = {index for index, each in enumerate(lines) if each.number > 0.5}
     kept = kept or {max(range(len(lines)), key=lambda at: (lines[at].number, answers[at].number))}
     whole = lines[min(kept)].choices[0] if len(kept) == 1 else _numbers([lines[at] for at in sorted(kept)], context)
     if whole.confidence is None:
@@ -42,6 +42,8 @@ def _table(answer: Answer, table: int, lines: list[Answer], context: Context) ->
     for index, each in enumerate(lines):
         if each.cell and each.cell[0] == table:
             held[each.cell[1:]].append(index)
+    for column in range(answer.layout.found.traces.shape[1]):
+        _among_words([index for (_, at), own in held.items() if at == column for index in own], int(answer.layout.found.has_words[1:, column].sum()), lines)
     numbers, others, holders = {}, {}, {}
     for place, own in held.items():
         if any(lines[index].number > 0.5 and not lines[index].choices[0].error for index in own):
@@ -53,6 +55,15 @@ def _table(answer: Answer, table: int, lines: list[Answer], context: Context) ->
     for place, number in settled.numbers.items():
         lines[holders[place]] = lines[holders[place]]._replace(choices=[number])
     return settled.table
+
+
+def _among_words(column: Sequence[int], unread_words: int, lines: list[Answer]) -> None:
+    """In a column of grades, what reads as a doubtful 13 is a B."""
+    chances = {index: lines[index].choices[0].confidence or 0.0 for index in column if lines[index].number > 0.5}
+    words, numbers = unread_words + len(column) - len(chances), sum(chance >= SURE for chance in chances.values())
+    for index, chance in chances.items() if words > 2 * numbers + 2 else ():
+        as_number, as_word = chance * (numbers - (chance >= SURE) + 0.5), (1 - chance) * words
+        lines[index] = lines[index]._replace(number=min(lines[index].number, as_number / (as_number + as_word)))
 
 
 def _no_number(line: Answer) -> Prediction:

@@ -9,8 +9,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..images.alignment import Form, Shares, cut_field
-from ..images.boxes import mapped_corners
+from ..images.alignment import SIDE, Shares
+from ..images.meshes import Mesh
+from ..images.pixels import grey_of
+from ..images.printed_form import Form
+from .field import Frame
 from ..images.decode import Decoded
 from ..images.notices import Notice, PictureError
 from ..images.planes import Array, Box, window
@@ -22,14 +25,14 @@ _FIELD_HEIGHT = 120  # A large page is decoded finely enough to give its lowest 
 FINEST_PAGE = 2400  # But at no more than about this longer side.
 _OTHER_SHAPE = 0.04  # The difference in width to height that cropping a scan does not explain.
 _LEAST_SHOWN = 0.15  # The share of a field that must be in the picture for it to be read.
-_LOST_RIM = 0.3  # Of a field's shorter side. The picture's edge may take that much and leave the writing whole.
+_LOST_RIM = 0.15  # Of a field's shorter side. The picture's edge may take that much and leave the writing whole.
 
 _OTHER_PRINT = Notice("page_mismatch", "its printed words are not all those of the template's form: it may be another page")
 
 
 class Cut(NamedTuple):
     pixels: Array
-    to_picture: Array  # A homography from them to the user's own pixels.
+    frame: Frame
 
 
 @dataclass(frozen=True)
@@ -41,59 +44,58 @@ class Sheet:
     size: tuple[int, int]
     boxes: list[Box]  # One for each region, on the sheet.
     warnings: list[Notice]
-    to_page: Array | None = None  # From shares of the sheet to those of the page, unless they are the same.
+    mesh: Mesh | None = None  # Without one, the sheet is the page as it is.
     form: Form | None = None
-    shares: Sequence[Shares] = ()  # The regions on that form.
 
     def cut(self, box: Box) -> Cut:
-        """Of a page that is not aligned, the box must lie within it."""
-        x, y, width, height = box
-        placing = np.diag([1 / self.size[0], 1 / self.size[1], 1]) @ [[1, 0, x], [0, 1, y], [0, 0, 1]]
-        if self.to_page is None:
-            return Cut(self.page[window(box)], np.diag([*self.picture_size, 1]) @ placing)
-        pixels = cut_field(self.page, self.to_page @ placing @ np.diag([width, height, 1]), (width, height))
-        return Cut(pixels, np.diag([*self.picture_size, 1]) @ self.to_page @ placing)
+        """As much of the box as is on the sheet."""
+        x, y, width, height = box = self.within(box)
+        to_shares = np.diag([1 / self.size[0], 1 / self.size[1], 1]) @ [[1, 0, x], [0, 1, y], [0, 0, 1]]
+        if self.mesh is None:
+            return Cut(self.page[window(box)], Frame(self.picture_size, np.diag([*self.picture_size, 1]) @ to_shares))
+        start, end = np.divide([(x, y), (x + width, y + height)], self.size)
+        return Cut(self.mesh.cut(self.page, start, end, (width, height)), Frame(self.picture_size, to_shares, self.mesh))
 
     def within(self, box: Box) -> Box:
-        """As much of a box as is on the sheet."""
-        (left, top), (right, bottom) = np.cumsum(np.reshape(box, (2, 2)), axis=0).clip(0, self.size).tolist()
-        return left, top, right - left, bottom - top
+        x, y, width, height = box
+        left, top = min(max(0, x), self.size[0]), min(max(0, y), self.size[1])
+        return left, top, max(0, min(x + width, self.size[0]) - left), max(0, min(y + height, self.size[1]) - top)
 
     def blank(self, region: int) -> Array | None:
-        return self.form.blank(self.shares[region]) if self.form else None
+        return self.form.blank(region) if self.form else None
 
     def is_outside(self, region: int) -> bool:
-        whole, shown = self._spans(region)
-        return not (shown.prod() > _LEAST_SHOWN * whole.prod() or self.to_page is None) or not min(self.within(self.boxes[region])[2:])
+        whole, shown = self._spans[:, region]
+        return not min(self.within(self.boxes[region])[2:]) or bool(self.mesh and shown.prod() <= _LEAST_SHOWN * whole.prod())
 
     def is_cut_off(self, region: int) -> bool:
-        whole, shown = self._spans(region)
-        return bool(((whole - shown) * self.page.shape[1::-1] > _LOST_RIM * min(self.boxes[region][2:])).any())
+        """A region that is larger than the picture every way stands for all of it."""
+        whole, shown = self._spans[:, region]
+        lost = (whole - shown) * self.page.shape[1::-1] > _LOST_RIM * min(self.boxes[region][2:])
+        return bool((lost & (shown < 1)).any())
 
-    def _spans(self, region: int) -> tuple[Array, Array]:
-        """Across and down, in shares of the page: of the region, and of what the picture shows of it."""
-        shares = np.divide(self.boxes[region], self.size * 2).tolist()
-        corners = mapped_corners(shares, np.eye(3) if self.to_page is None else self.to_page)
-        return np.ptp(corners, axis=0), np.ptp(corners.clip(0, 1), axis=0)
+    @functools.cached_property
+    def _spans(self) -> Array:
+        """Across and down, in shares of the page: of each region, and of what the picture shows of it."""
+        boxes = np.reshape(self.boxes, (-1, 2, 1, 2)) / self.size
+        corners = boxes[:, 0] + boxes[:, 1] * [(0, 0), (1, 0), (0, 1), (1, 1)]
+        corners = self.mesh(corners) if self.mesh else corners
+        return np.array([np.ptp(corners, axis=1), np.ptp(corners.clip(0, 1), axis=1)])
 
 
 def lay_out(decoded: Decoded, template: Template, limits: Limits, finder: Finder | None = None) -> Sheet:
     """With a `finder`, the page's print is compared with the form's."""
-    picture_size = decoded.region[2:]
-    if template.reference is None:
-        shares = _in_shares(template.regions, template.page_size or picture_size)
-        page = _finely_enough(decoded, shares)
-        size = page.shape[1], len(page)
-        return Sheet(page, picture_size, size, [_in_pixels(each, size) for each in shares], _shape_warnings(decoded, template))
-    form, shares = _form(template, limits)
-    alignment = form.align(decoded)
+    picture_size, form = decoded.region[2:], _form(template, limits) if template.reference else None
+    shares = form.fields if form else _in_shares(template.regions, template.page_size or picture_size)
     page = _finely_enough(decoded, shares)
-    area = cv2.contourArea((mapped_corners((0, 0, 1, 1), alignment.homography) * page.shape[1::-1]).astype(np.float32))
-    scale = min(math.sqrt(area / math.prod(form.size)), 2 * max(page.shape) / max(form.size))
-    size = max(1, round(scale * form.size[0])), max(1, round(scale * form.size[1]))
-    boxes = [_in_pixels(alignment.moved(each), size) for each in shares]
-    warnings = [_OTHER_PRINT] if finder and form.has_other_words(page, alignment, finder) else []
-    return Sheet(page, picture_size, size, boxes, warnings, alignment.homography, form, shares)
+    size, mesh, warnings = (page.shape[1], len(page)), None, _shape_warnings(decoded, template)
+    if form:
+        mesh = form.align(grey := grey_of(page))
+        area = cv2.contourArea((mesh(np.array([(0, 0), (1, 0), (1, 1), (0, 1)])) * size).astype(np.float32))
+        scale = min(math.sqrt(area / math.prod(form.size)), 2 * max(size) / max(form.size))
+        size = max(1, round(scale * form.size[0])), max(1, round(scale * form.size[1]))
+        warnings = [_OTHER_PRINT] if finder and form.has_other_words(grey, mesh, finder) else []
+    return Sheet(page, picture_size, size, [_in_pixels(each, size) for each in shares], warnings, mesh, form)
 
 
 def cut_fields(decoded: Decoded, template: Template, limits: Limits, margin: float = 0.0) -> Iterator[Cut | None]:
@@ -101,7 +103,7 @@ def cut_fields(decoded: Decoded, template: Template, limits: Limits, margin: flo
     sheet = lay_out(decoded, template, limits)
     for index, (x, y, width, height) in enumerate(sheet.boxes):
         rim = round(margin * min(width, height))
-        box = sheet.within((x - rim, y - rim, width + 2 * rim, height + 2 * rim))
+        box = x - rim, y - rim, width + 2 * rim, height + 2 * rim
         yield None if sheet.is_outside(index) else sheet.cut(box)
 
 
@@ -121,7 +123,7 @@ def _shape_warnings(decoded: Decoded, template: Template) -> list[Notice]:
 
 
 @functools.lru_cache(8)
-def _form(template: Template, limits: Limits) -> tuple[Form, list[Shares]]:
+def _form(template: Template, limits: Limits) -> Form:
     assert template.reference is not None
     try:
         picture = Decoded(reference_content(template.reference), limits)
@@ -131,7 +133,7 @@ def _form(template: Template, limits: Limits) -> tuple[Form, list[Shares]]:
         raise PictureError(error.code, f"cannot be aligned: the template's reference {error}") from error
     if not form.has_print:
         raise PictureError("page_mismatch", "cannot be aligned: next to nothing is printed on the template's reference")
-    return form, boxes
+    return form
 
 
 def _in_shares(regions: tuple[Region, ...], page: tuple[int, int]) -> list[Shares]:
@@ -144,6 +146,6 @@ def _in_pixels(shares: Shares, size: tuple[int, int]) -> Box:
     return left, top, max(1, round((x + width) * size[0]) - left), max(1, round((y + height) * size[1]) - top)
 
 
-def _finely_enough(decoded: Decoded, boxes: list[Shares]) -> Array:
+def _finely_enough(decoded: Decoded, boxes: Sequence[Shares]) -> Array:
     scale = _FIELD_HEIGHT / (min(box[3] for box in boxes) * decoded.size[1])
-    return decoded.view(max(1, min(FINEST_PAGE, round(scale * max(decoded.size)))))
+    return decoded.view(max(SIDE, min(FINEST_PAGE, round(scale * max(decoded.size)))))

@@ -13,10 +13,11 @@ from ..numerals import is_too_long, meanings
 _FEWEST = 3  # Other cells, before they have a say.
 _UNMET = 0.7  # How many cells a form counts for that no other has.
 _OF_UNSEEN = 0.4  # The weight of readings that nobody came upon. Most would have the usual form.
-_AGREED = 0.7  # The share of the cells that must have a point for a faint one to be supplied.
+_AGREED = 0.6  # The share of the cells that must have a point for a faint one to be supplied.
 _FAINT_POINT = 0.25  # The chance that a point which is written is not seen at all.
 _MOST_FOR_SUPPLIED = 0.85  # So that a person sees it, unless a sum bears it out.
 _FORM = re.compile(r"(?P<before>[-+$€(]*)(?P<whole>[\d.,]*?)((?P<mark>[.,])(?P<decimals>\d+))?(?P<after>\D*)")
+_UNCLEAR_POINT = re.compile(r"(?P<sign>[-+$€]*)(?P<whole>\d+)([-:.,](?P<decimals>\d+))?[.,]?")  # A raised one is a dash.
 
 
 class _Form(NamedTuple):
@@ -83,7 +84,7 @@ def _weighed(choices: Choices, forms: Sequence[_Form], others: Sequence[Counter[
         )
         return float(length**0.5 * min(decimals, signs))  # A missing mark and missing decimals are one fault.
 
-    if supplied := _with_point(choices, forms[0], others):
+    if supplied := _with_point(choices, others):
         choices, forms = supplied, [*forms, _form(supplied[-1].text or "")]
     # Outliers are what people look for in a table, so a clear one is not made doubtful for being one.
     weights = [weight(form) for form in forms]
@@ -93,16 +94,20 @@ def _weighed(choices: Choices, forms: Sequence[_Form], others: Sequence[Counter[
     return weighed
 
 
-def _with_point(choices: Choices, form: _Form, others: Sequence[Counter[object]]) -> Choices | None:
-    """With one more reading, if the answer has no point where the column has one, and is as long as its numbers."""
+def _with_point(choices: Choices, others: Sequence[Counter[object]]) -> Choices | None:
+    """With one more reading, if the answer has the digits of the column's numbers, but not their point."""
     text, (lengths, decimals, signs) = choices[0].text or "", others
-    if not (text.isdigit() and decimals):
+    if not (decimals and (parts := _UNCLEAR_POINT.fullmatch(text))):
         return None
     [(usual, count)], [(mark, _)] = decimals.most_common(1), signs.most_common(1)
     assert isinstance(usual, int)
-    if not usual or mark not in (".", ",") or count < _AGREED * decimals.total() or lengths[form.length - usual] < 0.5:
+    digits = parts["whole"] + (parts["decimals"] or "")
+    length = len(digits) - usual
+    fits = lengths[length or 1] >= 0.5 and len(parts["decimals"] or "") in (0, usual)
+    if mark not in ((".", ",") if usual else ("",)) or count < _AGREED * decimals.total() or not fits:
         return None
-    pointed = f"{text[:-usual]}{mark}{text[-usual:]}"
+    if (pointed := f"{parts['sign']}{digits[:length]}{mark}{digits[length:]}") == text:
+        return None
     chance = _FAINT_POINT * chances_of(choices)[0]
     seen = sum(each.confidence or 0.0 for each in choices if each.text == pointed)
     if seen > chance:

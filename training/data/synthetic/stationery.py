@@ -23,11 +23,12 @@ def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -
     # Writing often touches the line that it stands on, and now and then crosses it.
     above = top - (random.uniform(0.08, 0.6) if random.random() < 0.85 else random.uniform(-0.08, 0.08))
     below = bottom + (random.uniform(0.05, 0.55) if random.random() < 0.7 else random.uniform(-0.18, 0.05))
-    if random.random() < 0.075:  # A rule that the writer took no notice of. Unlike a strike, it is straight and long.
+    if random.random() < 0.09:  # A rule that the writer took no notice of. Unlike a strike, it is straight and long.
         y = random.triangular(top - 0.1, bottom + 0.1, bottom)
         rule = page[0], y, page[2], y
-        if random.random() < 0.3:
-            canvas.rule([rule], min(pen, 0.7 * writing.pen))
+        if random.random() < 0.45:
+            y = random.uniform(top + 0.15, bottom)
+            canvas.rule([(page[0], y, page[2], y)], min(max(pen, 0.045), writing.pen))
         else:
             canvas.rule(_dashes(rule, random.uniform(0.12, 0.35), random.uniform(0.1, 0.55)), random.choice([pen, 0.08]))
     if writing.pitch:
@@ -35,6 +36,9 @@ def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -
             above, below = top - random.uniform(0.05, 0.18), bottom + random.uniform(0.05, 0.18)
         _cells(canvas, writing.pitch, (left, above, right, below), pen, random)
         return
+    if right - left > 1.5 and random.random() < 0.03:  # The number runs on through a wall.
+        x = right - random.uniform(0.1, 1.3)
+        canvas.rule([(x, page[1], x, page[3])] * (page[3] - page[1] > 1.7), min(pen, 0.7 * writing.pen))
     before, after = left - _clearance(random), right + _clearance(random)
     squared = 18 if page[3] - page[1] > 2 else 5  # Squared paper is mostly photographed with room around the writing.
     kind = random.choices(["none", "underline", "box", "table", "ruled", "squared"], [30, 22, 14, 20, 9, squared])[0]

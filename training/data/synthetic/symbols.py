@@ -31,6 +31,8 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
     if 0.12 < kind < 0.17:
         text = random.choice([[digit, random.choice(DIGITS)], [random.choice("--+$"), digit], [digit, "."]])
         return write_text(hand, text, 4, random.uniform(0, 0.3), None, random)
+    if 0.76 < kind < 0.79:
+        return _tick(random)
     if 0.83 < kind < 0.86:
         return _flagged_one(random)
     if 0.79 < kind < 0.83 and hand.uses_pen:  # Often, because pairs teach that this is a 0 and a 1.
@@ -58,6 +60,16 @@ def _stroke_in_zero(box: tuple[float, float, float, float], random: Random) -> G
     start, bend, end = (left + (right - left) * random.uniform(*span) for span in ((0.5, 0.7), (0.65, 0.9), (0.4, 0.7)))
     depth = random.uniform(0.25, 0.55)
     return curve((start, top + 0.02), (bend, top + 0.45 * depth), (end, top + depth))
+
+
+def _tick(random: Random) -> Writing:
+    """Its short stroke comes down to the foot, where a 1's would hang from the top. It is mostly in a box."""
+    short, long, start = random.uniform(0.15, 0.45), random.uniform(0.35, 0.95), random.uniform(0.35, 0.72)
+    strokes = curve((0, start), (short, 1)), curve((short, 1), (short + random.uniform(0.4, 0.55) * long, 0.5), (short + long, 0))
+    tick, is_boxed = from_strokes([each.points for each in strokes]), random.random() < 0.6
+    left, top, side = random.uniform(-0.25, 0), random.uniform(-0.1, 0.25), random.uniform(0.95, 1.2)
+    box = from_strokes([np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * side + (left, top)])
+    return Writing([OTHER], [tick], [box] * is_boxed, pen=random.uniform(0.04, 0.11))
 
 
 def _flagged_one(random: Random) -> Writing:
