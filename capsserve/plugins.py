@@ -20,8 +20,8 @@ def load_command(name: str) -> Callable[..., None]:
     return command
 
 
-def export_bundle(source: "Bundle", out: Path) -> "Bundle":
+def export_bundle(source: "Bundle", out: Path, with_int8: bool = False) -> "Bundle":
     """Write `source` to the vacant folder `out`, with checked ONNX graphs for the CPU."""
     with needs_extra("train", "export"):
-        exporter: Callable[[Bundle, Path], Bundle] = entry_points(group="capsserve.exporters")["onnx"].load()
-    return exporter(source, out)
+        exporter: Callable[..., Bundle] = entry_points(group="capsserve.exporters")["onnx"].load()
+    return exporter(source, out, with_int8=with_int8)

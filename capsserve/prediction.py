@@ -43,12 +43,15 @@ class Table:
 
     box: list[int]
     rows: list[list[Cell]]
+    # Its totals: for each, the row and column from 0 of every addend, and last of the total.
+    sums: list[list[tuple[int, int]]] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         def plain(cell: Cell) -> dict[str, Any]:
             return vars(cell) | {"warnings": [dict(vars(warning)) for warning in cell.warnings]}
 
-        return {"box": self.box, "rows": [[plain(cell) for cell in row] for row in self.rows]}
+        sums = {"sums": [list(map(list, cells)) for cells in self.sums]} if self.sums else {}
+        return {"box": self.box, "rows": [[plain(cell) for cell in row] for row in self.rows]} | sums
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,9 @@ class Prediction:
     value: Value | None = _on_request("Of a typed field: a number, an ISO date, true or false; null if it has none.")
     page: int | None = _on_request("From 1, of a page of a document.")
     kind: Kind | None = _always("What the picture holds.")
-    box: list[int] | None = _on_request("Of a number on a page: its x, y, width and height in the upright picture.")
+    box: list[int] | None = _on_request(
+        "Of a field, or a number on a page: its x, y, width and height in the upright picture."
+    )
     numbers: list["Prediction"] | None = _on_request("Of a page: an answer for each number, in reading order.")
     pages: list["Prediction"] | None = _on_request("Of a document: an answer for each page.")
     tables: list[Table] | None = _on_request("The tables on a page, or in a field of that type, from the top.")

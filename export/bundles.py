@@ -1,6 +1,7 @@
 """Write a bundle whose graphs have been checked, with whatever else its target needs."""
 
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +29,7 @@ from .tracing import Reference
 
 Report = Callable[[str], None]
 
+_INT8_FILE = "encoder-int8.onnx"
 _COMPANION_BATCH = 16  # Tiles and windows come a few at a time.
 
 
@@ -36,8 +38,12 @@ def export_bundle(
     out: Path,
     settings: ExportSettings = ExportSettings(),  # noqa: B008 - frozen
     report: Report = lambda line: None,
+    with_int8: bool = False,
 ) -> Bundle:
-    """Write `source` to the vacant folder `out`. If anything fails, nothing is left behind."""
+    """Write `source` to the vacant folder `out`. If anything fails, nothing is left behind.
+
+    `with_int8` adds to an export for the CPU the graph that processors with fast integers take, as the shipped have it.
+    """
     builder = _find_builder(settings) if settings.builds_engine else None
     for_triton, for_device = settings.layout == "triton", settings.target == "jetson"
 
@@ -54,6 +60,7 @@ def export_bundle(
     inner = version_folder(source.manifest.name) if for_triton else Path()
     with staged_folder(out) as draft:
         bundle, companions = write(source, draft / inner, settings), {}
+        bundle = _with_int8(bundle, source, report) if with_int8 else bundle
         for role, name, own_settings in _companions(source.manifest, settings) if for_triton or for_device else ():
             place = version_folder(name if version_folder(name) != inner else f"{name}-shipped") if for_triton else name
             written = write(open_bundle(name), draft / place, own_settings)
@@ -64,6 +71,19 @@ def export_bundle(
             write_edge_kit(bundle, companions)
         bundle = seal_bundle(bundle.folder, bundle.manifest)
     return Bundle(out.resolve() / inner, bundle.manifest)
+
+
+def _with_int8(bundle: Bundle, source: Bundle, report: Report) -> Bundle:
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            int8 = _write_graphs(source, Path(scratch), ExportSettings(precision="int8"), report)
+        except ExportError as error:
+            report(f"{error}; it is left out")
+            return bundle
+        [encoder] = (graph for graph in int8.manifest.graphs if graph.role == "encoder")
+        shutil.copyfile(int8.folder / encoder.file, bundle.folder / _INT8_FILE)
+    graphs = *bundle.manifest.graphs, encoder.model_copy(update={"file": _INT8_FILE})
+    return seal_bundle(bundle.folder, bundle.manifest.model_copy(update={"graphs": graphs}))
 
 
 def _companions(manifest: Manifest, settings: ExportSettings) -> Iterator[tuple[str, str, ExportSettings]]:

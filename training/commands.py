@@ -1,11 +1,13 @@
 """`capsserve train` and `capsserve experiment`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import typer
 
 from capsserve.cli import flags
+
+_WORSE = 0.02
 
 _Overrides = Annotated[
     list[str] | None,
@@ -16,19 +18,22 @@ _Resume = Annotated[bool, typer.Option("--resume", help="Go on from where the ru
 
 def train(
     recipe: Annotated[
-        str, typer.Argument(metavar="RECIPE", help="A TOML file, or a shipped recipe such as quickstart or fine-tune.")
+        str, typer.Argument(metavar="RECIPE", help="A TOML file, or a shipped recipe such as adapt-numbers.")
     ],
     out: Annotated[Path, typer.Option("--out", help="A new folder for the run. It ends as a model bundle.")],
     data: Annotated[
         Path | None,
-        typer.Option("--data", help="IDX files, an npz file, class subfolders or LABELS.csv. Default: the recipe's."),
+        typer.Option("--data", help="A folder of pictures, LABELS.csv, IDX files, an npz file or class subfolders."),
     ] = None,
     start_from: Annotated[str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")] = None,
     keep_classes: Annotated[
         bool, typer.Option("--keep-classes", help="Keep the digits that the data lacks, and rehearse them.")
     ] = False,
     template: Annotated[
-        Path | None, typer.Option("--template", help="For fine-tune-numbers: the form whose fields --data lists.")
+        Path | None, typer.Option("--template", help="For adapt-numbers: the form that the pictures show.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option("--labels", help="For adapt-numbers: a table of right answers for some pictures.")
     ] = None,
     overrides: _Overrides = None,
     resume: _Resume = False,
@@ -42,6 +47,7 @@ def train(
 
     with needs_extra("train", "training"):
         from . import run
+        from .output.adaptation import Changes
         from .trainer.cluster import join_cluster
         from .trainer.heap import keep_freed_memory
 
@@ -49,6 +55,7 @@ def train(
     settings = [*(overrides or []), *([f"start_from={start_from}"] if start_from else [])]
     settings += ["data.keep_classes=true"] * keep_classes
     settings += [f"data.template={template.expanduser().resolve()}"] if template else []
+    settings += [f"data.labels={labels.expanduser().resolve()}"] if labels else []
     keep_freed_memory()
     with join_cluster(device, threads) as cluster:
         skipped = run.train(run.Request(recipe, out, data, settings, resume, threads), cluster)
@@ -58,6 +65,12 @@ def train(
             print(printable(f"{result.dataset}: {result.error:.2%} error on {result.images:,} images"))
         if isinstance(before := manifest.training.get("validation_error_before"), float):
             print(f"validation error: {before:.2%} before fine-tuning, {manifest.accuracy[-1].error:.2%} after")
+            if manifest.calibration.line and manifest.accuracy[-1].error > before + _WORSE:
+                print(
+                    "warning: it reads these worse than the model that it started from: keep that one for such writing"
+                )
+        if isinstance(changes := manifest.training.get("adaptation"), dict):
+            print(*Changes(**cast(dict[str, int], changes)).lines(), sep="\n")
         print(printable(f"the model is in {out}"))
         if skipped:
             raise typer.Exit(flags.EXIT_SOME_INPUTS_FAILED)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -15,7 +15,7 @@ from capsserve.images.settings import Preparation
 from capsserve.nn.networks import build_network
 from capsserve.nn.weights import load_network, stored_tensors
 
-from .config.files import differences, load_recipe
+from .config.files import differences, load_recipe, overridden, shipped_recipes
 from .config.recipe import Recipe
 from .data.loading import OF_FILES, TrainingData, open_data
 from .data.picture_kind import needs_whole_pictures
@@ -24,7 +24,7 @@ from .output.checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
 from .output.finish import finish
 from .output.folder import claim_folder
 from .output.progress import say
-from .trainer.adapt import inherit_weights
+from .trainer.adapt import inherit_weights, with_stored_alphabet
 from .trainer.cluster import Cluster
 from .trainer.learner import Learner
 from .trainer.loop import Loop
@@ -110,6 +110,8 @@ def _resume(request: Request, record: Record, saved: dict[str, Tensor], cluster:
         record = record.model_copy(update={"data_checksum": data.checksum, "changes": (*record.changes, change)})
     if record.data_checksum not in (None, data.checksum):
         raise UsageError(f"cannot resume {request.out}: its data has changed; give the same --data, or a new --out")
+    if data.manifest.reads_lines:
+        data = replace(data, manifest=with_stored_alphabet(data.manifest, saved))
     learner = Learner(build_network(data.manifest.architecture), record.recipe, data.sampler, cluster)
     loop = Loop(learner, data, record, request.out, cluster)
     loop.restore(saved)
@@ -122,7 +124,10 @@ def _with_preparation(recipe: Recipe, whole_pictures: bool) -> Recipe:
 
 def _continued(request: Request, record: Record) -> Record:
     """The recipe must be the run's own, except for a lower rate, which gets a run past a non-finite loss."""
-    recipe = load_recipe(request.recipe, [*record.overrides, *request.overrides])
+    # A shipped recipe may have changed since the run began, which is none of the user's doing.
+    is_same = request.recipe in shipped_recipes() and request.recipe == record.recipe.name
+    given = [*record.overrides, *request.overrides]
+    recipe = overridden(record.recipe, request.overrides) if is_same else load_recipe(request.recipe, given)
     old, rate = record.recipe.optimiser, recipe.optimiser.rate
     if rate < old.rate and not record.done:
         update = {

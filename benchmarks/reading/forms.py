@@ -16,11 +16,8 @@ import capsserve
 from capsserve import Recognizer
 from capsserve.cli.terminal import table
 from capsserve.evaluation.datasets import read_idx_set
-from capsserve.images.decode import Decoded
-from capsserve.images.settings import Limits
-from capsserve.reading.printed_fields import find_fields
 from tests.harness.composing import mnist_glyphs
-from tests.harness.filling import BLANK, VIEWS, empty_fields, fill, seen, template_of
+from tests.harness.filling import BLANK, VIEWS, empty_fields, fill, printed_fields, seen, template_of
 
 _WORKSHEETS = {"a-filled.png": "a-blank.png", "b-filled.jpg": "b-blank.png"}
 
@@ -51,7 +48,7 @@ def main() -> None:
     model, folder, rows = capsserve.load(arguments.model, device="cpu", threads=1), arguments.data / "forms", []
     for page, blank in _WORKSHEETS.items():
         truth = [text for row in json.loads((folder / "values.json").read_text())[page] for text in row]
-        answers = find_fields(Decoded(folder / blank, Limits()))[1 : 2 * len(truth) : 2]  # Each follows its prompt.
+        answers = printed_fields(folder / blank)[1 : 2 * len(truth) : 2]  # Each follows its prompt.
         rows.append(
             [page, *measure(model, [(folder / page).read_bytes()], template_of(folder / blank, answers), truth)]
         )

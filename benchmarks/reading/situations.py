@@ -24,14 +24,22 @@ def main() -> None:
     parser.add_argument("--model", default="digits")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
-    model, glyphs = capsserve.load(arguments.model, device="cpu", threads=1), mnist_glyphs(*read_idx_set(arguments.data, "test"))
+    model, glyphs = (
+        capsserve.load(arguments.model, device="cpu", threads=1),
+        mnist_glyphs(*read_idx_set(arguments.data, "test")),
+    )
     rows = []
     for situation in (*ON_THE_SLIP, *CUT_OUT):
         right, sure = np.transpose([each[:2] for each in outcomes(model, situation, glyphs, arguments.count)])
-        rows.append([situation.__name__.replace("_", " "), *(f"{each.mean():.0%}" for each in (right, sure, sure & ~right))])
+        rows.append(
+            [situation.__name__.replace("_", " "), *(f"{each.mean():.0%}" for each in (right, sure, sure & ~right))]
+        )
     print(table(["situation", "right", "at 0.9 or more", "wrong at 0.9 or more"], rows))
     right, sure = read_answer_sheets(model, arguments.data)
-    print(f"\nof {len(right):,} check boxes, {right.sum():,} are right, {sure.sum():,} at 0.9 or more, {(sure & ~right).sum()} of them wrong")
+    print(
+        f"\nof {len(right):,} check boxes, {right.sum():,} are right, "
+        f"{sure.sum():,} at 0.9 or more, {(sure & ~right).sum()} of them wrong"
+    )
 
 
 if __name__ == "__main__":

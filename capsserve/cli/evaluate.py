@@ -19,8 +19,8 @@ def evaluate(
         Path | None,
         typer.Option(
             "--data",
-            help="A CSV or Excel table of files and texts; IDX files, an npz file, class subfolders, affNIST "
-            "or smallNORB. Default: download MNIST.",
+            help="A CSV or Excel table of files and texts; a folder of pages, each with a CSV of its cells; IDX "
+            "files, an npz file, class subfolders, affNIST or smallNORB. Default: download MNIST.",
         ),
     ] = None,
     test: Annotated[
@@ -55,6 +55,7 @@ def evaluate(
     from capsserve.evaluation.results import run_trial
     from capsserve.evaluation.smallnorb import TOYS
     from capsserve.evaluation.sources import open_source
+    from capsserve.evaluation.tables import pages_with_tables
     from capsserve.model import Model
 
     sheet = PngFile(mistakes, overwrite) if mistakes else None
@@ -65,6 +66,15 @@ def evaluate(
 
         readers = [capsserve.load(each, backend, device, threads, precision) for each in filter(None, (model, against))]
         evaluate_numbers(readers, data, digits, template, images, sheet, as_json)
+        return
+    if data and (pages := pages_with_tables(data.expanduser())):
+        if test or digits or template or against:
+            raise UsageError(
+                "pages with tables are read with no option: leave out --test, --digits, --template and --against"
+            )
+        from .evaluate_tables import evaluate_tables
+
+        evaluate_tables(capsserve.load(model, backend, device, threads, precision), pages[:images], sheet, as_json)
         return
     for flag, given in {"--digits": digits, "--template": template, "--against": against}.items():
         if given:

@@ -31,7 +31,7 @@ def evaluate_numbers(
     """The first model is measured against the second, if there is one."""
     template = read_template(template_file) if template_file else None
     mode = parse_digits(digits or ("auto" if template else "number"))
-    table = read_label_table(data, template.field_names if template else ())
+    table = read_label_table(data, template.number_names if template else ())
     labels = table.labels
     if count and count < len(labels):
         labels = [labels[index * len(labels) // count] for index in range(count)]

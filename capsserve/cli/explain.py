@@ -1,5 +1,6 @@
 """`capsserve explain`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,30 +14,44 @@ def explain(
     image: Annotated[Path, typer.Argument(metavar="IMAGE", help="An image file.")],
     out: Annotated[Path, typer.Option("--out", help="The PNG file to draw.")],
     model: flags.ModelFlag = "digits",
-    digits: Annotated[str, typer.Option("--digits", help="How many digits it holds: auto, 1 or 2.")] = "auto",
+    digits: flags.DigitsFlag = "auto",
+    template: flags.TemplateFlag = None,
     raw: flags.RawFlag = False,
     backend: flags.BackendFlag = "auto",
     device: flags.DeviceFlag = "auto",
     precision: flags.PrecisionFlag = "auto",
     overwrite: flags.OverwriteFlag = False,
 ) -> None:
-    """Draw what the model saw in a picture, its scores, each digit alone and what the pose dimensions do."""
+    """Draw the grid and the readings on a page; or for a lone digit, its scores and what its pose dimensions do."""
     from capsserve.drawing.explanation import draw_explanation
     from capsserve.drawing.png_file import PngFile
+    from capsserve.drawing.readings import draw_readings
     from capsserve.errors import CapsserveError, UsageError
+    from capsserve.images.decode import Decoded
     from capsserve.model import Model
     from capsserve.reading.options import ReadOptions, parse_digits
+    from capsserve.reading.template import read_template
 
     if out.exists() and image.exists() and out.samefile(image):
         raise UsageError(f"--out {out} is the picture itself: choose another name")
     drawing = PngFile(out, overwrite)
-    options = ReadOptions(parse_digits(digits), raw, poses=True, crop=True, pages="first", symbols_only=True)
+    options = ReadOptions(
+        parse_digits(digits), raw, pages="first", template=read_template(template) if template else None
+    )
     loaded = Model(model, backend, device, precision=precision)
-    if options.reads_lines(loaded.manifest):
-        raise UsageError("explain draws one digit or an overlapping pair, not a row: crop the picture to one")
     options.check(loaded.manifest)
     [prediction] = loaded.read([image], options)
     if prediction.error:
         raise CapsserveError(prediction.error.message)
-    drawing.save(draw_explanation(loaded, prediction))
-    print(printable(f"{image}: {' '.join(prediction.labels) or 'no digit'}, drawn in {out}"))
+    if options.reads_lines(loaded.manifest) or prediction.kind in ("number", "page") or prediction.tables:
+        drawing.save(draw_readings(Decoded(image, options.limits), prediction, options.template))
+        found = (
+            f"{len(prediction.parts):,} {'fields' if prediction.fields else 'numbers'}"
+            if prediction.parts
+            else prediction.text
+        )
+    else:
+        [prediction] = loaded.read([image], replace(options, poses=True, crop=True, symbols_only=True))
+        drawing.save(draw_explanation(loaded, prediction))
+        found = " ".join(prediction.labels)
+    print(printable(f"{image}: {found or 'no digit'}, drawn in {out}"))

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,7 +17,8 @@ _EXIT_INTERRUPTED = 130
 
 def score(
     folder: Annotated[
-        str, typer.Argument(metavar="FOLDER", help="A folder or an s3:// prefix; - reads paths from standard input.")
+        str,
+        typer.Argument(metavar="PATH", help="A folder, a file or an s3:// prefix; - reads paths from standard input."),
     ],
     out: Annotated[
         str, typer.Option("--out", help="The result: a .csv, .xlsx, .jsonl or .parquet file, here or on S3.")
@@ -30,6 +32,13 @@ def score(
     raw: flags.RawFlag = False,
     min_confidence: flags.MinConfidenceFlag = None,
     report: Annotated[str | None, typer.Option("--report", help="Also write an HTML page to this file.")] = None,
+    tables: Annotated[
+        bool, typer.Option("--tables", help="Write a line for each row of each table that is found.")
+    ] = False,
+    corrections: Annotated[
+        Path | None,
+        typer.Option("--corrections", metavar="FILE", help="Put the table that a report saved into the result."),
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Keep the rows already scored and add the rest.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Discard an earlier result and start again.")] = False,
     runner: Annotated[str, typer.Option("--runner", help="local or ray.")] = "local",
@@ -45,7 +54,7 @@ def score(
     precision: flags.PrecisionFlag = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
-    """Read every image in a folder into a table, one row each."""
+    """Read every picture in a folder into a spreadsheet: a row for each page, or for each row of its tables."""
     try:
         from capsserve.reading.options import ReadOptions, parse_digits, parse_pages
         from capsserve.reading.template import read_template
@@ -55,7 +64,7 @@ def score(
 
         regions = read_template(template) if template else None
         options = ReadOptions(parse_digits(digits), raw, min_confidence, template=regions, pages=parse_pages(pages))
-        job = Job(folder, out, report, resume=resume, overwrite=overwrite)
+        job = Job(folder, out, report, resume=resume, overwrite=overwrite, tables=tables, corrections=corrections)
         compute = Compute(backend, device, threads, workers, precision)
         summary = job.run(open_runner(runner, address, model, compute), options)
     except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from .terminal import printable
 
 
 def template(
-    form: Annotated[Path, typer.Argument(metavar="FORM", help="A straight scan of the form, best a blank one.")],
+    form: Annotated[Path, typer.Argument(metavar="FORM", help="A straight scan of the form, blank or filled in.")],
     out: Annotated[Path, typer.Option("--out", help="The template to write, a new JSON file.")],
     preview: Annotated[
         Path | None, typer.Option("--preview", help="A PNG file that names each region. Default: beside the template.")
@@ -20,9 +21,12 @@ def template(
     empty_only: Annotated[
         bool, typer.Option("--empty-only", help="Leave out the boxes that already hold print or writing.")
     ] = False,
+    tables: Annotated[
+        bool, typer.Option("--tables", help="Give each table one region, and not one for each of its cells.")
+    ] = False,
     overwrite: flags.OverwriteFlag = False,
 ) -> None:
-    """Find the boxes, combs, table cells and lines on a form, and write a template of them."""
+    """Find the boxes, combs, table cells, lines and check boxes on a form, and write a template of them."""
     from capsserve.atomic import write_atomically
     from capsserve.drawing.png_file import PngFile
     from capsserve.drawing.regions import draw_regions
@@ -30,6 +34,7 @@ def template(
     from capsserve.images.decode import Decoded
     from capsserve.images.notices import PictureError
     from capsserve.images.settings import Limits
+    from capsserve.model import find_writing
     from capsserve.reading.printed_fields import as_regions, find_fields
     from capsserve.reading.template import MAX_REGIONS
 
@@ -43,7 +48,7 @@ def template(
     drawing = PngFile(preview, overwrite)
     try:
         picture = Decoded(form, Limits())
-        fields = [field for field in find_fields(picture) if field.empty or not empty_only]
+        fields = [field for field in find_fields(picture, find_writing, tables) if field.empty or not empty_only]
     except PictureError as error:
         raise CapsserveError(error.about(str(form)).message) from None
     if not fields:
@@ -52,17 +57,21 @@ def template(
         )
     if len(fields) > MAX_REGIONS:
         raise CapsserveError(
-            f"{form} has {len(fields):,} boxes, and a template holds {MAX_REGIONS:,}: try --empty-only"
+            f"{form} has {len(fields):,} boxes, and a template holds {MAX_REGIONS:,}: try --tables or --empty-only"
         )
 
     regions = as_regions(fields)
-    drawing.save(draw_regions(picture, regions, [field.empty for field in fields]))
+    drawing.save(draw_regions(picture, regions, [field.is_wanted for field in fields]))
     out.parent.mkdir(parents=True, exist_ok=True)
     reference = Path(os.path.relpath(form.resolve(), out.parent.resolve())).as_posix()
     # One region to a line, so that it is easy to rename or delete.
     listed = ",\n".join(f"    {json.dumps(region.to_json())}" for region in regions)
     head = f'  "reference": {json.dumps(reference)},\n  "page_size": {list(picture.region[2:])},\n'
     write_atomically(out, f'{{\n{head}  "regions": [\n{listed}\n  ]\n}}\n'.encode())
-    combs, filled = sum(field.cells > 1 for field in fields), sum(not field.empty for field in fields)
-    print(f"regions: {len(fields)}, of which combs: {combs}; holding print or writing, grey in the preview: {filled}")
+    kinds = Counter(field.type or ("comb" if field.cells > 1 else "") for field in fields)
+    grey = sum(not field.is_wanted for field in fields)
+    print(
+        f"regions: {len(fields)}, of which combs: {kinds['comb']}, check boxes: {kinds['checkbox']}, "
+        f"tables: {kinds['table']}; holding print or words, grey in the preview: {grey}"
+    )
     print(printable(f"wrote {out} and {preview}: rename the regions that you want, and delete the others"))

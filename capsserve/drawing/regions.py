@@ -11,16 +11,16 @@ from capsserve.reading.template import Region
 from .page import MUTED, PAPER
 
 _SIDE = 1600
-_EMPTY = (200, 30, 90)
+_WANTED = (200, 30, 90)
 
 
-def draw_regions(form: Decoded, regions: Sequence[Region], empty: Sequence[bool]) -> Image.Image:
-    """Regions that are not `empty` on this picture are grey."""
+def draw_regions(form: Decoded, regions: Sequence[Region], wanted: Sequence[bool]) -> Image.Image:
+    """Regions that are not `wanted` are grey."""
     page = Image.fromarray(form.view(_SIDE)).convert("RGB")
     draw = ImageDraw.Draw(page, "RGBA")
-    for region, is_empty in zip(regions, empty, strict=True):
+    for region, is_wanted in zip(regions, wanted, strict=True):
         x, y, width, height = place(region.box, form.region[2:], (0, 0, *page.size))
-        colour, font = _EMPTY if is_empty else MUTED, ImageFont.load_default(max(11, min(height // 3, width // 5)))
+        colour, font = _WANTED if is_wanted else MUTED, ImageFont.load_default(max(11, min(height // 3, width // 5)))
         draw.rectangle((x, y, x + width, y + height), (*colour, 25), colour, 2)
         left, top, right, bottom = draw.textbbox(corner := (x + width - 3, y + 2), region.name, font, "rt")
         draw.rectangle((left - 3, top - 2, right + 3, bottom + 2), colour)

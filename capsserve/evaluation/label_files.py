@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
+from capsserve.reading.alphabet import FRACTIONS
+
 from .datasets import DataError
 from .label_values import decimal_marks, is_lost, keeps_zeros, value_of
 from .sheets import SUFFIXES, Row, Stored, is_workbook, read_sheets
 
 # The columns and marks of the table that a report saves.
-NUMBER, LOCATION, NOT_CHECKED = "text", "source_path", "no"
+NUMBER, LOCATION, NOT_CHECKED, ELSEWHERE = "text", "source_path", "no", "elsewhere"
 _NAME_COLUMNS = ("file", "source")
 _PAGED_SUFFIXES = (".pdf", ".tif", ".tiff")
 _DASHES = dict.fromkeys(map(ord, "\N{MINUS SIGN}\N{EN DASH}"), "-")
@@ -28,10 +30,21 @@ class LabelledPicture(NamedTuple):
     page: int | None = None
     field: str | None = None
     value: str | None = None  # Set if the label gives only the value of what is written.
+    box: tuple[int, ...] | None = None  # Of one cell or number, on a page that has several.
 
     @property
     def title(self) -> str:
-        return ", ".join(filter(None, [self.name, f"page {self.page}" if self.page else None, self.field]))
+        return ", ".join(
+            filter(
+                None,
+                [
+                    self.name,
+                    f"page {self.page}" if self.page else None,
+                    self.field,
+                    "at {}, {}".format(*self.box) if self.box else None,
+                ],
+            )
+        )
 
 
 @dataclass
@@ -65,13 +78,14 @@ def read_labels(path: Path, fields: Sequence[str] = ()) -> list[LabelledPicture]
     return [label._replace(value=None) for label in read_label_table(path, fields).labels]
 
 
-def read_label_table(path: Path, fields: Sequence[str] = ()) -> LabelTable:
-    """With `fields`, a label for each of them that has a column."""
+def read_label_table(path: Path, fields: Sequence[str] = (), with_cells: bool = False) -> LabelTable:
+    """With `fields`, a label for each of them that has a column. `with_cells` keeps words, and the cells of a field."""
     table, found = LabelTable(), list[_Label]()
     headers = _headers(path, fields)
     for header, rows in headers:
         table.notes += _absent_columns(header, fields)
         found += (label for row in rows for label in _labels(path, header, row, fields))
+    found = [each for each in found if with_cells or _is_a_number_alone(each.picture)]
     if unchecked := [each.picture.title for each in found if not each.is_checked]:
         table.notes.append(
             f"{len(unchecked):,} doubtful answers are left out, because their _checked cells say {NOT_CHECKED} "
@@ -98,7 +112,7 @@ def _headers(path: Path, fields: Sequence[str]) -> list[tuple[list[str], Iterato
     """Of each sheet that has one, with the rows under it. In a CSV file the header sets the delimiter."""
     wanted = fields or [NUMBER]
     marks = [column(each) for each in wanted for column in (checked_column, as_read_column)]
-    known = [*wanted, *marks, *_NAME_COLUMNS, "page", "error", LOCATION]
+    known = [*wanted, *marks, *_NAME_COLUMNS, "page", "error", LOCATION, "box", "place"]
     spelled = {_plain(name): name for name in reversed(known)}
     headers = []
     for rows in read_sheets(path):
@@ -142,18 +156,35 @@ def _labels(path: Path, header: list[str], row: Row, fields: Sequence[str]) -> I
     if page and not (page.isdecimal() and int(page)):
         raise DataError(f"{path}, {row.place}, has {page!r} as its page: give a number from 1")
     location = _locate(path.expanduser().parent, name, about.get(LOCATION, ""))
+    box = _box(about.get("box", ""), f"{path}, {row.place},")
     for column in fields or [NUMBER]:
-        if column in cells:
-            text = _plain_text(cells[column])
+        # The row of a cell has only that, and the row of its page lacks it.
+        if column in cells and cells.get(checked_column(column)) != ELSEWHERE:
+            text = cells[column] if box and any(map(str.isalpha, cells[column])) else _plain_text(cells[column])
             is_corrected = cells.get(as_read_column(column), cells[column]) != cells[column]
             is_checked = is_corrected or cells.get(checked_column(column), "").lower() != NOT_CHECKED
-            picture = LabelledPicture(name, location, text, int(page) if page else None, column if fields else None)
+            picture = LabelledPicture(
+                name, location, text, int(page) if page else None, column if fields else None, box=box
+            )
             yield _Label(picture, row.place, isinstance(cells[column], Stored), is_checked)
+
+
+def _box(cell: str, place: str) -> tuple[int, ...] | None:
+    if not cell:
+        return None
+    if not re.fullmatch(r"\d{1,7} \d{1,7} [1-9]\d{0,6} [1-9]\d{0,6}", cell):
+        raise DataError(f"{place} has {cell!r} as its box: give its x, y, width and height, with spaces between them")
+    return tuple(map(int, cell.split()))
+
+
+def _is_a_number_alone(label: LabelledPicture) -> bool:
+    return not (label.box and (label.field or any(map(str.isalpha, label.text))))
 
 
 def _plain_text(cell: str) -> str:
     """Spaces are not read, and nor is the width of a digit or a dash."""
-    return "".join(unicodedata.normalize("NFKC", cell).split()).translate(_DASHES)
+    plain = (each if each in FRACTIONS else unicodedata.normalize("NFKC", each) for each in cell)
+    return "".join("".join(plain).split()).translate(_DASHES)
 
 
 def _locate(folder: Path, name: str, saved: str) -> Path:
@@ -166,10 +197,10 @@ def _locate(folder: Path, name: str, saved: str) -> Path:
 
 
 def _refuse_contradictions(path: Path, labels: Sequence[_Label]) -> None:
-    first: dict[tuple[Path, int, str | None], _Label] = {}
+    first: dict[tuple[object, ...], _Label] = {}
     for label in labels:
         picture = label.picture
-        other = first.setdefault((picture.path, picture.page or 1, picture.field), label)
+        other = first.setdefault((picture.path, picture.page or 1, picture.field, picture.box), label)
         if other.picture.text != picture.text:
             paged = any(_is_unpaged(each.picture, *_PAGED_SUFFIXES) for each in (label, other))
             remedy = "give each row its page, in a column named page" if paged else "keep one"

@@ -6,20 +6,32 @@ from itertools import groupby
 from capsserve.images.decode import Decoded, Picture
 from capsserve.images.notices import PictureError
 from capsserve.images.pages import Page, paged_file
+from capsserve.images.planes import window
 from capsserve.images.settings import Limits
 from capsserve.reading.regions import cut_fields
 from capsserve.reading.template import Template
 
 from .label_files import LabelledPicture
 
+_RIM = 0.2  # Of a box's shorter side, since writing leaves its cell.
 
-def by_page(labels: Sequence[LabelledPicture]) -> list[tuple[Picture, list[LabelledPicture]]]:
-    """Each page with its labels, so that a form is aligned once for all of its fields."""
-    pages: list[tuple[Picture, list[LabelledPicture]]] = []
-    for (path, number), group in groupby(labels, lambda label: (label.path, label.page)):
-        paged = number and paged_file(path, Limits())
-        pages.append((Page(paged, number) if paged and number else path, list(group)))
-    return pages
+
+def by_page(labels: Sequence[LabelledPicture]) -> Iterator[tuple[Picture, list[LabelledPicture]]]:
+    """Each page with its labels, so that a form is aligned once for all of its fields. A box is a page of its own."""
+    for (path, number), of_page in groupby(labels, lambda label: (label.path, label.page)):
+        paged, group = number and paged_file(path, Limits()), list(of_page)
+        picture: Picture = Page(paged, number) if paged and number else path
+        try:
+            pixels = (page := Decoded(picture, Limits())).view(max(page.size)) if group[0].box else None
+        except PictureError:  # It is reported when the picture is read.
+            pixels = None
+        if pixels is None:
+            yield picture, group
+            continue
+        for label in group:
+            x, y, width, height = label.box or page.region
+            rim = round(_RIM * min(width, height))
+            yield pixels[window((x - rim, y - rim, width + 2 * rim, height + 2 * rim))].copy(), [label]
 
 
 def labelled_writing(

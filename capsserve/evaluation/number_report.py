@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from capsserve.cli.terminal import printable, table
-from capsserve.drawing.page import INK, MUTED, Page
+from capsserve.drawing.tiles import Tile, tile_sheet
 from capsserve.images.decode import Decoded
 from capsserve.reading.template import Template
 
 from .labelled_pages import labelled_writing
 from .numbers import THRESHOLDS, NumberResult
 
-_COLUMNS, _ROWS, _TILE, _GAP = 5, 24, (240, 110), 12
+_TILE_SIDE = 240
 
 
 def number_tables(models: Sequence[str], results: Sequence[NumberResult]) -> str:
@@ -65,23 +65,19 @@ def _coverage(results: Sequence[NumberResult], threshold: float) -> list[str]:
 
 
 def number_sheet(result: NumberResult, template: Template | None) -> Image.Image:
-    (width, height), mistakes = _TILE, result.mistakes
-    page = Page(_COLUMNS * (width + _GAP) + _GAP)
+    mistakes = result.mistakes
     heading = f"{result.title}: {len(mistakes):,} of {len(result.readings):,} wrong"
-    page.write((_GAP, _GAP), heading + "; the most confident first" * bool(mistakes), size=18)
-    shown = mistakes[: _COLUMNS * _ROWS]
-    pictures = labelled_writing([each.picture for each in shown], template)
-    for place, (mistake, (_, writing)) in enumerate(zip(shown, pictures, strict=True)):
-        row, column = divmod(place, _COLUMNS)
-        left, top = _GAP + column * (width + _GAP), 44 + row * (height + 50 + _GAP)
-        if isinstance(writing, Decoded):
-            picture = Image.fromarray(writing.view(width))
-            page.paste((left, top), ImageOps.pad(picture.convert("RGB"), _TILE, color="white", centering=(0, 1)))
-        captions = (
-            (mistake.picture.title, MUTED),
-            (f"is {mistake.truth or 'empty'}", MUTED),
-            (f"read {mistake.text or 'empty'} at {mistake.confidence:.2f}", INK),
+    tiles = (
+        Tile(
+            Image.fromarray(writing.view(_TILE_SIDE)) if isinstance(writing, Decoded) else None,
+            (
+                each.picture.title,
+                f"is {each.truth or 'empty'}",
+                f"read {each.text or 'empty'} at {each.confidence:.2f}",
+            ),
         )
-        for line, (caption, colour) in enumerate(captions):
-            page.write((left, top + height + 2 + 15 * line), caption, 12, colour, width=width)
-    return page.finish()
+        for each, (_, writing) in zip(
+            mistakes, labelled_writing([each.picture for each in mistakes], template), strict=True
+        )
+    )
+    return tile_sheet(heading + "; the most confident first" * bool(mistakes), tiles)

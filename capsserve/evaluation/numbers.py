@@ -160,7 +160,7 @@ def measure(
 def read_labelled(
     model: Recognizer, labels: Sequence[LabelledPicture], digits: Digits, template: Template | None
 ) -> list[Prediction]:
-    pages = by_page(labels)
+    pages = list(by_page(labels))
     pictures = with_progress([picture for picture, _ in pages], len(pages), "testing")
     predictions = model.predict(pictures, digits, template=template.to_json() if template else None, pages="first")
     return [

@@ -64,10 +64,22 @@ class TableResult:
     def to_dict(self) -> dict[str, Any]:
         shares = {name: count / total if total else None for name, (count, total) in self.shares().items()}
         mistakes = [
-            {"source": page, "row": row, "column": column, "truth": truth, "text": cell.text, "confidence": cell.confidence}
+            {
+                "source": page,
+                "row": row,
+                "column": column,
+                "truth": truth,
+                "text": cell.text,
+                "confidence": cell.confidence,
+            }
             for page, row, column, truth, cell in self.mistakes
         ]
-        return {"pages": len({each.page for each in self.readings}), "cells": len(self.readings), **shares, "mistakes": mistakes}
+        return {
+            "pages": len({each.page for each in self.readings}),
+            "cells": len(self.readings),
+            **shares,
+            "mistakes": mistakes,
+        }
 
 
 def pages_with_tables(folder: Path) -> list[Path]:
@@ -100,7 +112,9 @@ def read_cells(path: Path) -> list[list[str]]:
 
 def compare_cells(page: str, truth: list[list[str]], tables: Sequence[Table]) -> list[CellReading]:
     """The truth may be a part of a table, so it is laid over each where the most cells agree."""
-    _, rows, top, left = max((fit for table in tables for fit in _fits(truth, table)), key=lambda fit: fit[0], default=(0, [], 0, 0))
+    _, rows, top, left = max(
+        (fit for table in tables for fit in _fits(truth, table)), key=lambda fit: fit[0], default=(0, [], 0, 0)
+    )
 
     def at(row: int, column: int) -> Cell:
         return rows[row][column] if 0 <= row < len(rows) and 0 <= column < len(rows[0]) else _MISSING
@@ -117,7 +131,9 @@ def _fits(truth: list[list[str]], table: Table) -> Iterator[tuple[float, list[li
         return
     wanted = np.array(truth)
     spare = np.maximum(np.subtract(wanted.shape, (len(table.rows), len(table.rows[0]))), 0) + _SLACK
-    texts = np.pad([[cell.text for cell in row] for row in table.rows], [(each, each) for each in spare], constant_values="?")
+    texts = np.pad(
+        [[cell.text for cell in row] for row in table.rows], [(each, each) for each in spare], constant_values="?"
+    )
     windows = np.lib.stride_tricks.sliding_window_view(texts, wanted.shape)
     for top, line in enumerate(windows):
         agreeing = ((line == wanted) * np.where(wanted == "", 0.01, 1)).sum(axis=(1, 2))

@@ -48,7 +48,8 @@ class Print:
 
     def align(self, page: Array) -> Mesh | None:
         """None if the page is not of this form."""
-        filling, matches = self._filling_guesses(page), (np.zeros((0, 2), np.float32),) * 2
+        filling = self._filling_guesses(page)
+        matches: tuple[Array, ...] = (np.zeros((0, 2), np.float32),) * 2
         fits = [self._refined(page, next(filling))]
         if self._merit(fits[0]) < _SETTLED:  # Most scans lie nearly straight, and need no features.
             matches = self._matches(page)
@@ -113,8 +114,14 @@ class Print:
     def _matches(self, page: Array) -> tuple[Array, ...]:
         """Points of the form, and the same on the page."""
         points, descriptors = _features(page)
-        pairs = cv2.BFMatcher().knnMatch(self._descriptors, descriptors, 2) if min(len(points), len(self._points)) > 1 else ()
-        matches = [(best.queryIdx, best.trainIdx) for best, second in pairs if best.distance < _DISTINCT * second.distance]
+        pairs = (
+            cv2.BFMatcher().knnMatch(self._descriptors, descriptors, 2)
+            if min(len(points), len(self._points)) > 1
+            else ()
+        )
+        matches = [
+            (best.queryIdx, best.trainIdx) for best, second in pairs if best.distance < _DISTINCT * second.distance
+        ]
         ours, theirs = np.array(matches, int).reshape(-1, 2).T
         return self._points[ours], points[theirs]
 

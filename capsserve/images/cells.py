@@ -74,7 +74,9 @@ def _in_order(grids: Sequence[Grid]) -> list[Grid]:
     return [grids[index] for index in sorted(range(len(grids)), key=places.__getitem__)]
 
 
-def _parted(lines: Sequence[Detection], grid: Grid) -> Iterator[tuple[Detection, list[tuple[Detection, tuple[int, int]]]]]:
+def _parted(
+    lines: Sequence[Detection], grid: Grid
+) -> Iterator[tuple[Detection, list[tuple[Detection, tuple[int, int]]]]]:
     """The lines within the grid, each with its parts and their cells. One that only crosses a wall stays whole."""
     shapes = np.reshape([tuple(vars(each.line).values())[:5] for each in lines], (-1, 5))
     middles = shapes[:, :2] - shapes[:, 3:4] * (0, _HANGING)

@@ -27,9 +27,13 @@ def has_gap(field: Array, blank: Array | None, takes_points: bool) -> bool:
     if is_box.mean() < 0.7:
         return False
     rim = round(0.16 * pitch)
-    insides = [marked[top + 7 : floor - 5, left + rim : left + width - rim] for left, width in zip(walls, widths, strict=False)]
+    insides = [
+        marked[top + 7 : floor - 5, left + rim : left + width - rim] for left, width in zip(walls, widths, strict=False)
+    ]
     least = 0 if takes_points else _SPECK * _HEIGHT
-    filled = np.flatnonzero(np.array([each.sum() > _LEAST_INK and max(bounds(each.copy())[2:]) > least for each in insides])[is_box])
+    filled = np.flatnonzero(
+        np.array([each.sum() > _LEAST_INK and max(bounds(each.copy())[2:]) > least for each in insides])[is_box]
+    )
     return bool((np.diff(filled) > 1).any())
 
 

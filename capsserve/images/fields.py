@@ -54,7 +54,9 @@ def find_in_fields(decoded: Decoded, boxes: Sequence[Box], finder: Finder) -> tu
     points, chances = look.traces(sighted)
     traces = _strongest(points @ turning(look.ink.angle)[:2, :2].T, chances**2, edges)
     unread, overlooked = (
-        _strongest(np.reshape([_extent(each.line, look).mean(axis=0) for each in lines], (-1, 2)), np.array(values), edges)
+        _strongest(
+            np.reshape([_extent(each.line, look).mean(axis=0) for each in lines], (-1, 2)), np.array(values), edges
+        )
         for lines, values in (
             (sight.too_small, [each.presence * (each.printed < PRINTED) for each in sight.too_small]),
             (sight.unconfirmed, [each.number**2 for each in sight.unconfirmed]),
@@ -66,8 +68,14 @@ def find_in_fields(decoded: Decoded, boxes: Sequence[Box], finder: Finder) -> tu
         faint = [traces[index], overlooked[index], *(each.presence**2 for each in others)]
         presence = max(each.presence for each in lines) if lines else max(faint)
         missed = max([overlooked[index], *(each.number for each in others)]) * bool(lines)
-        searches.append(FieldSearch([found[each] for each in lines], float(presence), float(missed), float(unread[index]), index in disputed))
-    extents = [_extent(line.line, own_look, 0.3).astype(int) for line, own_look in seen.items() if line.presence >= LIKELY]
+        searches.append(
+            FieldSearch(
+                [found[each] for each in lines], float(presence), float(missed), float(unread[index]), index in disputed
+            )
+        )
+    extents = [
+        _extent(line.line, own_look, 0.3).astype(int) for line, own_look in seen.items() if line.presence >= LIKELY
+    ]
     return searches, [(*start.tolist(), *(end - start).tolist()) for start, end in extents]
 
 
@@ -86,7 +94,7 @@ def _claims(line: Detection, extent: Array, edges: Array) -> Iterator[tuple[Dete
     shares, is_level = (shared / size).prod(axis=1), shared[:, 1] > size[1] / 2
     filled = np.flatnonzero(is_level & (shared[:, 0] > _FILLED * (edges[:, 1, 0] - edges[:, 0, 0])))
     best = int(shares.argmax())
-    if len(filled) > 1 and shares[best] < 0.8 or (len(filled) and shares[best] < _MINE):
+    if (len(filled) > 1 and shares[best] < 0.8) or (len(filled) and shares[best] < _MINE):
         for index in filled.tolist():
             start, end = ((edges[index, :, 0] - extent[0, 0]) / size[0]).clip(0, 1).tolist()
             yield part_of(line, start, end), index, []
@@ -105,7 +113,8 @@ def _reached(extent: Array, edges: Array) -> list[int]:
     """The fields that hold a digit at either end of a line."""
     reach = 0.3 * (extent[1, 1] - extent[0, 1])
     ends = np.array([(extent[0, 0] + reach, extent[:, 1].mean()), (extent[1, 0] - reach, extent[:, 1].mean())])
-    return np.flatnonzero(((edges[:, :1] < ends) & (ends < edges[:, 1:])).all(axis=2).any(axis=1)).tolist()
+    inside = np.asarray(((edges[:, :1] < ends) & (ends < edges[:, 1:])).all(axis=2))
+    return np.flatnonzero(inside.any(axis=1)).tolist()
 
 
 def _to_be_read(lines: list[Detection]) -> list[Detection]:

@@ -147,6 +147,12 @@ def survey(decoded: Decoded, finder: Finder, extent: Extent = "writing") -> Surv
     return Survey(looks, views, presence, too_small, unconfirmed)
 
 
+def look_over(decoded: Decoded, finder: Finder, side: int) -> Look:
+    """One look at the whole picture as it lies, whether or not anything is written on it."""
+    scale = min(side / max(decoded.size), MOST_ENLARGED)
+    return _look(Views(decoded, side).patch((0, 0, *decoded.size), scale), finder, _READING_OVERLAP)
+
+
 def may_be_a_table(seen: Sequence[Detection], size: tuple[int, int]) -> bool:
     """Close-ups of one number, the commonest pictures, are spared the search for a grid."""
     numbers = [each.line.height for each in seen if each.number > 0.5]

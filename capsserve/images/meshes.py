@@ -43,7 +43,7 @@ class Mesh:
         coarse = (self(np.stack(np.meshgrid(xs, ys), axis=-1)) * picture.shape[1::-1] - 0.5).astype(np.float32)
         sources = cv2.resize(coarse, None, fx=_STEP, fy=_STEP)[_STEP : _STEP + size[1], _STEP : _STEP + size[0]]
         paper = np.median(picture[::32, ::32].reshape(-1, *picture.shape[2:]), axis=0).ravel().tolist()
-        return np.asarray(cv2.remap(picture, sources, None, cv2.INTER_LINEAR, borderValue=paper))  # type: ignore[call-overload]
+        return np.asarray(cv2.remap(picture, sources, None, cv2.INTER_LINEAR, borderValue=paper))
 
 
 def spread(offsets: Array, corners: Array, points: Array) -> Array:

@@ -40,11 +40,20 @@ def survey_in_colour(decoded: Decoded, finder: Finder, extent: Extent = "writing
         return replace(line, number=line.number * _OF_THE_STAMP) if is_hidden else line
 
     looks = [
-        replace(look, detections=[without_stamp(each) for each in look.detections if not any(_meet(each, other) for other in bared)])
+        replace(
+            look,
+            detections=[
+                without_stamp(each) for each in look.detections if not any(_meet(each, other) for other in bared)
+            ],
+        )
         for look in grey.looks
     ]
     looks += [replace(look, detections=[each for each in look.detections if each in bared]) for look in tinted.looks]
-    return grey._replace(looks=looks, unconfirmed=[without_stamp(each) for each in grey.unconfirmed], too_small=[each for each in grey.too_small if without_stamp(each) is each])
+    return grey._replace(
+        looks=looks,
+        unconfirmed=[without_stamp(each) for each in grey.unconfirmed],
+        too_small=[each for each in grey.too_small if without_stamp(each) is each],
+    )
 
 
 def _meet(one: Detection, other: Detection, margin: float = -0.15) -> bool:

@@ -1,6 +1,7 @@
 """The words that are printed on a form, by which its page is told from another with the same boxes."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -28,7 +29,7 @@ def printed_words(grey: Array, ink: Array, fields: Sequence[Box], finder: Finder
         if width > 2 * height > 2 * CELL - 2:
             top, depth = y - height // 2, 2 * height
             starts = np.linspace(x, x + width, max(1, round(width / (2.5 * depth))) + 1).astype(int).tolist()
-            words += [(start, top, end - start, depth) for start, end in zip(starts, starts[1:], strict=False)]
+            words += [(start, top, end - start, depth) for start, end in pairwise(starts)]
     inside = [box for box in words if box[1] >= 0 and box[1] + box[3] <= len(ink) and ink[window(box)].std() > 10]
     return inside[:: len(inside) // _MOST_WORDS + 1]
 

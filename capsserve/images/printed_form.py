@@ -60,12 +60,14 @@ class Form:
             self._words = ink, printed_words(resized(self._grey, (ink.shape[1], len(ink))), ink, boxes, finder)
         ink, words = self._words
         ends = mesh(np.cumsum(np.reshape(words, (-1, 2, 2)), axis=1) / ink.shape[::-1])
-        if not (words := list(compress(words, ((ends > 0) & (ends < 1)).all(axis=(1, 2))))):
+        if not (words := list(compress(words, np.ravel(((ends > 0) & (ends < 1)).all(axis=(1, 2)))))):
             return False
         diagonal = math.dist(*(mesh(np.array([(0, 0), (1, 1)])) * grey.shape[::-1]))
         if (scale := 1.3 * math.hypot(*ink.shape) / diagonal) < 0.8:
             grey = resized(grey, (max(1, round(grey.shape[1] * scale)), max(1, round(len(grey) * scale))))
-        return differ(ink, print_on(mesh.cut(grey, np.zeros(2), np.ones(2), (ink.shape[1], len(ink))), _WORDS_SIDE), words)
+        return differ(
+            ink, print_on(mesh.cut(grey, np.zeros(2), np.ones(2), (ink.shape[1], len(ink))), _WORDS_SIDE), words
+        )
 
 
 def _in_pixels(box: Shares, pixels: Array) -> Box:

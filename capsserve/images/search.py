@@ -53,7 +53,10 @@ def find_numbers(decoded: Decoded, finder: Finder) -> Search:
     found = cut_out(seen, wanted, sight.views)
     left_out = [each for each in seen if each not in found]
     _note_left_out(left_out, cells, tables)
-    lines = [replace(line, cell=cells[each], is_disputed=each in disputed) if each in cells else line for each, line in found.items()]
+    lines = [
+        replace(line, cell=cells[each], is_disputed=each in disputed) if each in cells else line
+        for each, line in found.items()
+    ]
     missed = 1 - (1 - sight.overlooked) * math.prod(1 - each.number**2 for each in left_out)
     return Search(lines, sight.presence, missed, sight.unread, tables)
 

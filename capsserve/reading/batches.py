@@ -24,6 +24,7 @@ class Answer(NamedTuple):
 
     choices: Choices
     region: Region | None
+    box: list[int] | None
     layout: Layout | None
     line: Line | None  # On the upright page.
     number: float  # The finder's chance that this line is a number,
@@ -72,4 +73,4 @@ class FieldBatch:
             choices = [Prediction(error=field.error)] if field.error else next(remaining[field.kind])
             found = field.found
             seen = (found.on_page, found.number, found.printed, found.cell) if found else (None, 0.0, 0.0, None)
-            answers.append(Answer(choices, field.region, field.layout, *seen))
+            answers.append(Answer(choices, field.region, field.box, field.layout, *seen))

@@ -3,7 +3,15 @@
 import math
 from dataclasses import replace
 
-from ..images.notices import DOUBTFUL, SIDEWAYS, SMALL_WRITING, UNCLEAR_OWNER, UPSIDE_DOWN, PictureError, unforeseen_errors
+from ..images.notices import (
+    DOUBTFUL,
+    SIDEWAYS,
+    SMALL_WRITING,
+    UNCLEAR_OWNER,
+    UPSIDE_DOWN,
+    PictureError,
+    unforeseen_errors,
+)
 from ..prediction import Prediction
 from .choices import Choices, doubted
 from .field import Field

@@ -45,7 +45,9 @@ class Frame:
         """The upright box around each cell of a table, [rows, columns, 4, 2]."""
         points = np.rint(self._mapped(corners)).astype(int)
         start = points.min(axis=2).clip(0, np.subtract(self.size, 1))
-        boxes: list[list[list[int]]] = np.dstack([start, (np.minimum(points.max(axis=2), self.size) - start).clip(1)]).tolist()
+        boxes: list[list[list[int]]] = np.dstack(
+            [start, (np.minimum(points.max(axis=2), self.size) - start).clip(1)]
+        ).tolist()
         return boxes
 
 
@@ -67,6 +69,7 @@ class Field:
     unread: float = 0.0  # The chance that it holds writing too small to read.
     ready: tuple[Floats, Box] | None = None  # Pixels that are a model's input as they are, and their box.
     region: Region | None = None
+    box: list[int] | None = None  # Of that region, in the picture.
     may_turn: bool = True  # Whether it is read the other way up if that reads better. A page is turned as a whole.
     is_weighed: bool = False  # Whether a column or a sum may prefer another reading, so that those are kept.
     notices: tuple[Notice, ...] = ()  # Why whatever is read in it is doubtful.

@@ -9,7 +9,15 @@ from ..images.added_ink import added_ink, has_strokes
 from ..images.combs import has_gap
 from ..images.decode import Decoded
 from ..images.fields import FieldSearch, find_in_fields
-from ..images.notices import BLANK_PAGE, CUT_OFF, GAP, NO_DIGIT_IN_WRITING, UNCLEAR_OWNER, PictureError, unforeseen_errors
+from ..images.notices import (
+    BLANK_PAGE,
+    CUT_OFF,
+    GAP,
+    NO_DIGIT_IN_WRITING,
+    UNCLEAR_OWNER,
+    PictureError,
+    unforeseen_errors,
+)
 from ..images.pixels import grey_of
 from ..images.planes import Array, Box, window
 from ..images.search import find_line, is_blank
@@ -46,7 +54,11 @@ def _fields(sheet: Sheet, template: Template, context: Context) -> Iterator[Fiel
         own = {index: fields[index] for index in group}
         try:
             with unforeseen_errors():
-                found = _numbers(own, sheet, context) if own[group[0]].kind == "number" else _alone(group[0], own[group[0]], sheet, context)
+                found = (
+                    _numbers(own, sheet, context)
+                    if own[group[0]].kind == "number"
+                    else _alone(group[0], own[group[0]], sheet, context)
+                )
         except PictureError as error:
             found = [replace(field, error=error.about("the region")) for field in own.values()]
         yield from found
@@ -61,7 +73,7 @@ def _field(region: Region, sheet: Sheet, index: int, context: Context) -> Field:
     if sheet.is_outside(index):
         cause = "lies outside the picture, which is {}x{} pixels".format(*sheet.picture_size)
         return replace(field, error=PictureError("region_outside", cause).about("the region"))
-    return replace(field, notices=(CUT_OFF,) * sheet.is_cut_off(index))
+    return replace(field, box=sheet.in_picture(index), notices=(CUT_OFF,) * sheet.is_cut_off(index))
 
 
 def _alone(index: int, field: Field, sheet: Sheet, context: Context) -> list[Field]:
@@ -84,7 +96,9 @@ def _groups(regions: Sequence[int], sheet: Sheet) -> list[list[int]]:
     group = np.arange(len(regions))
     for one, (start, end) in enumerate(edges):
         group[np.isin(group, group[((edges[:, 0] < end) & (start < edges[:, 1])).all(axis=1)])] = group[one]
-    return [[regions[place] for place in np.flatnonzero(group == each)] for each in dict.fromkeys(group.tolist())]
+    return [
+        [regions[place] for place in np.flatnonzero(group == each).tolist()] for each in dict.fromkeys(group.tolist())
+    ]
 
 
 def _numbers(fields: dict[int, Field], sheet: Sheet, context: Context) -> list[Field]:
@@ -101,7 +115,9 @@ def _numbers(fields: dict[int, Field], sheet: Sheet, context: Context) -> list[F
         if not search.lines and blank is not None and _has_new_ink(pixels, blank, box, lines):
             found.append(_searched_closely(index, field, sheet, context))
             continue
-        gap = bool(search.lines) and has_gap(pixels, blank, field.region is not None and field.region.type in ("decimal", "date"))
+        gap = bool(search.lines) and has_gap(
+            pixels, blank, field.region is not None and field.region.type in ("decimal", "date")
+        )
         found += _holding(replace(field, notices=(*field.notices, *[GAP] * gap)), search)
     return found
 

@@ -31,7 +31,9 @@ def form_answer(answers: Sequence[Answer], template: Template, is_doubtful: bool
     _add_up(choices, template.checks, regions)
     fields = {}
     for name, (field, *_) in choices.items():
-        field = replace(field, text="") if field.error else checked(field, regions[name])
+        field = (
+            replace(field, text="") if field.error else replace(checked(field, regions[name]), box=lines[name][0].box)
+        )
         if is_doubtful and field.confidence:
             field = replace(field, confidence=min(field.confidence, DOUBTFUL))
         fields[name] = field if field.numbers else with_confidence_warning(field, context.options)
@@ -47,7 +49,9 @@ def _choices(lines: Sequence[Answer], region: Region, context: Context) -> Choic
         # Whether its point was seen makes no difference.
         chances, is_same = chances_of(choices), [_value(region, each.text or "") == value for each in choices]
         pooled = sum(chance for chance, same in zip(chances, is_same, strict=True) if same)
-        return with_chances(choices, [pooled, *(chance * (not same) for chance, same in zip(chances[1:], is_same[1:], strict=True))])
+        return with_chances(
+            choices, [pooled, *(chance * (not same) for chance, same in zip(chances[1:], is_same[1:], strict=True))]
+        )
     return choices
 
 

@@ -43,7 +43,11 @@ def _table(answer: Answer, table: int, lines: list[Answer], context: Context) ->
         if each.cell and each.cell[0] == table:
             held[each.cell[1:]].append(index)
     for column in range(answer.layout.found.traces.shape[1]):
-        _among_words([index for (_, at), own in held.items() if at == column for index in own], int(answer.layout.found.has_words[1:, column].sum()), lines)
+        _among_words(
+            [index for (_, at), own in held.items() if at == column for index in own],
+            int(answer.layout.found.has_words[1:, column].sum()),
+            lines,
+        )
     numbers, others, holders = {}, {}, {}
     for place, own in held.items():
         if any(lines[index].number > 0.5 and not lines[index].choices[0].error for index in own):
@@ -86,7 +90,10 @@ def _in_rows(answers: Sequence[Answer]) -> list[list[Answer]]:
     for answer in sorted((each for each in answers if each.cell), key=lambda each: each.cell or ()):
         in_cells[(answer.cell or ())[:2]].append(answer)
     loose = [each for each in answers if not each.cell]
-    rows = [*in_cells.values(), *([loose[at] for at in row] for row in rows_of([each.line for each in loose if each.line]))]
+    rows = [
+        *in_cells.values(),
+        *([loose[at] for at in row] for row in rows_of([each.line for each in loose if each.line])),
+    ]
     heights = [float(np.mean([each.line.y for each in row if each.line])) for row in rows]
     tops: dict[int, float] = {}
     for index, (table, _) in enumerate(in_cells):

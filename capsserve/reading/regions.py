@@ -10,15 +10,16 @@ import cv2
 import numpy as np
 
 from ..images.alignment import SIDE, Shares
-from ..images.meshes import Mesh
-from ..images.pixels import grey_of
-from ..images.printed_form import Form
-from .field import Frame
+from ..images.boxes import box_around
 from ..images.decode import Decoded
+from ..images.meshes import Mesh
 from ..images.notices import Notice, PictureError
+from ..images.pixels import grey_of
 from ..images.planes import Array, Box, window
+from ..images.printed_form import Form
 from ..images.settings import Limits
 from ..images.tiles import Finder
+from .field import Frame
 from .template import Region, Template, reference_content
 
 _FIELD_HEIGHT = 120  # A large page is decoded finely enough to give its lowest field this many pixels.
@@ -27,7 +28,9 @@ _OTHER_SHAPE = 0.04  # The difference in width to height that cropping a scan do
 _LEAST_SHOWN = 0.15  # The share of a field that must be in the picture for it to be read.
 _LOST_RIM = 0.15  # Of a field's shorter side. The picture's edge may take that much and leave the writing whole.
 
-_OTHER_PRINT = Notice("page_mismatch", "its printed words are not all those of the template's form: it may be another page")
+_OTHER_PRINT = Notice(
+    "page_mismatch", "its printed words are not all those of the template's form: it may be another page"
+)
 
 
 class Cut(NamedTuple):
@@ -54,7 +57,9 @@ class Sheet:
         if self.mesh is None:
             return Cut(self.page[window(box)], Frame(self.picture_size, np.diag([*self.picture_size, 1]) @ to_shares))
         start, end = np.divide([(x, y), (x + width, y + height)], self.size)
-        return Cut(self.mesh.cut(self.page, start, end, (width, height)), Frame(self.picture_size, to_shares, self.mesh))
+        return Cut(
+            self.mesh.cut(self.page, start, end, (width, height)), Frame(self.picture_size, to_shares, self.mesh)
+        )
 
     def within(self, box: Box) -> Box:
         x, y, width, height = box
@@ -64,9 +69,14 @@ class Sheet:
     def blank(self, region: int) -> Array | None:
         return self.form.blank(region) if self.form else None
 
+    def in_picture(self, region: int) -> list[int]:
+        return list(box_around(self._corners[region] * self.picture_size, self.picture_size))
+
     def is_outside(self, region: int) -> bool:
         whole, shown = self._spans[:, region]
-        return not min(self.within(self.boxes[region])[2:]) or bool(self.mesh and shown.prod() <= _LEAST_SHOWN * whole.prod())
+        return not min(self.within(self.boxes[region])[2:]) or bool(
+            self.mesh and shown.prod() <= _LEAST_SHOWN * whole.prod()
+        )
 
     def is_cut_off(self, region: int) -> bool:
         """A region that is larger than the picture every way stands for all of it."""
@@ -75,12 +85,16 @@ class Sheet:
         return bool((lost & (shown < 1)).any())
 
     @functools.cached_property
-    def _spans(self) -> Array:
-        """Across and down, in shares of the page: of each region, and of what the picture shows of it."""
+    def _corners(self) -> Array:
+        """Of each region, in shares of the page."""
         boxes = np.reshape(self.boxes, (-1, 2, 1, 2)) / self.size
-        corners = boxes[:, 0] + boxes[:, 1] * [(0, 0), (1, 0), (0, 1), (1, 1)]
-        corners = self.mesh(corners) if self.mesh else corners
-        return np.array([np.ptp(corners, axis=1), np.ptp(corners.clip(0, 1), axis=1)])
+        corners: Array = boxes[:, 0] + boxes[:, 1] * [(0, 0), (1, 0), (0, 1), (1, 1)]
+        return self.mesh(corners) if self.mesh else corners
+
+    @functools.cached_property
+    def _spans(self) -> Array:
+        """Across and down: of each region, and of what the picture shows of it."""
+        return np.array([np.ptp(self._corners, axis=1), np.ptp(self._corners.clip(0, 1), axis=1)])
 
 
 def lay_out(decoded: Decoded, template: Template, limits: Limits, finder: Finder | None = None) -> Sheet:
@@ -98,12 +112,10 @@ def lay_out(decoded: Decoded, template: Template, limits: Limits, finder: Finder
     return Sheet(page, picture_size, size, [_in_pixels(each, size) for each in shares], warnings, mesh, form)
 
 
-def cut_fields(decoded: Decoded, template: Template, limits: Limits, margin: float = 0.0) -> Iterator[Cut | None]:
-    """With `margin` times its height around each. None stands for a region that is outside the picture."""
+def cut_fields(decoded: Decoded, template: Template, limits: Limits) -> Iterator[Cut | None]:
+    """None stands for a region that is outside the picture."""
     sheet = lay_out(decoded, template, limits)
-    for index, (x, y, width, height) in enumerate(sheet.boxes):
-        rim = round(margin * min(width, height))
-        box = x - rim, y - rim, width + 2 * rim, height + 2 * rim
+    for index, box in enumerate(sheet.boxes):
         yield None if sheet.is_outside(index) else sheet.cut(box)
 
 

@@ -62,7 +62,9 @@ class Region:
             raise ValueError("format is for the type date")
         parts = _DATE_FORMAT.fullmatch(self.date_format)
         if not parts or sorted("".join(parts.groups()).lower()) != ["d", "m", "y"]:
-            raise ValueError(f"format is {self.format!r}: give the day, the month and the year once each, as in DD/MM/YYYY")
+            raise ValueError(
+                f"format is {self.format!r}: give the day, the month and the year once each, as in DD/MM/YYYY"
+            )
         if any(isinstance(bound, date) != is_date for bound in bounds):
             raise ValueError("min and max must be numbers, or for a date in the form 2026-01-31")
         if bounds != sorted(bounds):
@@ -119,6 +121,11 @@ class Template:
     @property
     def field_names(self) -> list[str]:
         return [region.name for region in self.regions]
+
+    @property
+    def number_names(self) -> list[str]:
+        """Of the fields that hold one number."""
+        return [region.name for region in self.regions if region.type not in ("checkbox", "table")]
 
     def to_json(self) -> dict[str, Any]:
         """Without its defaults, so that it stays the same in a release that has added one."""

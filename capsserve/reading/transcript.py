@@ -114,7 +114,9 @@ def transcribe(
     )
 
 
-def _spelled(text: Text, cuts: Sequence[tuple[Columns, dict[Text, Spelling]]], least: float) -> tuple[Columns, list[Character]]:
+def _spelled(
+    text: Text, cuts: Sequence[tuple[Columns, dict[Text, Spelling]]], least: float
+) -> tuple[Columns, list[Character]]:
     """In the cut that reads it best."""
     columns, texts = max(cuts, key=lambda cut: cut[1].get(text, Spelling(-1, ())).chance)
     return columns, [_character(columns, *each, least) for each in zip(text, texts[text].columns, strict=True)]

@@ -36,8 +36,14 @@ def upright(page: FoundPage, context: Context) -> Steps[FoundPage]:
         return page
     turned = iter(turned_round(lines))
     layouts = [field.layout for field in fields if field.layout]
-    fields = [replace(field, found=_in_turned_cell(next(turned), layouts)) if field.found else field for field in fields if not field.layout] + [
-        replace(field, layout=field.layout._replace(found=field.layout.found.turned_round())) for field in reversed(fields) if field.layout
+    fields = [
+        replace(field, found=_in_turned_cell(next(turned), layouts)) if field.found else field
+        for field in fields
+        if not field.layout
+    ] + [
+        replace(field, layout=field.layout._replace(found=field.layout.found.turned_round()))
+        for field in reversed(fields)
+        if field.layout
     ]
     return replace(page, fields=fields)
 

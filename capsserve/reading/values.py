@@ -41,12 +41,17 @@ def parse_value(text: str, region: Region) -> Value:
 def parse_number(text: str, region: Region) -> Decimal:
     found = meanings(text, region.decimal_mark or ".,")
     if not found:
-        raise ValueError("is not a number" + f" whose decimal mark is {region.decimal_mark!r}" * bool(region.decimal_mark))
+        raise ValueError(
+            "is not a number" + f" whose decimal mark is {region.decimal_mark!r}" * bool(region.decimal_mark)
+        )
     if any(is_too_long(each.value) for each in found):
         raise ValueError(f"has more than the {MOST_DIGITS} digits that a value keeps")
     if region.type == "integer" or region.decimals == 0:
         return _only(_whole_numbers(text, found, region), region)
-    return _only({each.value for each in found} if region.decimals is None else _with_decimals(text, found, region.decimals), region)
+    return _only(
+        {each.value for each in found} if region.decimals is None else _with_decimals(text, found, region.decimals),
+        region,
+    )
 
 
 def prior_of(region: Region | None) -> Prior | None:
@@ -84,7 +89,7 @@ def checked(answer: Prediction, region: Region) -> Prediction:
 
 
 def _whole_numbers(text: str, found: list[Meaning], region: Region) -> set[Decimal]:
-    """Nobody gives a whole number three decimals, so 12.000 has thousands, whatever the template takes the point for."""
+    """Nobody gives a whole number three decimals, so 12.000 has thousands, whatever the decimal mark is."""
     whole = [each for each in found if each.value == each.value.to_integral_value()]
     if not whole:
         raise ValueError("is not a whole number")
@@ -124,7 +129,10 @@ def _date(text: str, region: Region) -> date:
     letters = re.findall("%(.)", region.date_format)
     widths = {"d": "1,2", "m": "1,2", "y": "2", "Y": "4"}
     written = _DATE_SEPARATORS.sub(" ", text).strip()
-    patterns = [rf"(?P<{letter.lower()}>\d{{{widths[letter][-1] if written.isdigit() else widths[letter]}}})" for letter in letters]
+    patterns = [
+        rf"(?P<{letter.lower()}>\d{{{widths[letter][-1] if written.isdigit() else widths[letter]}}})"
+        for letter in letters
+    ]
     if not (parts := re.fullmatch(" ?".join(patterns) if written.isdigit() else " ".join(patterns), written)):
         raise ValueError(f"is not a date in the form {region.format or region.date_format}")
     day, month, year = (int(parts[letter]) for letter in "dmy")
@@ -144,7 +152,9 @@ def _years(last_digits: int, region: Region) -> range:
     low, high = (each.year if isinstance(each, date) else None for each in (region.min, region.max))
     first = datetime.now().astimezone().year - _YEARS_BACK + 1
     if low is None or high is None:
-        first = low if low is not None and low > first else high - 99 if high is not None and high < first + 99 else first
+        first = (
+            low if low is not None and low > first else high - 99 if high is not None and high < first + 99 else first
+        )
         low, high = first, first + 99
     start = low + (last_digits - low) % 100
     return range(start, max(high, start) + 1, 100)

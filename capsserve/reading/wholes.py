@@ -31,5 +31,7 @@ def whole_of(kind: Kind, text: str, parts: dict[str, Prediction], context: Conte
             for notice, names in named.items()
             for name in (["all"] if kind == "page" and len(names) == len(parts) else names)
         ],
-        uncertainty=max((each.uncertainty or 0.0 for each in answers), default=0.0) if context.options.uncertainty else None,
+        uncertainty=max((each.uncertainty or 0.0 for each in answers), default=0.0)
+        if context.options.uncertainty
+        else None,
     )

@@ -3,13 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
 from capsserve.prediction import Prediction
-
-Record = dict[str, Any]  # `Prediction.to_dict()`.
+from capsserve.review.items import Record as Record
 
 STORAGE_FAILURE = "cannot be read from S3"  # In the message of an `unreadable_file` that is no fault of the file.
 _COMPRESSION, _PAGE_BYTES = 64, 4 * 2**20  # A scan's small file may hold a full page, whose writing stays in memory.

@@ -24,7 +24,7 @@ def forget_renamed(progress: Progress, root: str) -> None:
         twins = arrivals[old.size, old.modified]
         if _is_gone(old.path, root) and (new := next((new for new in twins if _is_same(old, new, progress)), None)):
             twins.remove(new)
-            progress.forget(old.path)
+            progress.forget(old.path, new.path)
 
 
 def marked_records(progress: Progress, root: str) -> Iterator[tuple[str, Record]]:

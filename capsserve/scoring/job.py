@@ -16,10 +16,13 @@ from capsserve.errors import CapsserveError, UsageError
 from capsserve.reading.options import ReadOptions
 
 from . import s3, unchecked_outputs
+from .corrections import corrected, take_corrections
 from .destination import Destination
-from .entries import Record, as_text
+from .entries import Entry, Record, as_text
+from .formats import TableWriter, doubtful_below, table_format, table_writer
 from .gone_files import forget_renamed, marked_records
-from .listing import Listing
+from .isolation import Crash, IsolatedPool
+from .listing import Listing, locate
 from .meter import meter
 from .paging import with_pages
 from .preparation import PREPARATION_VERSION
@@ -27,7 +30,8 @@ from .progress import SUFFIX, Progress, open_progress, progress_files
 from .runners import Runner
 from .scorer import in_batches
 from .summary import Summary
-from .tables import TableWriter, table_format, table_writer
+from .table_rows import cell_pictures, check_finds_tables, widest, write_table_rows
+from .thumbnails import Wanted, draw_thumbnails
 
 RESUME_LATER = "what was scored is kept: run again with --resume once the storage answers"
 _OUTAGE_ROWS = 128  # Every object is retried for seconds, so a large run would take days to fail in full.
@@ -36,7 +40,19 @@ _OUTAGE_ROWS = 128  # Every object is retried for seconds, so a large run would 
 class Job:
     """Making one checks the paths, and is quick: most mistakes show before a model is loaded."""
 
-    def __init__(self, folder: str, out: str, report: str | None, *, resume: bool, overwrite: bool) -> None:
+    def __init__(
+        self,
+        folder: str,
+        out: str,
+        report: str | None,
+        *,
+        resume: bool,
+        overwrite: bool,
+        tables: bool = False,
+        corrections: Path | None = None,
+    ) -> None:
+        if corrections and overwrite:
+            raise UsageError("--corrections go into an earlier run, which --overwrite discards: choose one")
         if resume and overwrite:
             raise UsageError("--resume keeps an earlier run and --overwrite discards it: choose one")
         if report is not None and PurePath(report).suffix.lower() not in (".html", ".htm"):
@@ -46,34 +62,68 @@ class Job:
         self._out = Destination(out)
         self._report = None if report is None else Destination(report)
         self._destinations = [self._out, self._report] if self._report else [self._out]
-        self._resume, self._overwrite = resume, overwrite
+        self._resume, self._overwrite = resume or corrections is not None, overwrite
+        self._tables, self._corrections = tables, corrections
         self._refuse_to_replace()
 
     def run(self, runner: Runner, options: ReadOptions) -> Summary:
         options.check(runner.bundle.manifest)
         writer = partial(table_writer, self._format, runner.bundle.manifest.labels, options)
-        writer(paged=False)  # It refuses a template's names before anything is listed.
+        if self._tables:
+            check_finds_tables(options, runner.bundle.manifest)
+        else:
+            writer(paged=False)  # It refuses a template's names before anything is listed.
         for destination in self._destinations:
             destination.make_folder()
         with open_progress(self._out, overwrite=self._overwrite) as progress:
             self._start(progress, self._settings(runner.bundle, options), options, writer)
-            write_table = writer(paged=progress.has_pages())
+            write_table = None if self._tables else writer(paged=progress.has_pages())
             summary = self._score(progress, runner, options)
+            if self._corrections:
+                summary.corrections, summary.notes = take_corrections(self._corrections, progress, options)
+
+            def records() -> Iterator[tuple[str, Record]]:
+                return corrected(
+                    marked_records(progress, self._listing.root), progress, options, runner.bundle.manifest.labels
+                )
+
             with _replacing(self._out, progress) as draft:
-                write_table(draft, _counted(marked_records(progress, self._listing.root), summary))
+                if write_table:
+                    write_table(draft, _counted(records(), summary))
+                else:
+                    self._write_tables(draft, records, summary)
             progress.finish()
             if self._report:
                 from .report import render_report
                 from .review import gather_review
 
-                title = as_text(PurePath(self._listing.root).name) or "a list of paths"
-                has_text = summary.has_numbers or options.reads_lines(runner.bundle.manifest)
+                title = as_text(self._listing.only or PurePath(self._listing.root).name) or "a list of paths"
+                has_text = summary.has_numbers or summary.tables or options.reads_lines(runner.bundle.manifest)
                 root = self._listing.root
-                review = gather_review(progress.records(), root, self._report, options) if has_text else None
+                review = gather_review(records(), root, self._report, options) if has_text else None
                 page = render_report(summary, review, title, root, runner.compute.decoders)
                 with _replacing(self._report, progress) as draft:
                     draft.write_text(page, encoding="utf-8")
         return summary
+
+    def _write_tables(self, file: Path, records: Callable[[], Iterator[tuple[str, Record]]], summary: Summary) -> None:
+        options, path = summary.options, ""
+
+        def remembering_paths() -> Iterator[tuple[str, Record]]:
+            nonlocal path
+            for row in records():
+                path = row[0]
+                yield row
+
+        def pictures(record: Record, boxes: list[list[int]]) -> list[bytes]:
+            [drawn] = pool.submit([Wanted(Entry(path, record["source"]), record, cell_pictures, boxes)]).result()
+            return [] if isinstance(drawn, Crash) else drawn
+
+        with closing(IsolatedPool(partial(draw_thumbnails, self._listing.root, options.limits), 1)) as pool:
+            width = widest(record for _, record in records())
+            write_table_rows(
+                self._format, width, doubtful_below(options), pictures, file, _counted(remembering_paths(), summary)
+            )
 
     def _refuse_to_replace(self) -> None:
         for destination in self._destinations:
@@ -148,7 +198,7 @@ class Job:
 
     def _settings(self, bundle: Bundle, options: ReadOptions) -> dict[str, Any]:
         """All that decides what a row says."""
-        root = self._listing.root
+        root = locate(self._listing.root, self._listing.only) if self._listing.only else self._listing.root
         folder = [root]
         if root and not s3.is_url(root) and not self._out.remote:
             # By this second name, a folder that has moved together with its result is still the same folder.

@@ -32,6 +32,7 @@ class Listing:
         s3.refuse_other_urls(folder)
         self.skipped: Counter[str] = Counter()
         self._given = folder
+        self.only = ""  # The one file of the root that was asked for.
         self._own_files: Collection[str] = ()
         if folder == STANDARD_INPUT:
             if sys.stdin is None or sys.stdin.isatty():
@@ -39,6 +40,8 @@ class Listing:
             self.root = ""
         elif s3.is_url(folder):
             self.root = folder.rstrip("/")
+        elif Path(folder).expanduser().is_file():
+            self.root, self.only = os.path.split(os.path.abspath(Path(folder).expanduser()))  # noqa: PTH100 - a link keeps its name.
         else:
             self.root = _existing_folder(folder)
 
@@ -58,6 +61,9 @@ class Listing:
             raise CapsserveError(f"{place} has no images: {others}")
 
     def _in_folder(self) -> Iterator[Entry]:
+        if self.only:
+            yield from filter(None, [self._file(locate(self.root, self.only), self.only, as_text(self.only))])
+            return
         # Real folders come before links to folders, so one that can be reached both ways goes by its own name.
         queue = [(False, "", self.root)]
         visited: set[str] = set()

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from capsserve.errors import CapsserveError
+from capsserve.review.corrections import Correction
 
 from . import s3
 from .destination import Destination
@@ -31,6 +32,7 @@ _SCHEMA = (
     "DROP TABLE IF EXISTS rows",
     "DROP TABLE IF EXISTS outdated",
     "DROP TABLE IF EXISTS arrived",
+    "DROP TABLE IF EXISTS corrections",
     "CREATE TABLE run (settings TEXT NOT NULL, finished INTEGER NOT NULL)",
     "CREATE TABLE rows (path BLOB PRIMARY KEY, size INTEGER, modified INTEGER, error_code TEXT, prediction BLOB)",
     f"PRAGMA user_version = {FORMAT_VERSION}",
@@ -41,6 +43,11 @@ _OUTDATED_SCHEMA = "CREATE TABLE IF NOT EXISTS outdated (path BLOB PRIMARY KEY) 
 _ARRIVED_SCHEMA = "CREATE TABLE IF NOT EXISTS arrived (path BLOB PRIMARY KEY) WITHOUT ROWID"
 # The checksums of the results and reports that a run may replace. Release 2's files lack the table.
 _WRITTEN_SCHEMA = "CREATE TABLE IF NOT EXISTS written (location BLOB, sha256 TEXT)"
+# What a person has typed. It holds for as long as its file is the one that they saw. Release 2's files lack the table.
+_CORRECTIONS_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS corrections (path BLOB, field TEXT, box TEXT, text TEXT, size INTEGER, "
+    "modified INTEGER, PRIMARY KEY (path, field, box))"
+)
 # Every run makes this table anew, so it is no part of the format.
 _LISTING_SCHEMA = (
     "DROP TABLE IF EXISTS listed",
@@ -104,7 +111,7 @@ class Progress:
             ((os.fsencode(entry.path), *entry[1:]) for entry in entries),
         )
         execute(_FORGET_STALE_ROWS)
-        for statement in (_OUTDATED_SCHEMA, _ARRIVED_SCHEMA, _WRITTEN_SCHEMA):
+        for statement in (_OUTDATED_SCHEMA, _ARRIVED_SCHEMA, _WRITTEN_SCHEMA, _CORRECTIONS_SCHEMA):
             execute(statement)
         if keep_rows:
             execute("INSERT OR IGNORE INTO arrived SELECT path FROM listed WHERE path NOT IN (SELECT path FROM rows)")
@@ -176,8 +183,28 @@ class Progress:
         rows = self._database.execute(f"SELECT path, prediction FROM rows WHERE {_OF_FILE}", _page_range(file))
         return {file_and_page(os.fsdecode(path))[1]: orjson.loads(prediction) for path, prediction in rows}
 
-    def forget(self, file: str) -> None:
+    def add_corrections(self, corrections: Iterable[tuple[str, Correction]]) -> None:
         self._begin()
+        self._database.executemany(
+            "INSERT OR REPLACE INTO corrections SELECT path, ?, ?, ?, size, modified FROM rows WHERE path = ?",
+            [(field, json.dumps(box), text, os.fsencode(path)) for path, (field, box, text) in corrections],
+        )
+        self.save()
+
+    def has_corrections(self) -> bool:
+        return bool(self._value("SELECT EXISTS (SELECT * FROM corrections)"))
+
+    def corrections_of(self, path: str) -> list[Correction]:
+        query = "SELECT field, box, text FROM corrections JOIN rows USING (path, size, modified) WHERE path = ?"
+        found = self._database.execute(query, [os.fsencode(path)])
+        return [Correction(field, json.loads(box), text) for field, box, text in found]
+
+    def forget(self, file: str, new_name: str) -> None:
+        """Its corrections go to the new name."""
+        self._begin()
+        for (path,) in self._database.execute(f"SELECT path FROM rows WHERE {_OF_FILE}", _page_range(file)).fetchall():
+            moved = os.fsencode(new_name) + path.removeprefix(os.fsencode(file))
+            self._database.execute("UPDATE OR IGNORE corrections SET path = ? WHERE path = ?", [moved, path])
         self._database.execute(f"DELETE FROM rows WHERE {_OF_FILE}", _page_range(file))
 
     def has_checksums(self) -> bool:

@@ -1,6 +1,6 @@
-"""The doubtful fields of a result, and the table in which a person corrects them."""
+"""What a report lists for review: every page's answers, and which of them are the most doubtful."""
 
-import bisect
+import heapq
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,31 +8,30 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import NamedTuple
 
-from capsserve.evaluation.label_files import LOCATION, NOT_CHECKED, NUMBER, as_read_column, checked_column
 from capsserve.reading.options import ReadOptions
+from capsserve.review.items import items_of
 
 from . import s3
 from .destination import Destination
 from .entries import Record, as_text, file_and_page
+from .formats import doubtful_below
 from .listing import locate
-from .tables import doubtful_below
 
 _MOST_DOUBTS = 1000  # Each has a crop in the report.
 
 
 class Doubt(NamedTuple):
-    confidence: float
-    row: int
-    column: int  # Of its text. The next one says whether it was checked.
+    sureness: float  # Negative, so that a heap drops the surest.
+    page: int
+    item: int
     path: str
-    answer: Record
+    record: Record
 
 
 @dataclass(frozen=True)
 class Review:
-    header: list[str]
-    rows: list[list[str]]
-    doubts: list[Doubt]  # The worst first.
+    pages: list[Record]  # As the review's script takes them.
+    doubts: list[Doubt]
     unlisted: int  # Further doubts, which are only marked in the table.
     threshold: float
 
@@ -40,28 +39,20 @@ class Review:
 def gather_review(
     records: Iterable[tuple[str, Record]], root: str, report: Destination, options: ReadOptions
 ) -> Review:
-    fields = options.template.field_names if options.template else [NUMBER]
-    header = ["source", "page"]
-    for field in fields:
-        header += [field, checked_column(field)]
-    threshold, rows, doubts, count = doubtful_below(options), list[list[str]](), list[Doubt](), 0
+    threshold, pages, doubts, count = doubtful_below(options), list[Record](), list[Doubt](), 0
     for path, record in records:
-        if record.get("kind") == "page":  # It has no one text that could be a label.
-            continue
-        cells, as_read = [record["source"], str(record.get("page", ""))], []
-        for field in fields:
-            answer = record.get("fields", {}).get(field, record)
-            confidence = answer["confidence"] or 0.0
-            if doubtful := not record["error"] and confidence < threshold:
-                bisect.insort(doubts, Doubt(confidence, len(rows), len(cells), path, answer))
-                del doubts[_MOST_DOUBTS:]
+        page = items_of(record, options.template)
+        for index, item in enumerate(page.items):
+            if item.confidence < threshold:
+                (heapq.heappush if len(doubts) < _MOST_DOUBTS else heapq.heappushpop)(
+                    doubts, Doubt(-item.confidence, -len(pages), -index, path, record)
+                )
                 count += 1
-            cells += [answer.get("text") or "", NOT_CHECKED if doubtful else ""]
-            as_read.append(cells[-2] if doubtful else "")
-        error = record["error"]["code"] if record["error"] else ""
-        rows.append([*cells, error, as_text(_seen_from(report, locate(root, file_and_page(path)[0]))), *as_read])
-    header += ["error", LOCATION, *map(as_read_column, fields)]
-    return Review(header, rows, doubts, count - len(doubts), threshold)
+        location = as_text(_seen_from(report, locate(root, file_and_page(path)[0])))
+        about = {"source": record["source"], "page": record.get("page"), "error": record["error"], "path": location}
+        pages.append(about | {"items": [item.to_dict() for item in page.items], "grids": page.grids, "sums": page.sums})
+    listed = [doubt._replace(page=-doubt.page, item=-doubt.item) for doubt in doubts]
+    return Review(pages, listed, count - len(doubts), threshold)
 
 
 def _seen_from(report: Destination, location: str) -> str:

@@ -10,15 +10,16 @@ from capsserve.bundle.manifest import Manifest
 from capsserve.images.notices import unread_pages
 from capsserve.reading.alphabet import SIGNS
 from capsserve.reading.options import ReadOptions, is_line_mode
+from capsserve.review.items import items_of
 
 from .entries import Record
+from .formats import LEFT_OUT, doubtful_below
 from .meter import as_rate
-from .tables import LEFT_OUT, doubtful_below
 
 BINS = 20
 _EXAMPLES = 48
 _KINDS_NAMED = 4
-_DOUBTS = ("low_confidence", "invalid_value", "page_mismatch", *LEFT_OUT)
+_DOUBTS = ("low_confidence", "invalid_value", "ambiguous_value", "page_mismatch", *LEFT_OUT)
 
 
 class Example(NamedTuple):
@@ -40,6 +41,9 @@ class Summary:
     outdated: int = 0  # Rows from another preparation whose pictures could not be read again.
     to_review: int = 0  # Digits, numbers and fields under the confidence that a workbook marks.
     has_numbers: bool = False
+    tables: int = 0
+    corrections: int | None = None  # That this run took in.
+    notes: list[str] = field(default_factory=list)
     read: int = 0
     empty: int = 0
     doubtful: int = 0
@@ -76,12 +80,14 @@ class Summary:
             return
         self.unread_pages += sum(unread_pages(**warning) for warning in record["warnings"])
         answers = [*record.get("fields", {}).values()] or record.get("numbers") or [record]
-        to_review = sum((each["confidence"] or 0) < doubtful_below(self.options) for each in answers)
+        page = items_of(record, self.options.template)
+        to_review = sum(item.confidence < doubtful_below(self.options) for item in page.items)
+        self.tables += len(page.grids)
         self.to_review += to_review
-        self.has_numbers |= record.get("kind") == "number"
+        self.has_numbers |= record.get("kind") in ("number", "page")
         if to_review or any(warning["code"] in _DOUBTS for warning in record["warnings"]):
             self.doubtful += 1
-        elif any(answer["digits"] for answer in answers):
+        elif any(answer["digits"] or answer.get("text") for answer in answers):
             self.read += 1
         else:
             self.empty += 1
@@ -125,6 +131,10 @@ class Summary:
         ]
         if self.unread_pages:
             lines.append(self.unread_line)
+        if self.tables:
+            lines.append(f"{self.tables:,} table{'s' * (self.tables > 1)} found")
+        if self.corrections is not None:
+            lines += [f"{self.corrections:,} checked or corrected answers taken in", *self.notes]
         if self.to_review:
             below = doubtful_below(self.options)
             lines.append(f"{self.to_review:,} answers to review: their confidence is under {below:g}")

@@ -1,65 +1,64 @@
-"""The small pictures of a report. They are drawn in decoding processes."""
+"""The small pictures of a report or a workbook. They are drawn in decoding processes."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image, ImageFile
 
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import PictureError
-from capsserve.images.planes import Array
-from capsserve.reading.options import ReadOptions
-from capsserve.reading.regions import cut_fields
+from capsserve.images.settings import Limits
+from capsserve.review.upright import UprightPage
 
 from .decoding import fetch
-from .entries import Entry
+from .entries import Entry, Record
+from .table_rows import PAGE_SIDE
 
 _WHOLE, _CROP = (224, 224), (480, 120)
-_PAGE_SIDE = 2400
-_AROUND = np.array([3, 1])  # Digit heights beside and over a number, where a character that was missed would be.
+# In heights of a box, beside and over it, where a character that was missed would be: of digits, and of a field.
+_AROUND_DIGITS, _AROUND_A_FIELD = (3, 1), (0.5, 0.25)
+
+Drawing = Callable[[UprightPage, Sequence[list[int]]], list[bytes]]
 
 
 class Wanted(NamedTuple):
     entry: Entry
-    whole: bool
-    crops: dict[str, list[list[int]]]  # The boxes of the digits, by the name of a field or of the one number.
+    record: Record
+    draw: Drawing
+    boxes: list[list[int]]
 
 
-def draw_thumbnails(root: str, options: ReadOptions, wanted: Sequence[Wanted]) -> list[dict[str | None, bytes]]:
-    """WebP files for each picture: its crops by name, and the whole under None."""
+def draw_thumbnails(root: str, limits: Limits, wanted: Sequence[Wanted]) -> list[list[bytes]]:
+    """None for a picture that cannot be opened."""
     ImageFile.LOAD_TRUNCATED_IMAGES = True  # A damaged picture shows as much as can be decoded.
-    thumbnails: list[dict[str | None, bytes]] = [{} for _ in wanted]
-    pictures = fetch(root, [each.entry for each in wanted], options.limits)
-    for drawn, each, picture in zip(thumbnails, wanted, pictures, strict=True):
+    thumbnails: list[list[bytes]] = [[] for _ in wanted]
+    for drawn, each, picture in zip(
+        thumbnails, wanted, fetch(root, [each.entry for each in wanted], limits), strict=True
+    ):
         with suppress(PictureError):
             if not isinstance(picture, PictureError):
-                drawn.update(_draw(Decoded(picture, options.limits), each, options))
+                side = PAGE_SIDE if each.boxes else 2 * max(_WHOLE)
+                drawn += each.draw(UprightPage.of(Decoded(picture, limits), each.record, side), each.boxes)
     return thumbnails
 
 
-def _draw(decoded: Decoded, wanted: Wanted, options: ReadOptions) -> Iterator[tuple[str | None, bytes]]:
-    if wanted.whole:
-        yield None, _webp(decoded.view(max(_WHOLE)), _WHOLE)
-    if wanted.crops and (template := options.template):
-        cuts = zip(template.field_names, cut_fields(decoded, template, options.limits), strict=True)
-        yield from ((name, _webp(cut.pixels, _CROP)) for name, cut in cuts if cut and name in wanted.crops)
-    else:
-        yield from ((name, _webp(_around(decoded, boxes), _CROP)) for name, boxes in wanted.crops.items())
+def whole_page(page: UprightPage, boxes: Sequence[list[int]]) -> list[bytes]:
+    return [_webp(page.image, _WHOLE)]
 
 
-def _around(decoded: Decoded, digits: list[list[int]]) -> Array:
-    page, boxes = decoded.view(_PAGE_SIDE), np.array(digits or [list(decoded.region)])
-    scale, margin = np.array(page.shape[1::-1]) / decoded.region[2:], _AROUND * boxes[:, 3].max()
-    left, top = np.floor(scale * (boxes[:, :2].min(axis=0) - margin)).clip(0).astype(int)
-    right, bottom = np.ceil(scale * ((boxes[:, :2] + boxes[:, 2:]).max(axis=0) + margin)).astype(int)
-    return page[top:bottom, left:right]
+def around_digits(page: UprightPage, boxes: Sequence[list[int]]) -> list[bytes]:
+    """An empty box stands for the whole picture."""
+    return [_webp(page.crop(box, *_AROUND_DIGITS) if box else page.image, _CROP) for box in boxes]
 
 
-def _webp(pixels: Array, size: tuple[int, int]) -> bytes:
-    image, content = Image.fromarray(pixels), io.BytesIO()
+def around_fields(page: UprightPage, boxes: Sequence[list[int]]) -> list[bytes]:
+    return [_webp(page.crop(box, *_AROUND_A_FIELD), _CROP) for box in boxes]
+
+
+def _webp(image: Image.Image, size: tuple[int, int]) -> bytes:
+    image, content = image.copy(), io.BytesIO()
     image.thumbnail(size)
     image.save(content, "WEBP", quality=85)
     return content.getvalue()

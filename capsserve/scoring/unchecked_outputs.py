@@ -10,8 +10,8 @@ from zipfile import BadZipFile
 import orjson
 
 from .entries import file_and_page
+from .formats import TableWriter
 from .progress import Progress
-from .tables import TableWriter
 
 _REPORT_HEAD_BYTES = 1024
 

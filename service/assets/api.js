@@ -2,6 +2,12 @@
 
 import { $, ask, element } from "./common.js";
 
+const CODES = {
+  warnings: "Warnings: what an answer leaves out, or why it is doubtful",
+  picture_errors: "Errors of one picture, which leave the others alone",
+  request_errors: "Errors of the request, with their HTTP status",
+};
+
 let description = null;
 
 async function load() {
@@ -10,6 +16,15 @@ async function load() {
   $("summary").textContent = `${description.info.description} Version ${description.info.version}.`;
   const key = description.security.length ? " -H 'Authorization: Bearer KEY'" : "";
   $("example").textContent = `curl${key} --data-binary @photo.jpg '${new URL("v1/predict", location)}'`;
+  $("options").replaceChildren(table("", description.paths["/v1/predict"].post.parameters.map(option)));
+  $("answers").replaceChildren(
+    ...Object.entries(description["x-examples"]).map(([kind, { description: about, value }]) =>
+      folded([element("code", {}, kind), ` ${about}`], element("pre", { tabIndex: 0 }, laidOut(value))),
+    ),
+  );
+  $("codes").replaceChildren(
+    ...Object.entries(description["x-codes"]).map(([group, codes]) => folded([CODES[group]], table("", Object.entries(codes)))),
+  );
   $("routes").replaceChildren(...Object.entries(description.paths).flatMap(([path, item]) => operations(path, item)));
   $("objects").replaceChildren(
     ...Object.entries(description.components.schemas).map(([name, schema]) => folded([name], fieldsOf(schema))),
@@ -21,9 +36,18 @@ async function load() {
   }
 }
 
+function option({ name, schema, description: about }) {
+  return [name, typeOf(schema) + ((schema.default ?? null) === null ? "" : ` (default: ${schema.default})`), about];
+}
+
+// Lists of numbers stay on one line.
+function laidOut(value) {
+  return JSON.stringify(value, null, 2).replace(/\[[\d\s.,]+\]/g, (list) => list.replace(/\s+/g, "").replaceAll(",", ", "));
+}
+
 function operations(path, { parameters: shared = [], ...methods }) {
   return Object.entries(methods).map(([method, { summary, parameters = [], requestBody, responses }]) => {
-    const options = [...shared, ...parameters].map((each) => [each.name, typeOf(each.schema), each.description]);
+    const options = [...shared, ...parameters].map(option);
     const bodies = Object.entries(requestBody?.content ?? {}).map(([kind, { schema }]) => [kind, typeOf(schema)]);
     const answers = Object.entries(responses).map(([status, { content, description }]) => [
       status,
@@ -57,8 +81,8 @@ function folded(title, ...content) {
 }
 
 function table(caption, rows) {
-  const row = ([name, type, meaning = ""]) =>
-    element("tr", {}, element("th", { scope: "row" }, name), element("td", {}, type), element("td", {}, meaning));
+  const row = ([name, ...cells]) =>
+    element("tr", {}, element("th", { scope: "row" }, name), ...cells.map((cell) => element("td", {}, cell ?? "")));
   return rows.length ? element("table", {}, element("caption", {}, caption), ...rows.map(row)) : "";
 }
 

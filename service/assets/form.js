@@ -1,159 +1,228 @@
 // The template editor. The server finds the printed boxes and reads the trial page; the template lives only here.
 
-import { $, ask, element, percent } from "./common.js";
+import { $, ask, attempt, counted, element, onChosen, upload } from "./common.js";
+import { Draft } from "./draft.js";
+import { PageView } from "./page-view.js";
+import { RegionForm } from "./region-form.js";
 import { Sheet } from "./sheet.js";
+import { Store } from "./store.js";
+import { holdsItsForm, readTemplate, withForm } from "./templates.js";
 
-const TYPES = ["integer", "decimal", "date"];
 const UNNAMED = /^field_\d+$/;
-const inputs = $("region").elements;
-const optional = [...$("region").querySelectorAll("[data-for]")];
+const SURE = 0.9;
 
-let reference = null;
-let awaitingForm = null; // A template whose reference is a path, which a page cannot open.
+const store = new Store("template");
+const sheet = new Sheet($("sheet"), { onSelect: showSelection, onEnter: () => regionForm.focusName() });
+const regionForm = new RegionForm(sheet);
+const trial = new PageView($("tried"));
+
+let draft = null;
+let lacksForm = null; // A template that was opened, and whose form a page cannot get by itself.
 let unsaved = false;
-
-const sheet = new Sheet($("sheet"), {
-  onSelect: showRegion,
-  onChange: () => (unsaved = true),
-  onEnter: () => inputs.name.select(),
-});
-
-const template = () => ({ page_size: sheet.size, regions: sheet.regions, reference });
-
-function upload(path, parts) {
-  const body = new FormData();
-  for (const [name, part] of Object.entries(parts)) body.append(name, part);
-  const size = [...body.values()].reduce((sum, part) => sum + (part.size ?? part.length), 0);
-  return ask(path, { method: "POST", body, size });
-}
-
-// Runs one of the user's actions, and shows how it went.
-async function attempt(doing, action) {
-  $("error").hidden = true;
-  $("status").textContent = doing;
-  try {
-    $("status").textContent = (await action()) ?? "";
-  } catch (error) {
-    $("status").textContent = "";
-    $("error").textContent = error.message;
-    $("error").hidden = false;
-  }
-}
 
 const mayDiscard = () => !unsaved || confirm("Your changes are not downloaded. Discard them?");
 
-async function edit(opened) {
-  const picture = Object.assign(new Image(), { src: opened.reference });
+function keep() {
+  const { reference, ...template } = draft.template;
+  store.put(["work"], { template, unsaved });
+}
+
+function changed() {
+  unsaved = true;
+  sheet.faulty = null;
+  keep();
+  showDraft();
+}
+
+async function edit(template, isUnsaved = false) {
+  const picture = element("img", { src: template.reference });
   await picture.decode();
-  $("reference").src = reference = opened.reference;
-  sheet.show(opened.regions, opened.page_size ?? [picture.naturalWidth, picture.naturalHeight]);
-  unsaved = $("editor").hidden = false;
-  $("fields").hidden = true;
-  $("warnings").replaceChildren();
+  $("reference").src = template.reference;
+  sheet.draft = draft = new Draft({ ...template, page_size: template.page_size ?? [picture.naturalWidth, picture.naturalHeight] }, changed);
+  unsaved = isUnsaved;
+  store.put(["reference"], template.reference);
+  keep();
+  awaitForm(null);
+  showTrial(false);
+  showDraft();
+  sheet.select([]);
   for (const button of document.querySelectorAll("[data-needs-form]")) button.disabled = false;
-  return `Regions: ${opened.regions.length}`;
+  return `Regions: ${template.regions.length}`;
 }
 
-async function openForm(file) {
-  if (!awaitingForm && !mayDiscard()) return null;
-  const draft = await upload("v1/template", { image: file });
-  const opened = { ...draft, ...awaitingForm, reference: draft.reference };
-  awaitingForm = null;
-  return edit(opened);
+function showDraft() {
+  const options = () => draft.regions.map(({ name }) => new Option(name));
+  const total = $("total").value;
+  sheet.redraw();
+  $("regions").replaceChildren(...options());
+  $("total").replaceChildren(...options());
+  $("total").value = total;
+  $("checks").replaceChildren(
+    ...draft.sums.map((sum) => {
+      const names = sum.map(({ name }) => name);
+      const remove = () => draft.change(() => (draft.sums = draft.sums.filter((each) => each !== sum)));
+      return element("li", {}, `${names.slice(0, -1).join(" + ")} = ${names.at(-1)}`, element("button", { type: "button", onclick: remove }, "Remove the sum"));
+    }),
+  );
+  [$("undo").disabled, $("redo").disabled] = [!draft.canUndo, !draft.canRedo];
+  markSelected();
 }
 
-async function openTemplate(file) {
-  const opened = await new Response(file).json().catch(() => null);
-  if (!Array.isArray(opened?.regions) || !opened.regions.every((region) => region?.box?.length === 4)) {
-    throw new Error(`${file.name} is not a template: it needs regions, each with a box.`);
-  }
+function markSelected() {
+  const selected = new Set(sheet.selected);
+  draft.regions.forEach((region, place) => ($("regions").options[place].selected = selected.has(region)));
+  $("sum").disabled = !selected.size;
+}
+
+function showSelection() {
+  markSelected();
+  regionForm.show();
+}
+
+function showTrial(isShown) {
+  [$("trial").hidden, $("editor").hidden] = [!isShown, isShown];
+}
+
+function awaitForm(template) {
+  lacksForm = template;
+  $("waiting").hidden = !template;
+}
+
+async function openForm([file]) {
   if (!mayDiscard()) return null;
-  awaitingForm = opened.reference?.startsWith("data:image/") ? null : opened;
-  return awaitingForm ? "Now choose the blank form on which its boxes were measured." : edit(opened);
+  const { page_size, regions, reference } = await upload("v1/template", { image: file });
+  return edit({ page_size, regions, reference });
+}
+
+async function openTemplate([file]) {
+  const opened = await readTemplate(file);
+  if (holdsItsForm(opened)) return mayDiscard() ? edit(opened) : null;
+  awaitForm(opened);
+  return `Now choose the blank form on which the boxes of ${file.name} were measured.`;
+}
+
+async function takeForm([file]) {
+  return mayDiscard() ? edit(await withForm(lacksForm, file)) : null;
+}
+
+function blame(region, message) {
+  if (region) {
+    showTrial(false);
+    sheet.faulty = region;
+    sheet.select([region]);
+    sheet.reveal(region);
+  }
+  return new Error(message);
 }
 
 async function read(page) {
-  const answer = await upload("v1/predict", { image: page, template: JSON.stringify(template()), pages: "first" });
-  return answer.predictions[0];
+  const fault = draft.faultyName();
+  if (fault) throw blame(fault.region, fault.message);
+  try {
+    return await upload("v1/review", { image: page, template: JSON.stringify(draft.template) });
+  } catch (error) {
+    const [, place, cause] = /regions\.(\d+)[.:] ?(.*)/.exec(error.message) ?? [];
+    const region = draft.regions[place] ?? draft.regions.find(({ name }) => error.message.includes(`: '${name}' `));
+    throw region ? blame(region, `${region.name}: ${cause ?? error.message}`) : error;
+  }
 }
 
-async function tryPage(file) {
-  $("fields").hidden = true;
-  $("warnings").replaceChildren();
-  const { fields, warnings } = await read(file);
-  const rows = Object.entries(fields).map(([name, { text, value, confidence }]) => {
-    const cells = [text ?? "", value ?? "", confidence === null ? "" : percent(confidence)];
-    return element("tr", {}, element("th", { scope: "row" }, name), ...cells.map((cell) => element("td", {}, cell)));
-  });
-  $("fields").tBodies[0].replaceChildren(...rows);
-  $("fields").hidden = false;
-  $("warnings").append(...warnings.map((warning) => element("li", {}, warning.message)));
-  return `Read ${file.name}.`;
+async function tryPage([file]) {
+  const { pages, regions } = await read(file);
+  if (pages[0].error) throw new Error(pages[0].error.message);
+  const checking = new Checking({ regions, threshold: SURE });
+  trial.show(checking.add(pages[0]), checking);
+  showTrial(true);
+  return `Read ${file.name}: ${counted(checking.doubts.length, "doubtful answer")}, marked in colour.`;
 }
 
-// It is saved before it is checked, so that no work is lost to a mistake in one region.
+// The work stays in this browser, so a template that would be refused is not handed out.
 async function download() {
-  const href = URL.createObjectURL(new Blob([JSON.stringify(template(), null, 2)], { type: "application/json" }));
+  const content = Uint8Array.from(atob(draft.rest.reference.split(",")[1]), (character) => character.charCodeAt(0));
+  let unchecked = "";
+  try {
+    await read(new File([content], "the form"));
+  } catch (error) {
+    if (!error.mayPass) throw error;
+    unchecked = " The server could not check it.";
+  }
+  const href = URL.createObjectURL(new Blob([JSON.stringify(draft.template, null, 2)], { type: "application/json" }));
   element("a", { href, download: "template.json" }).click();
   unsaved = false;
-  const content = Uint8Array.from(atob(reference.split(",")[1]), (character) => character.charCodeAt(0));
-  await read(new File([content], "the form"));
-  return "Saved template.json, which holds the picture of the form too.";
+  keep();
+  return `Saved template.json, which holds the picture of the form too.${unchecked}`;
 }
 
-function showRegion(region) {
-  $("region").hidden = !region;
-  if (!region) return;
-  inputs.name.value = region.name;
-  inputs.holds.value = region.type ?? region.digits ?? "number";
-  showInputs();
-  for (const { control } of optional) control.value = region[control.name] ?? "";
-  inputs.decimal_mark.value = region.decimal_mark === "," ? "," : "";
+function reorder(step) {
+  const selected = new Set(sheet.selected);
+  draft.change(() => {
+    const { regions } = draft;
+    const places = [...regions.keys()];
+    for (const place of step < 0 ? places : places.reverse()) {
+      const other = regions[place + step];
+      if (selected.has(regions[place]) && other && !selected.has(other)) [regions[place], regions[place + step]] = [other, regions[place]];
+    }
+  });
 }
 
-function showInputs() {
-  const holds = inputs.holds.value;
-  for (const label of optional) label.hidden = !label.dataset.for.split(" ").includes(holds);
-  inputs.min.type = inputs.max.type = holds === "date" ? "date" : "number";
+function join() {
+  const { selected } = sheet;
+  const [left, top] = [0, 1].map((axis) => Math.min(...selected.map(({ box }) => box[axis])));
+  const [right, bottom] = [0, 1].map((axis) => Math.max(...selected.map(({ box }) => box[axis] + box[axis + 2])));
+  const kind = Symbol("join");
+  sheet.remove(selected, kind);
+  sheet.add([left, top, right - left, bottom - top], kind, { type: "table" });
+  regionForm.focusName();
 }
 
-function storeRegion() {
-  const region = sheet.selected;
-  const holds = inputs.holds.value;
-  showInputs();
-  for (const key of ["type", "digits", ...optional.map((label) => label.control.name)]) delete region[key];
-  region.name = inputs.name.value.trim();
-  region[TYPES.includes(holds) ? "type" : "digits"] = holds;
-  for (const { control, hidden } of optional) {
-    if (!hidden && control.value) region[control.name] = control.type === "number" ? Number(control.value) : control.value;
-  }
-  sheet.redraw(region);
-  unsaved = true;
+function addSum() {
+  const total = draft.regions[$("total").selectedIndex];
+  const addends = sheet.selected.filter((region) => region !== total);
+  if (!total || !addends.length) throw new Error("Select the regions that add up, and choose another as their total.");
+  draft.change(() => draft.sums.push([...addends, total]));
+}
+
+function travel(backwards) {
+  const places = sheet.selected.map((region) => draft.regions.indexOf(region));
+  if (backwards) draft.undo();
+  else draft.redo();
+  sheet.select(places.map((place) => draft.regions[place]).filter(Boolean));
 }
 
 for (const button of document.querySelectorAll("[data-opens]")) {
   button.addEventListener("click", () => $(button.dataset.opens).click());
 }
-for (const [id, action] of Object.entries({ "form-file": openForm, "template-file": openTemplate, "page-file": tryPage })) {
-  $(id).addEventListener("change", ({ target }) => {
-    const [file] = target.files;
-    target.value = ""; // So that choosing the same file again is a change too.
-    if (file) attempt(`Reading ${file.name}…`, () => action(file));
-  });
+const restored = Promise.all([store.all("work"), store.all("reference")]).then(([[work], [reference]]) =>
+  work && reference ? attempt("", () => edit({ ...work.template, reference }, work.unsaved)) : null,
+);
+const choosers = { "form-file": openForm, "template-file": openTemplate, "reference-file": takeForm, "page-file": tryPage };
+for (const [id, action] of Object.entries(choosers)) {
+  onChosen(id, (files) => restored.then(() => attempt(`Reading ${files[0].name}…`, () => action(files))));
 }
-$("download").addEventListener("click", () => attempt("Checking the template…", download));
-$("region").addEventListener("input", storeRegion);
-$("region").addEventListener("submit", (event) => event.preventDefault());
+const buttons = {
+  download: () => attempt("Checking the template…", download),
+  "give-up": () => attempt("", () => awaitForm(null)),
+  back: () => showTrial(false),
+  undo: () => travel(true),
+  redo: () => travel(false),
+  add: () => sheet.add([0.4, 0.1, 0.2, 0.05].map((share, axis) => Math.ceil(share * sheet.size[axis % 2]))),
+  prune: () => sheet.remove(draft.regions.filter(({ name }) => UNNAMED.test(name))),
+  remove: () => sheet.remove(sheet.selected),
+  earlier: () => reorder(-1),
+  later: () => reorder(1),
+  join,
+  sum: () => attempt("", addSum),
+};
+for (const [id, action] of Object.entries(buttons)) $(id).addEventListener("click", action);
+$("regions").addEventListener("change", ({ target }) => sheet.select([...target.selectedOptions].map(({ index }) => draft.regions[index])));
 $("key-form").addEventListener("submit", (event) => {
   event.preventDefault();
   attempt("", () => ask("v1/models").then(() => "The key is right."));
 });
-$("add").addEventListener("click", () => {
-  const [width, height] = sheet.size;
-  sheet.add([0.4 * width, 0.1 * height, 0.2 * width, 0.05 * height].map(Math.ceil));
+document.addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase();
+  if (!draft || !(event.ctrlKey || event.metaKey) || !["z", "y"].includes(key) || event.target.id === "key") return;
+  event.preventDefault();
+  travel(key === "z" && !event.shiftKey);
 });
-$("remove").addEventListener("click", () => sheet.remove(sheet.selected));
-$("prune").addEventListener("click", () => {
-  for (const region of sheet.regions) if (UNNAMED.test(region.name)) sheet.remove(region);
-});
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+addEventListener("beforeunload", (event) => unsaved && store.isAtRisk && event.preventDefault());

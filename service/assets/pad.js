@@ -35,7 +35,6 @@ export class Pad {
     this.#photo = null;
     this.#pointer = null;
     this.#pen.down = false;
-    this.canvas.classList.remove("photo");
     this.outline([]);
     this.#context.fillStyle = "#fff";
     this.#context.fillRect(0, 0, this.canvas.width, this.canvas.height);
@@ -48,7 +47,6 @@ export class Pad {
   async showPhoto(file) {
     this.clear();
     const photo = (this.#photo = {});
-    this.canvas.classList.add("photo");
     // Most browsers cannot show HEIC or TIFF, which the server reads all the same.
     const bitmap = await createImageBitmap(file).catch(() => null);
     if (photo !== this.#photo) return;
@@ -84,7 +82,6 @@ export class Pad {
 
   #press(event) {
     if (this.#pointer || event.button !== 0) return;
-    if (this.#photo && event.pointerType === "touch") return; // Over a photo, a finger scrolls the page.
     if (this.#photo) this.clear();
     this.canvas.setPointerCapture(event.pointerId);
     this.#pointer = { id: event.pointerId, ...this.#position(event) };

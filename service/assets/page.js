@@ -19,6 +19,8 @@ const ADVICE = {
   multiple_pages: "Only the picture's first frame was read.",
 };
 
+const MOST_NOTES = 6;
+
 let models = [];
 let picture = null;
 let inFlight = null;
@@ -68,7 +70,7 @@ async function read(file, previewed = null) {
     if (!reads(model, mode)) throw new Error(`${abilities(model)} Choose another model, or another way to read.`);
     const prediction = await predict(await file, model, mode, signal);
     await previewed;
-    if (!signal.aborted) showPrediction(prediction, model, mode);
+    if (!signal.aborted) showPrediction(prediction, model);
   } catch (error) {
     if (!signal.aborted) showError(error);
   }
@@ -120,20 +122,16 @@ function showError(error) {
   showText("", "");
   $("error").textContent = error.message;
   $("error").hidden = false;
-  $("retry").hidden = !picture && models.length > 0;
+  $("retry").hidden = !error.mayPass;
 }
 
-function showPrediction(prediction, model, mode) {
+function showPrediction(prediction, model) {
   const { kind, digits, labels, confidence, scores, warnings, crop, reconstructions = [] } = prediction;
   const chances = prediction.digit_confidences;
   showText(wording(prediction), `Confidence ${percent(confidence)}`);
   $("answer").classList.toggle("many", kind === "page" || kind === "document");
-  const notes = warnings.map(({ code, message }) => ADVICE[code] ?? message);
-  // The model cannot tell that it was shown the other kind, so its confidence does not cover that.
-  if (mode === "auto" && ["digit", "overlap"].includes(kind) && reads(model, 1) !== reads(model, 2)) {
-    const count = reads(model, 1) ? "one digit, even where two overlap" : "two digits, even where there is one";
-    notes.push(`${model.name} always answers with ${count}.`);
-  }
+  const notes = warnings.slice(0, MOST_NOTES).map(({ code, message }) => ADVICE[code] ?? message);
+  if (warnings.length > MOST_NOTES) notes.push(`And ${warnings.length - MOST_NOTES} more.`);
   $("warnings").append(...notes.map((note) => element("li", {}, note)));
   pad.outline(kind === "document" ? [] : (prediction.numbers?.flatMap(({ box }) => (box ? [box] : [])) ?? prediction.boxes));
   if (!crop) return;

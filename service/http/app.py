@@ -9,6 +9,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from capsserve import review
+
 from ..errors import Refusal, as_refusal
 from ..inference.admission import Admission
 from ..inference.offload import Offload
@@ -19,9 +21,12 @@ from . import openapi
 from . import v1 as http_v1
 from . import v2 as http_v2
 from .asgi import Request, Response, json_response
+from .review import review_pages
+from .spreadsheets import write_workbook
 from .templates import draft_template
 
 _ASSETS = Path(__file__).parents[1] / "assets"
+_REVIEW_ASSETS = Path(review.__file__).with_name("assets")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _REFUSAL_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "1"}}
 _V2_MODEL_PATH = re.compile(
@@ -59,9 +64,9 @@ async def _client_schema(request: Request, models: Registry) -> Response:
     return json_response(openapi.describe_for_bentoml_client())
 
 
-def _page_file(name: str, content_type: str) -> Route:
+def _page_file(name: str, content_type: str, folder: Path = _ASSETS) -> Route:
     headers = {"content-security-policy": _PAGE_POLICY, "cache-control": "no-cache"}
-    response = Response((_ASSETS / name).read_bytes(), 200, f"{content_type}; charset=utf-8", headers)
+    response = Response((folder / name).read_bytes(), 200, f"{content_type}; charset=utf-8", headers)
 
     async def handler(request: Request, models: Registry) -> Response:
         return response
@@ -72,6 +77,8 @@ def _page_file(name: str, content_type: str) -> Route:
 ROUTES = {
     "/v1/predict": Route(http_v1.predict, ("POST",)),
     "/v1/template": Route(draft_template, ("POST",)),
+    "/v1/review": Route(review_pages, ("POST",)),
+    "/v1/workbook": Route(write_workbook, ("POST",)),
     "/v1/models": Route(http_v1.list_models),
     "/v2": Route(http_v2.server_metadata),
     "/v2/health/live": Route(_live, needs_key=False),
@@ -94,6 +101,9 @@ ROUTES = {
     "/": _page_file("index.html", "text/html"),
     "/page.css": _page_file("page.css", "text/css"),
     "/docs": _page_file("api.html", "text/html"),
+    "/files": _page_file("files.html", "text/html"),
+    "/review.css": _page_file("review.css", "text/css", _REVIEW_ASSETS),
+    **{f"/{name}": _page_file(name, "text/javascript", _REVIEW_ASSETS) for name in review.SCRIPTS},
     "/form": _page_file("form.html", "text/html"),
     **{f"/{script.name}": _page_file(script.name, "text/javascript") for script in sorted(_ASSETS.glob("*.js"))},
 }
@@ -129,7 +139,11 @@ async def _dispatch(request: Request, models: Registry, method: str, path: str) 
     if not is_all_statistics and (match := _V2_MODEL_PATH.fullmatch(path)):
         request.path_values = match.groupdict("")
         path = "/v2/models/{model}" + request.path_values["action"]
-    if path in ("/docs/", "/form/"):  # A page's links are relative, so that it works behind a proxy's prefix.
+    if path in (
+        "/docs/",
+        "/files/",
+        "/form/",
+    ):  # A page's links are relative, so that it works behind a proxy's prefix.
         request.call.route = path[:-1]
         return Response(b"", 308, "text/plain", {"location": f"..{path[:-1]}"})
     path = path.removesuffix("/") or "/"

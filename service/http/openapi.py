@@ -14,6 +14,9 @@ from capsserve.prediction import Prediction
 
 from ..protocol import v2
 from ..protocol.parameters import DIGITS_NAMES
+from . import reference
+from .review import ReviewOptions
+from .spreadsheets import MEDIA_TYPES, Workbook
 from .uploads import JsonPictures, PredictOptions
 from .v1 import Model
 from .v2 import IndexRequest, InferenceRequest
@@ -39,7 +42,7 @@ _STATISTICS = {"type": "object", "required": ["model_stats"], "properties": {"mo
 
 
 def describe_api(models: Sequence[str], has_key: bool, versions: Sequence[str] = ("1",)) -> _Json:
-    described = JsonPictures, InferenceRequest, IndexRequest, Model, _prediction_model()
+    described = JsonPictures, InferenceRequest, IndexRequest, Model, Workbook, _prediction_model()
     _, schemas = models_json_schema(
         [(each, "validation") for each in described], ref_template="#/components/schemas/{model}"
     )
@@ -52,10 +55,18 @@ def describe_api(models: Sequence[str], has_key: bool, versions: Sequence[str] =
         "info": {
             "title": "capsserve",
             "version": __version__,
-            "description": "Reads handwritten digits, also where two overlap. /v2 is the Open Inference Protocol.",
+            "description": "Reads handwritten numbers, tables and forms. /v2 is the Open Inference Protocol.",
         },
         "security": [{name: []} for name in keys if has_key],
         "paths": _v1_paths(models) | _v2_paths(models, versions) | _operator_paths(),
+        "x-examples": {
+            kind: {"description": about, "value": value} for kind, (about, value) in reference.EXAMPLES.items()
+        },
+        "x-codes": {
+            "warnings": reference.WARNINGS,
+            "picture_errors": reference.PICTURE_ERRORS,
+            "request_errors": reference.REQUEST_ERRORS,
+        },
         "components": {"schemas": schemas["$defs"] | _other_schemas(), "securitySchemes": keys},
     }
 
@@ -96,14 +107,31 @@ def _v1_paths(models: Sequence[str]) -> _Json:
     answer = _object(
         {"model": _STRING, "model_version": _STRING, "model_sha256": _STRING, "predictions": _array(_ref("Prediction"))}
     )
-    predict = _operation("predict", "Read the digits in pictures", answer, "Error", *_REFUSALS)
+    predict = _operation("predict", "Read the numbers in pictures and PDFs", answer, "Error", *_REFUSALS)
+    files = {kind: {"schema": _FILE} for kind in MEDIA_TYPES.values()}
+    predict["responses"]["200"]["content"] |= files
     listing = _object({"models": _array(_ref("Model")), "templates": _array(_STRING)})
     template = _object({"page_size": _array(_INTEGER), "regions": _array({"type": "object"}), "reference": _STRING})
     refusals = [status for status in _REFUSALS if status != "404"]
     draft = _operation("draftTemplate", "Find the empty boxes on a blank form", template, "Error", *refusals)
+    pages = _object({"page_count": _INTEGER, "pages": _array({"type": "object"})})
+    review = _operation(
+        "reviewPages", "For the page: some pages of one file, with their pictures", pages, "Error", *_REFUSALS
+    )
+    review["parameters"] = [
+        {"name": name, "in": "query", "description": each["description"], "schema": each}
+        for name, each in ReviewOptions.model_json_schema()["properties"].items()
+    ]
+    workbook = _operation("writeWorkbook", "For the page: cells as an Excel workbook", _FILE, "Error", *refusals)
+    workbook["responses"]["200"]["content"] = {MEDIA_TYPES["xlsx"]: {"schema": _FILE}}
     return {
-        "/v1/template": {"post": draft | {"requestBody": _body({"application/octet-stream": _FILE})}},
         "/v1/predict": {"post": predict | {"parameters": query, "requestBody": _body(bodies)}},
+        "/v1/review": {
+            "post": review
+            | {"requestBody": _body({"multipart/form-data": _object({"image": _FILE}, {"template": _STRING})})}
+        },
+        "/v1/workbook": {"post": workbook | {"requestBody": _body({"application/json": _ref("Workbook")})}},
+        "/v1/template": {"post": draft | {"requestBody": _body({"application/octet-stream": _FILE})}},
         "/v1/models": {"get": _operation("listModels", "The loaded models", listing, "Error", "401")},
     }
 

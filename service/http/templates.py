@@ -9,6 +9,7 @@ from capsserve.errors import UsageError
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import PictureError, unforeseen_errors
 from capsserve.images.settings import Limits
+from capsserve.model import find_writing
 from capsserve.reading.printed_fields import as_regions, find_fields
 from capsserve.reading.template import MAX_REGIONS
 
@@ -39,15 +40,16 @@ async def draft_template(request: Request, models: Registry) -> Response:
 def _draft(content: bytes, limits: Limits) -> Response:
     """Its reference is a JPEG, which a browser can show where it cannot show a PDF, a TIFF or a HEIC."""
     with unforeseen_errors():
-        page = Image.fromarray(Decoded(content, limits).view(_SIDE))
+        page = Image.fromarray((picture := Decoded(content, limits)).view(_SIDE))
         page.thumbnail((_SIDE, _SIDE))
-        fields = [field for field in find_fields(Decoded(page, limits)) if field.empty]
+        fields = [field for field in find_fields(Decoded(page, limits), find_writing) if field.is_wanted]
     if len(fields) > MAX_REGIONS:
         raise UsageError(f"the form has {len(fields):,} boxes, and a template holds {MAX_REGIONS:,}: cover some")
     page.save(reference := io.BytesIO(), "JPEG", quality=85)
     return json_response(
         {
             "page_size": page.size,
+            "picture_size": picture.region[2:],
             "regions": [region.to_json() for region in as_regions(fields)],
             "reference": f"data:image/jpeg;base64,{base64.b64encode(reference.getvalue()).decode()}",
         }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
@@ -26,6 +27,12 @@ class PredictOptions(Parameters):
     model_config = ConfigDict(extra="forbid")
 
     model: str | None = Field(None, description="One of the loaded models. Default: the first.")
+    format: Literal["json", "csv", "xlsx"] = Field(
+        "json", description="Or a spreadsheet, as `capsserve score` writes it."
+    )
+    tables: bool = Field(
+        False, description="In a spreadsheet, a line for each row of each table, and not for each page."
+    )
     poses: bool = Field(False, description="Add each class's pose.")
     reconstructions: bool = Field(False, description="Add each digit, redrawn alone.")
     uncertainty: bool = Field(False, description="Add how far the answer moves between draws of the routing.")

@@ -10,10 +10,12 @@ from capsserve.errors import UsageError
 from capsserve.prediction import Prediction
 from capsserve.reading.options import ReadOptions
 
+from ..inference.decoding import largest_page_memory
 from ..inference.registry import Registry
-from ..inference.served import ServedModel, answer_memory
+from ..inference.served import ServedModel, answer_memory, refusing_alone
 from ..protocol.parameters import validate
 from .asgi import Request, Response, json_response
+from .spreadsheets import as_spreadsheet, check_spreadsheet
 from .uploads import Contents, PredictOptions, choose_parser
 
 _MOST_QUERY_FIELDS = 100
@@ -40,16 +42,19 @@ class Model(BaseModel):
 
 async def predict(request: Request, models: Registry) -> Response:
     request.call.accept()
-    if request.query.count(b"&") > _MOST_QUERY_FIELDS:
-        raise UsageError(f"the query has more than {_MOST_QUERY_FIELDS} fields: give each option once")
-    query: dict[str, object] = dict(parse_qsl(request.query.decode(errors="replace")))
-    contents = await read_contents(request)
+    query, contents = query_of(request), await read_contents(request)
     return await request.while_connected(_answer(request, models, contents, query))
 
 
 async def list_models(request: Request, models: Registry) -> Response:
     described = [_describe(models.get(name), models.versions(name)).model_dump() for name in models.names]
     return json_response({"models": described, "templates": list(models.templates)})
+
+
+def query_of(request: Request) -> dict[str, object]:
+    if request.query.count(b"&") > _MOST_QUERY_FIELDS:
+        raise UsageError(f"the query has more than {_MOST_QUERY_FIELDS} fields: give each option once")
+    return dict(parse_qsl(request.query.decode(errors="replace")))
 
 
 async def read_contents(request: Request) -> Contents:
@@ -83,8 +88,20 @@ async def _answer(request: Request, models: Registry, contents: Contents, query:
         crop=wanted.crop,
         uncertainty=wanted.uncertainty,
     )
-    predictions = await model.read_pictures(contents.uploads, options, call)
-    return await request.offload.convert(lambda: _respond(model, predictions), answer_memory(predictions))
+    if wanted.format == "json":
+        predictions = await model.read_pictures(contents.uploads, options, call)
+        return await request.offload.convert(lambda: _respond(model, predictions), answer_memory(predictions))
+    kind = wanted.format, wanted.tables, model.manifest, options
+    check_spreadsheet(*kind)
+    files = await model.split(contents.uploads, options, call)
+    predictions, sources = (
+        refusing_alone(await model.read_sources(files, options, call)),
+        [each for file in files for each in file],
+    )
+    memory = answer_memory(predictions)
+    if wanted.tables and wanted.format == "xlsx":  # Its pages are decoded again, one by one, for their cells of words.
+        memory += await request.offload.run(lambda: largest_page_memory(sources, options), waits=True)
+    return await request.offload.run(lambda: as_spreadsheet(*kind, sources, predictions), memory)
 
 
 def _respond(model: ServedModel, predictions: Sequence[Prediction]) -> Response:

@@ -70,6 +70,15 @@ def page_memory(source: Source, options: ReadOptions) -> PageMemory:
     return PageMemory(decoding + aligning + 2 * LIGHT_BYTES, kept + LIGHT_BYTES)
 
 
+def largest_page_memory(sources: Sequence[Source], options: ReadOptions) -> int:
+    """To decode any one of them again, for a person to look at."""
+    sizes = [0]
+    for source in sources:
+        with suppress(PictureError):
+            sizes.append(page_memory(source, ReadOptions(limits=options.limits)).opening)
+    return max(sizes)
+
+
 def is_from_pdf(source: Source) -> bool:
     picture = source.picture
     return is_pdf(picture.file) if isinstance(picture, Page) else isinstance(picture, bytes) and is_pdf(picture)

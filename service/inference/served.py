@@ -18,6 +18,7 @@ from capsserve.reading.context import confidence_warnings
 from capsserve.reading.decisions import NO_DIGIT, Decisions
 from capsserve.reading.options import ReadOptions
 from capsserve.reading.pipeline import read_files
+from capsserve.reading.sources import Source
 from capsserve.reading.steps import Request
 from capsserve.reading.uncertainty import spread
 from capsserve.tensors import Floats, Outputs, fit_batch
@@ -38,6 +39,7 @@ _BULK_SHARE = 0.75
 _MAX_ANSWER_MEMORY = 256 * MIB
 _BYTES_PER_NUMBER = 32  # As JSON text, which is copied twice on its way out.
 _BYTES_PER_PREDICTION = 4096  # For everything but its arrays.
+_BYTES_PER_CELL = 512
 _PLACES = {"symbols": 1, "lines": 8}  # For each image past a picture's first. A window holds that many characters.
 _MOST_PLACES = 256  # For one step, so that a few full pages do not fill the queue.
 _DRAWN_AT_ONCE = 16  # Images in one step of measuring uncertainty.
@@ -55,9 +57,17 @@ def answer_memory(predictions: Iterable[Prediction]) -> int:
     return sum(
         _BYTES_PER_PREDICTION
         + _BYTES_PER_NUMBER * sum(a.size for a in (each.poses, each.reconstructions, each.crop) if a is not None)
+        + _BYTES_PER_CELL * sum(len(table.rows) * len(table.rows[0]) for table in each.tables or ())
         + answer_memory(each.parts)
         for each in predictions
     )
+
+
+def refusing_alone(predictions: list[Prediction]) -> list[Prediction]:
+    """A lone bad picture is refused; among several, it gets its own `error`."""
+    if len(predictions) == 1 and (error := predictions[0].error):
+        raise Refusal(error.code, error.message)
+    return predictions
 
 
 class ServedModel:
@@ -90,11 +100,15 @@ class ServedModel:
         call.use(self.identity, self.metrics)
 
     async def read_pictures(self, uploads: Sequence[Upload], options: ReadOptions, call: Call) -> list[Prediction]:
-        """A lone bad picture is refused; among several, it gets its own `error`."""
+        return refusing_alone(await self.read_sources(await self.split(uploads, options, call), options, call))
+
+    async def split(self, uploads: Sequence[Upload], options: ReadOptions, call: Call) -> list[list[Source]]:
         options.check(self.manifest)
         splitting = partial(split_uploads, uploads, options, call.admission.check_image_count)
         has_pages = any(image_format(upload.content[:HEADER_BYTES]) in PAGED_FORMATS for upload in uploads)
-        files = await self._offload.run(splitting, waits=True) if has_pages else splitting()
+        return await self._offload.run(splitting, waits=True) if has_pages else splitting()
+
+    async def read_sources(self, files: list[list[Source]], options: ReadOptions, call: Call) -> list[Prediction]:
         call.images = places = sum(map(len, files))
         memory = 0
 
@@ -116,8 +130,6 @@ class ServedModel:
             )
         for prediction in predictions:
             self.metrics.count_prediction(prediction)
-        if len(predictions) == 1 and (error := predictions[0].error):
-            raise Refusal(error.code, error.message)
         return predictions
 
     async def read_tensor(self, batch: Floats, options: ReadOptions, call: Call) -> TensorAnswer:

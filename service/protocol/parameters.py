@@ -33,7 +33,12 @@ class Parameters(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    digits: StrictInt | str = Field("auto", description="What a picture holds, if known.", examples=list(DIGITS_NAMES))
+    digits: StrictInt | str = Field(
+        "auto",
+        description="Leave it out to read whatever is there. 1 is one digit, and 2 is two on top of each other; "
+        "a number such as 42 is `number`, or `row` for its digits alone.",
+        examples=list(DIGITS_NAMES),
+    )
     pages: Pages = Field("auto", description="Of a PDF or a TIFF: one document, an answer for each page, or the first.")
     raw: bool = Field(False, description="Skip preprocessing: the pixels are the model's input.")
     min_confidence: float | None = Field(

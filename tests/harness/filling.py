@@ -10,6 +10,7 @@ import numpy as np
 from capsserve.images.decode import Decoded
 from capsserve.images.planes import Array, rescale
 from capsserve.images.settings import Limits
+from capsserve.model import find_writing
 from capsserve.reading.printed_fields import PrintedField, as_regions, find_fields
 from tests.harness.camera import encode, photograph
 from tests.harness.composing import Glyph
@@ -19,8 +20,12 @@ VIEWS = ("straight", "skewed", "upside down", "photographed")
 _MILLIMETRE = 200 / 25.4
 
 
+def printed_fields(form: Path | bytes) -> list[PrintedField]:
+    return find_fields(Decoded(form, Limits()), find_writing)
+
+
 def empty_fields(blank: Path) -> list[PrintedField]:
-    return [field for field in find_fields(Decoded(blank, Limits())) if field.empty]
+    return [field for field in printed_fields(blank) if field.empty]
 
 
 def template_of(blank: Path, fields: list[PrintedField]) -> dict[str, Any]:
@@ -32,7 +37,7 @@ def fill(fields: list[PrintedField], glyphs: Sequence[Glyph], rng: np.random.Gen
     """The page's darkness, and each field's text. A comb is full, and one other field in ten is left empty."""
     page = 1 - np.asarray(cv2.imread(str(BLANK), cv2.IMREAD_GRAYSCALE), np.float32) / 255
     texts = []
-    for (left, top, width, height), cells, _ in fields:
+    for (left, top, width, height), cells, *_ in fields:
         count = cells if cells > 1 else rng.integers(1, min(6, width // 70) + 1) * (rng.random() > 0.1)
         chosen, size = [glyphs[index] for index in rng.integers(len(glyphs), size=count)], rng.uniform(38, 52)
         x = left + rng.uniform(12, 30)

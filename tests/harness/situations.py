@@ -77,7 +77,9 @@ class Writer:
 
     def stroke(self, *points: tuple[float, float], pen: float = 3) -> None:
         line = np.zeros(self.ink.shape, np.uint8)
-        cv2.polylines(line, [np.rint(np.multiply(points, 8)).astype(np.int32)], False, (255,), round(pen), cv2.LINE_AA, 3)
+        cv2.polylines(
+            line, [np.rint(np.multiply(points, 8)).astype(np.int32)], False, (255,), round(pen), cv2.LINE_AA, 3
+        )
         np.maximum(self.ink, line / np.float32(255), out=self.ink)
 
     def on(self, paper: Array, colour: tuple[int, ...] | None = None) -> Array:
@@ -89,10 +91,12 @@ class Writer:
         if character in "()":
             turns, side = np.linspace(-1, 1, 9), 1 if character == "(" else -1
             bulge = rng.uniform(0.15, 0.28) * height
-            self.stroke(*zip(x + bulge * (side * (turns**2 - 0.5) + 0.5), y + 0.62 * height * turns, strict=True), pen=pen)
+            self.stroke(
+                *zip(x + bulge * (side * (turns**2 - 0.5) + 0.5), y + 0.62 * height * turns, strict=True), pen=pen
+            )
             return x + bulge
         if character in "½¼¾":
-            upper, lower = {"½": "12", "¼": "14", "¾": "34"}[character]
+            upper, lower = {"½": ("1", "2"), "¼": ("1", "4"), "¾": ("3", "4")}[character]
             if rng.random() < 0.5:
                 self._character(upper, x + 0.2 * height, y - 0.38 * height, 0.5 * height)
                 self._character(lower, x + 0.15 * height, y + 0.38 * height, 0.5 * height)
@@ -104,11 +108,15 @@ class Writer:
         if character == ".":
             self.stroke(*[(x + pen, y + 0.43 * height)] * 2, pen=2 * pen)
             return x + 2 * pen
-        own = [glyph for glyph in self._glyphs[rng.integers(len(self._glyphs) - 100) :][:100] if glyph.label == character]
+        own = [
+            glyph
+            for glyph in self._glyphs[int(rng.integers(len(self._glyphs) - 100)) :][:100]
+            if glyph.label == character
+        ]
         ink = rescale(own[0].ink, height / max(own[0].ink.shape)).clip(0, 1)
         under = self.ink[round(y - len(ink) / 2) :, round(x) :][: len(ink), : ink.shape[1]]
         np.maximum(under, ink[: len(under), : under.shape[1]], out=under)
-        return x + ink.shape[1]
+        return x + len(ink[0])
 
 
 def scanned_in_colour(page: Array, rng: np.random.Generator, turned: bool = True) -> bytes:
@@ -116,17 +124,27 @@ def scanned_in_colour(page: Array, rng: np.random.Generator, turned: bool = True
     if turned:
         turn = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), rng.uniform(-1.5, 1.5), 1)
         page = cv2.warpAffine(page.astype(np.float32), turn, size, borderValue=(255, 255, 255))
-    pixels = (0.97 * cv2.GaussianBlur(page.astype(np.float32), (0, 0), 0.6) + rng.normal(0, 2, (*size[::-1], 1))).clip(0, 255)
+    pixels = (0.97 * cv2.GaussianBlur(page.astype(np.float32), (0, 0), 0.6) + rng.normal(0, 2, (*size[::-1], 1))).clip(
+        0, 255
+    )
     return cv2.imencode(".jpg", pixels[..., ::-1].astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
 def _on_slip(writer: Writer, paper: Array | None = None, **texts: str) -> Case:
     page = writer.on(blank_slip() if paper is None else paper)
-    return Case(scanned_in_colour(page, writer.rng), dict.fromkeys([*(f"price{row}" for row in range(4)), "customer", "checked"], "") | texts)
+    return Case(
+        scanned_in_colour(page, writer.rng),
+        dict.fromkeys([*(f"price{row}" for row in range(4)), "customer", "checked"], "") | texts,
+    )
 
 
 def _in_price(writer: Writer, text: str, row: int = 1) -> None:
-    writer.write(text, COLUMNS[2] + writer.rng.uniform(15, 40), ROWS[row] + writer.rng.uniform(36, 44), writer.rng.uniform(38, 48))
+    writer.write(
+        text,
+        COLUMNS[2] + writer.rng.uniform(15, 40),
+        ROWS[row] + writer.rng.uniform(36, 44),
+        writer.rng.uniform(38, 48),
+    )
 
 
 def brackets(writer: Writer) -> Case:
@@ -162,7 +180,7 @@ def corrected(writer: Writer) -> Case:
 def comb_gap(writer: Writer) -> Case:
     text, gap = writer.number(7), writer.rng.integers(1, 7)
     for place, digit in enumerate(text):
-        writer.write(digit, COMB[0] + (place + (place >= gap)) * COMB[3] + 14, COMB[1] + 35, 40)
+        writer.write(digit, COMB[0] + (place + int(place >= gap)) * COMB[3] + 14, COMB[1] + 35, 40)
     return _on_slip(writer, customer=text)
 
 
@@ -171,7 +189,9 @@ def ticked(writer: Writer) -> Case:
     strokes = [[(0.15, 0.5), (0.4, 0.85), (1.1, -0.1)]], [[(0.1, 0.1), (0.9, 0.9)], [(0.9, 0.1), (0.1, 0.9)]]
     filling = [[(0.15 + 0.7 * (step % 2), 0.1 + step / 16) for step in range(14)]]
     for stroke in (*strokes, filling)[rng.integers(3)]:
-        writer.stroke(*(np.array(stroke) + rng.normal(0, 0.05, (len(stroke), 2))) * side + (x, y), pen=rng.uniform(1.5, 3.5))
+        writer.stroke(
+            *(np.array(stroke) + rng.normal(0, 0.05, (len(stroke), 2))) * side + (x, y), pen=rng.uniform(1.5, 3.5)
+        )
     page = writer.on(blank_slip(), PENCIL if rng.random() < 0.4 else None)
     return Case(scanned_in_colour(page, rng), {"checked": "X"})
 
@@ -183,7 +203,13 @@ def folded(writer: Writer) -> Case:
     ys, xs = np.indices(page.shape[:2], np.float32)
     past = xs - rng.uniform(450, 800)
     lift, shade = float(rng.uniform(0.04, 0.09) * rng.choice([-1, 1])), np.where(past > 0, 0.85, 0.65)[..., None]
-    bent = cv2.remap(page.astype(np.float32), xs + 0.04 * np.abs(past), ys + lift * (np.abs(past) - 300), cv2.INTER_LINEAR, borderValue=(70,) * 3)
+    bent = cv2.remap(
+        page.astype(np.float32),
+        xs + 0.04 * np.abs(past),
+        ys + lift * (np.abs(past) - 300),
+        cv2.INTER_LINEAR,
+        borderValue=(70,) * 3,
+    )
     return Case(scanned_in_colour(shade * bent, rng), {"price0": first, "price1": "", "price2": second, "price3": ""})
 
 
@@ -230,7 +256,17 @@ def touching_point(writer: Writer) -> Case:
 
 
 Situation = Callable[[Writer], Case]
-ON_THE_SLIP: list[Situation] = [brackets, fractions, past_the_wall, hanging, corrected, comb_gap, ticked, folded, dropped_out]
+ON_THE_SLIP: list[Situation] = [
+    brackets,
+    fractions,
+    past_the_wall,
+    hanging,
+    corrected,
+    comb_gap,
+    ticked,
+    folded,
+    dropped_out,
+]
 CUT_OUT: list[Situation] = [stamped, highlighted, touching_point]
 
 

@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 
 from capsserve import CapsserveError
-from capsserve.images.decode import Decoded
-from capsserve.images.settings import Limits
-from capsserve.reading.printed_fields import find_fields
 from tests.harness.camera import photograph
+from tests.harness.filling import printed_fields
 from tests.images.pages import blank, codes, print_text, scanned, write
 from tests.support import DATA, EXAM, SAMPLES
 
@@ -147,7 +145,7 @@ def test_a_bad_reference_is_named_before_any_page_is_read(load, tmp_path, refere
 def test_the_worksheets_are_aligned_to_their_blanks_and_told_apart(load, large_data, form, page):
     folder = large_data / "data/forms"
     truth = [text for row in json.loads((folder / "values.json").read_text())[page] for text in row]
-    answers = find_fields(Decoded(folder / form, Limits()))[1 : 2 * len(truth) : 2]  # Each follows its prompt.
+    answers = printed_fields(folder / form)[1 : 2 * len(truth) : 2]  # Each follows its prompt.
     regions = [{"name": str(index), "box": field.box, "digits": "number"} for index, field in enumerate(answers)]
     [other] = {"a-filled.png", "b-filled.jpg"} - {page}
     template = {"reference": str(folder / form), "regions": regions}

@@ -6,9 +6,7 @@ import cv2
 import pytest
 from PIL import Image
 
-from capsserve.images.decode import Decoded
-from capsserve.images.settings import Limits
-from capsserve.reading.printed_fields import find_fields
+from tests.harness.filling import printed_fields
 from tests.images.pages import blank, print_frame, print_text, scanned
 from tests.support import DATA, EXAM, assert_one_line_error, run_cli
 
@@ -19,7 +17,7 @@ def test_each_kind_of_field_is_found_once_in_reading_order():
         print_frame(page, kind, 4, x=200, y=200 + 200 * row, side=60, level=0.4)
     cv2.rectangle(page, (700, 202), (1000, 262), 1, 2)
     print_text(page, "DO NOT FOLD", 100, 1450, 60)
-    fields = find_fields(Decoded(scanned(page.clip(0, 1)), Limits()))
+    fields = printed_fields(scanned(page.clip(0, 1)))
     assert [(field.cells, field.empty) for field in fields] == [(count, True) for count in (4, 1, 4, 4, 4, 1)]
     for field, top in zip([fields[0], *fields[2:]], range(200, 1200, 200), strict=True):
         assert field.box == pytest.approx((200, top, 240, 60), abs=18)

@@ -15,8 +15,8 @@ from capsserve.bundle import open_bundle
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.prediction import Prediction
 from capsserve.reading.options import ReadOptions
+from capsserve.scoring.formats import table_writer
 from capsserve.scoring.summary import Summary
-from capsserve.scoring.tables import table_writer
 from tests.scoring.support import read_csv, read_json_lines, start_scoring, write_digits
 from tests.support import SAMPLES, assert_one_line_error, encode, require_program, run_cli
 

@@ -27,15 +27,21 @@ def shipped_recipes() -> list[str]:
 
 def load_recipe(recipe: str, overrides: Sequence[str] = ()) -> Recipe:
     """Read a recipe. `recipe` is a shipped name or a path; each override is `dotted.key=value`."""
-    path = _locate(recipe, Path())
-    document = _read(path, ())
+    return _validated(_read(_locate(recipe, Path()), ()), overrides, recipe)
+
+
+def overridden(recipe: Recipe, overrides: Sequence[str]) -> Recipe:
+    return _validated(recipe.model_dump(mode="json"), overrides, recipe.name)
+
+
+def _validated(document: Document, overrides: Sequence[str], recipe: str) -> Recipe:
     for override in overrides:
         _override(document, override)
     try:
         loaded = Recipe.model_validate(document)
     except ValidationError as error:
         raise UsageError(f"recipe {recipe}: {_explain(error, document)}") from None
-    if loaded.start_from and any(override.startswith("architecture") for override in overrides):
+    if loaded.start_from and not loaded.grow and any(override.startswith("architecture") for override in overrides):
         raise UsageError(f"fine-tuning keeps the architecture of {loaded.start_from}: leave out --set architecture")
     return loaded
 

@@ -33,10 +33,11 @@ class ImageData(Schema):
 
 
 class LabelledData(Schema):
-    """Written numbers, or the fields of forms: --data is a table of files and their texts."""
+    """A user's own numbers or forms: --data is a folder of them, or a table of files and their texts."""
 
     kind: Literal["labels"] = "labels"
-    template: str | None = None  # Whose fields are the table's columns.
+    template: str | None = None  # Of the forms. Its fields are the table's columns.
+    labels: str | None = None  # Beside a folder, a table for some of its pictures.
     validation: float = Field(default=0.15, gt=0, lt=1)  # The share of the pages that is kept out of training.
     generated: float = Field(default=0.5, ge=0, lt=1)  # The share of each batch.
 

@@ -22,7 +22,7 @@ from capsserve.reading.template import Template, read_template
 
 from ..config.recipe import LabelledData
 from .batches import LineBatch
-from .real_lines import LabelledLine, find_labelled_line, joined_batches, line_batch, varied_cut
+from .real_lines import LabelledLine, find_labelled_line, joined_batches, line_batch, varied_cut, worn
 from .rehearsal import packaged_sources
 from .spelling import as_written, spelling_notes
 from .synthetic.line_samples import USUAL_WIDTH, WIDTHS, LineSampler
@@ -51,11 +51,12 @@ class LabelledLines:
     checksum: str
     skipped: tuple[str, ...]
     notes: tuple[str, ...]
+    files: set[Path]  # All that have a label.
 
 
 def open_labelled_lines(table: Path, settings: LabelledData) -> LabelledLines:
     template = read_template(Path(settings.template)) if settings.template else None
-    given = read_label_table(table, template.field_names if template else ())
+    given = read_label_table(table, template.number_names if template else ())
     labels, written = given.labels, as_written(given.labels, template)
     signed = {label.field for label in labels if have_signs([label])}
     lines: dict[LabelledPicture, LabelledLine | None] = {}
@@ -90,6 +91,7 @@ def open_labelled_lines(table: Path, settings: LabelledData) -> LabelledLines:
         checksum.hexdigest(),
         tuple(skipped),
         (*given.notes, *spelling_notes(written)),
+        {label.path.resolve() for label in labels},
     )
 
 
@@ -118,7 +120,7 @@ class LabelledLineSampler:
         count = max(2, size * USUAL_WIDTH // max(WIDTHS[0], cut_line(typical.patch, typical.line)[0].shape[1]))
         generated = min(count - 1, round(count * self._generated_share))
         chosen = random.choices(alike, k=count - generated)
-        parts = [line_batch(chosen, [varied_cut(each, random) for each in chosen])]
+        parts = [line_batch(chosen, [worn(varied_cut(each, random), random) for each in chosen])]
         if generated:
             width = min(parts[0].images.shape[-1], WIDTHS[-1])
             parts.append(self._generated.lines([width] * generated, random))

@@ -21,18 +21,22 @@ from capsserve.evaluation.trials import Trial, possible_trials
 from capsserve.images.crops import cut_line
 from capsserve.images.mnist_style import as_mnist, has_mnist_size
 from capsserve.images.settings import Preparation
+from capsserve.model import LINE_READER, Model
 from capsserve.nn.networks import build_network
 from capsserve.reading.alphabet import ALPHABET
+from capsserve.reading.template import read_template
 
 from ..config.recipe import ImageData, LabelledData, Recipe
 from ..trainer.adapt import fit_architecture
 from .batches import AnyBatch, Sampler
 from .labelled_lines import HeldOut, LabelledLineSampler, open_labelled_lines
 from .notary import open_notary
+from .own_pictures import open_own_pictures, refuse, too_little
 from .pictures.sampler import open_pictures
 from .real_lines import line_batch
-from .rehearsal import with_rehearsal
+from .rehearsal import packaged_sources, with_rehearsal
 from .samplers import ImageSampler
+from .self_teaching import SelfTeaching
 from .synthetic.line_samples import LineSampler
 from .synthetic.settings import WritingData
 from .synthetic.sources import open_sources
@@ -40,6 +44,7 @@ from .synthetic.tile_samples import TileSampler
 
 # Not the recipe's seed: runs that differ in their seed are validated on the same images.
 _SPLIT_SEED = 0
+_REHEARSED = 300
 OF_FILES = "files:"  # Starts the checksum of a folder of pictures.
 
 Counts = tuple[Literal[0, 1, 2], ...]
@@ -63,7 +68,7 @@ def open_data(recipe: Recipe, base: Manifest | None, path: Path | None, device: 
     assert architecture is not None
     preparation = recipe.preparation or (base.preparation if base else Preparation())
     if isinstance(recipe.data, LabelledData):
-        return _open_labels(recipe, recipe.data, architecture, path)
+        return _open_own(recipe, recipe.data, architecture, path)
     if is_label_file(path):
         raise UsageError(f"{path} is a table of written numbers: train on it with the recipe fine-tune-numbers")
     if isinstance(recipe.data, WritingData) != isinstance(architecture, LineArchitecture | FinderArchitecture):
@@ -104,18 +109,55 @@ def _open_writing(recipe: Recipe, settings: WritingData, architecture: Architect
     return TrainingData(title, manifest, sampler(training, real), validation, [], training.checksum)
 
 
-def _open_labels(recipe: Recipe, settings: LabelledData, architecture: Architecture, path: Path | None) -> TrainingData:
+def _open_own(recipe: Recipe, settings: LabelledData, architecture: Architecture, path: Path | None) -> TrainingData:
     if not isinstance(architecture, LineArchitecture):
         raise UsageError("only a line reader learns from written numbers: give --from numbers, or a model made from it")
-    if path is None or not is_label_file(path):
-        raise UsageError("this recipe needs --data LABELS.csv: the columns file and text, or a corrected table")
-    lines = open_labelled_lines(path, settings)
+    if path is None or not (is_label_file(path) or path.expanduser().is_dir()):
+        raise UsageError("this recipe needs --data: a folder of pictures, or LABELS.csv with the columns file and text")
+    if settings.labels and is_label_file(path):
+        raise UsageError("--labels goes with a folder: give --data the folder of the pictures, or leave --labels out")
     manifest = _describe(recipe, architecture, architecture.input_size, ALPHABET, (1,), Preparation("line"))
-    sampler = LabelledLineSampler(lines.training, settings.generated)
-    validation = line_batch(lines.validation, [cut_line(each.patch, each.line)[0] for each in lines.validation])
-    title = f"{path.name} ({len(lines.training):,} lines of writing)"
-    about = lines.checksum, lines.skipped, lines.held_out, lines.notes
-    return TrainingData(title, manifest, sampler, validation, [], *about)
+    table, data = path if is_label_file(path) else Path(settings.labels) if settings.labels else None, None
+    lines = open_labelled_lines(table, settings) if table else None
+    if table and lines:
+        validation = line_batch(lines.validation, [cut_line(each.patch, each.line)[0] for each in lines.validation])
+        title, sampler = (
+            f"{table.name} ({len(lines.training):,} lines of writing)",
+            LabelledLineSampler(lines.training, settings.generated),
+        )
+        data = TrainingData(
+            title, manifest, sampler, validation, [], lines.checksum, lines.skipped, lines.held_out, lines.notes
+        )
+        if table == path:
+            return data
+    base = Model(recipe.start_from or LINE_READER, device="cpu", precision="fp32")
+    template = read_template(settings.template) if settings.template else None
+    pictures = open_own_pictures(path.expanduser(), template, base, lines.files if lines else ())
+    if cause := too_little(pictures, base.run):
+        if data is None:
+            raise refuse(path, cause, pictures)
+        return replace(
+            data,
+            notes=(
+                *data.notes,
+                *[f"only the labelled pictures are learned from: of the rest of {path}, {cause}"]
+                * bool(pictures.lines),
+            ),
+        )
+    teaching = SelfTeaching(pictures, lines.training if lines else (), settings.validation, settings.generated)
+    title = f"{path.resolve().name} ({len(pictures.lines):,} numbers with no labels)"
+    if data is None:
+        # With no labels, the validation error tells only how much of other writing is forgotten.
+        data = TrainingData(
+            "", manifest, teaching, LineSampler(packaged_sources("validation")).validation(_REHEARSED), [], ""
+        )
+    return replace(
+        data,
+        title=" and ".join(filter(None, [title, data.title])),
+        sampler=teaching,
+        checksum=f"{data.checksum}{pictures.checksum}",
+        skipped=(*data.skipped, *pictures.skipped),
+    )
 
 
 def _open_images(

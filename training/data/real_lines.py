@@ -85,6 +85,30 @@ def wobbled(cut: Array, random: Random, width: int, slant: float = 0.0) -> Array
     return varied
 
 
+def worn(cut: Array, random: Random) -> Array:
+    """With another pen's width, softer, grainier, or with a piece of a stroke lost."""
+    kind, rows = random.random(), LINE_HEIGHT
+    if kind < 0.4:
+        changed = (cv2.dilate if kind < 0.25 else cv2.erode)(
+            cut, np.ones(random.choice([(2, 1), (1, 2), (2, 2)]), np.uint8)
+        )
+        cut = cv2.addWeighted(cut, 0.35, changed, 0.65, 0)
+    elif kind < 0.55:
+        cut = cv2.GaussianBlur(cut, (0, 0), random.uniform(0.5, 1))
+    cut = cut / max(float(cut.max()), 0.25)
+    noise = np.random.default_rng(random.getrandbits(32))
+    if random.random() < 0.4:
+        cut = cut * cv2.resize(
+            noise.uniform(0.35, 1.2, (rows // 4, cut.shape[1] // 4)).astype(np.float32), cut.shape[::-1]
+        )
+    if random.random() < 0.3:
+        cut = cut + noise.normal(0, random.uniform(0, 0.12), cut.shape).astype(np.float32)
+    if random.random() < 0.25:
+        top, left = random.randrange(rows - 3), random.randrange(cut.shape[1])
+        cut[top : top + random.randint(2, 4), left : left + random.randint(8, 40)] *= 0.1
+    return cut.clip(0, 1)
+
+
 def joined_batches(parts: Sequence[LineBatch]) -> LineBatch:
     return LineBatch(*map(_joined, zip(*parts, strict=True)))
 

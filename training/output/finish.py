@@ -14,17 +14,21 @@ from capsserve.bundle.manifest import Manifest, Measurement
 from capsserve.errors import CapsserveError
 from capsserve.evaluation.calibration import fit_calibration, fit_line_odds
 from capsserve.evaluation.results import run_trial
+from capsserve.model import LINE_READER, Model
 from capsserve.nn.networks import Network, build_network
 from capsserve.nn.weights import save_weights
 from capsserve.plugins import export_bundle
 from capsserve.reading.calibration import Calibration
 from capsserve.tensors import Floats
 
+from ..config.recipe import LabelledData
 from ..data.batches import Batch
 from ..data.labelled_lines import HeldOut
 from ..data.loading import TrainingData
+from ..data.self_teaching import SelfTeaching
 from ..trainer.cluster import Cluster
 from ..trainer.validation import validate
+from .adaptation import WorseReaderError, assessed
 from .checkpoints import Record
 from .plots import plot_curves, plot_reconstructions
 
@@ -47,22 +51,34 @@ def finish(record: Record, weights: Mapping[str, Tensor], data: TrainingData, cl
     (staging / "weights").mkdir(parents=True)
     save_weights(network, staging / "weights" / WEIGHTS_FILE)
     bundle = seal_bundle(staging / "weights", manifest)
+    names = [*bundle.manifest.files, MANIFEST_FILE]
     try:
-        bundle = export_bundle(bundle, staging / "exported")
+        exported = export_bundle(bundle, staging / "exported", with_int8=isinstance(record.recipe.data, LabelledData))
         if data.held_out:
-            bundle = _measured_in_use(bundle, data.held_out)
+            exported = _measured_in_use(exported, data.held_out)
+        if isinstance(data.sampler, SelfTeaching):
+            base = Model(record.recipe.start_from or LINE_READER, device="cpu").run
+            exported = assessed(exported, data.sampler, base, out, is_labelled=data.held_out is not None)
+        bundle, names = exported, [*exported.manifest.files, MANIFEST_FILE]
+    except WorseReaderError:
+        names = []
+        raise
     except CapsserveError as error:
         raise CapsserveError(f"{out} has the weights but no graphs (--resume tries again): {error}") from error
     finally:
         # The manifest goes last: until it is there the folder is an unfinished run, not a damaged bundle.
-        for name in [*bundle.manifest.files, MANIFEST_FILE]:
+        for name in names:
             (bundle.folder / name).replace(out / name)
         shutil.rmtree(staging)
 
 
 @torch.no_grad()
 def _measured(network: Network, record: Record, data: TrainingData) -> Manifest:
-    held_out, counts = f"{data.title}, validation split", data.manifest.digit_counts
+    is_generated = isinstance(data.sampler, SelfTeaching) and not data.held_out
+    held_out, counts = (
+        "Generated writing" if is_generated else f"{data.title}, validation split",
+        data.manifest.digit_counts,
+    )
     result = validate(network, record.recipe.loss, data.validation, counts)
     validated = Measurement(dataset=held_out, images=len(result.scores), error=result.error)
     if not isinstance(data.validation, Batch):

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from capsserve.bundle.architecture import Architecture, CnnArchitecture, FinderArchitecture, LineArchitecture
 from capsserve.bundle.manifest import Manifest
-from capsserve.nn.networks import Network
+from capsserve.nn.networks import Network, build_network
 from capsserve.nn.weights import stored_tensors
+from capsserve.reading.alphabet import STORED_ALPHABETS
 
 # The paper's largest grid of primary capsules is 10x10; the next layer grows with it.
 _MAX_CELLS = 100
@@ -36,6 +37,20 @@ def fit_architecture(architecture: Architecture, input_size: tuple[int, int, int
             layout["stem"].append(halving)
         layout = _shrunk(layout)
     return type(architecture).model_validate(layout)
+
+
+def with_stored_alphabet(manifest: Manifest, checkpoint: Mapping[str, Tensor]) -> Manifest:
+    """A line reader's run goes on with the alphabet that it began with."""
+    for labels in STORED_ALPHABETS:
+        architecture = manifest.architecture.model_copy(update={"classes": len(labels)})
+        with torch.device("meta"):
+            tensors = dict(build_network(architecture).named_parameters())
+        if all(each.shape == checkpoint.get(f"network.{name}", each).shape for name, each in tensors.items()):
+            parameters = sum(each.numel() for each in tensors.values())
+            return manifest.model_copy(
+                update={"architecture": architecture, "labels": labels, "parameters": parameters}
+            )
+    return manifest
 
 
 def _shrunk(layout: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from capsserve.images.settings import COLUMN_WIDTH, GEOMETRY_SIZE, LINE_HEIGHT, SHARPNESS
 from capsserve.nn.line import LineCapsNet
+from capsserve.reading.alphabet import ALPHABET, OTHER
 
 from ..data.batches import LineBatch
 
@@ -30,7 +31,7 @@ class LineObjective(nn.Module):
 
 
 def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor, tells_overlap: bool = False) -> Tensor:
-    count, columns, classes = scores.shape
+    (count, columns, classes), batch = scores.shape, _in_alphabet(batch, scores)
     present = batch.labels >= 0
     positions = (torch.arange(columns, device=scores.device) + 0.5) * COLUMN_WIDTH
     boxes, unplaced = batch.boxes.nan_to_num(), batch.boxes[:, :1, :1].isnan()
@@ -67,6 +68,13 @@ def line_losses(batch: LineBatch, scores: Tensor, poses: Tensor, tells_overlap: 
     return torch.stack([text.mean() / _USUAL_LENGTH, geometry])
 
 
+def _in_alphabet(batch: LineBatch, scores: Tensor) -> LineBatch:
+    """To a stored reader with a shorter alphabet, the classes that it lacks are other marks."""
+    classes = scores.shape[-1] - 1
+    labels = batch.labels.masked_fill(batch.labels >= classes, ALPHABET.index(OTHER))
+    return batch._replace(labels=labels, unlabelled=batch.unlabelled[:, :classes])
+
+
 def _labelled_chances(batch: LineBatch, scores: Tensor) -> Tensor:
     """Log-probabilities in which whatever a line's labels leave out counts as the blank."""
     chances = (SHARPNESS * scores).log_softmax(dim=-1)
@@ -77,7 +85,7 @@ def _labelled_chances(batch: LineBatch, scores: Tensor) -> Tensor:
 
 def wrong_lines(batch: LineBatch, scores: Tensor) -> Tensor:
     """For each upright line, whether its best path spells anything but its labels."""
-    blank = scores.shape[-1] - 1
+    blank, batch = scores.shape[-1] - 1, _in_alphabet(batch, scores)
     paths = [torch.unique_consecutive(path).tolist() for path in _labelled_chances(batch, scores).argmax(dim=-1)]
     texts = [[label for label in labels if label >= 0] for labels in batch.labels.tolist()]
     wrong = [[label for label in path if label != blank] != text for path, text in zip(paths, texts, strict=True)]

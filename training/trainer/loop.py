@@ -13,6 +13,7 @@ from capsserve.errors import CapsserveError
 from capsserve.nn.weights import stored_tensors
 
 from ..data.loading import TrainingData
+from ..data.self_teaching import SelfTeaching
 from ..output.checkpoints import CHECKPOINT_FILE, METRICS_FILE, Metrics, Record, write_checkpoint, write_metrics
 from ..output.plots import plot_curves, plot_reconstructions
 from ..output.progress import StopRequest, progress_bar
@@ -63,6 +64,8 @@ class Loop:
         stride = _GPU_STEPS_PER_LOOK if self._cluster.device.type == "cuda" else 1
         last = min(done + stride, recipe.steps, (done // recipe.validate_every + 1) * recipe.validate_every)
         for step in range(done + 1, last + 1):
+            if isinstance(self._data.sampler, SelfTeaching):
+                self._data.sampler.before_step(step, recipe.steps, self._learner.average)
             self._loss_sums += self._learner.step(step)
         return last
 
@@ -117,7 +120,8 @@ class Loop:
 
     def _tensors(self) -> dict[str, Tensor]:
         best = {f"best.{name}": tensor for name, tensor in self.best.items()}
-        return self._learner.tensors() | best | {"loss_sums": self._loss_sums}
+        lessons = {"lessons": self._data.sampler.lessons} if isinstance(self._data.sampler, SelfTeaching) else {}
+        return self._learner.tensors() | best | lessons | {"loss_sums": self._loss_sums}
 
     def _require_finite(self, finite: bool, what: str) -> None:
         if not finite:

@@ -39,5 +39,5 @@ def find_grids(pieces: Pieces, look: Look, height: float, blank: bool = False) -
 
 def _within(points: Array, rules: Sequence[Array], reach: float) -> Array:
     ends = np.concatenate(rules)
-    inside: Array = ((ends.min(axis=0) - (reach, 0) <= points) & (points <= ends.max(axis=0) + (reach, 0))).all(axis=1)
-    return inside
+    start, end = np.subtract(ends.min(axis=0), (reach, 0)), np.add(ends.max(axis=0), (reach, 0))
+    return np.asarray(((start <= points) & (points <= end)).all(axis=1))

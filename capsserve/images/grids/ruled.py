@@ -145,7 +145,11 @@ def _with_unruled_columns(walls: list[Wall], pieces: Pieces, rows: int, height: 
         if len(widths) < 3 or width > 1.7 * np.median(widths):
             numbers = pieces.only(pieces.is_number & _in_band(pieces.centres[:, 0], left, right))
             xs = numbers.centres[:, 0]
-            spans = [span for span in column_spans(numbers, height) if ((span[0] < xs) & (xs < span[1])).sum() > max(1, rows / 3)]
+            spans = [
+                span
+                for span in column_spans(numbers, height)
+                if ((span[0] < xs) & (xs < span[1])).sum() > max(1, rows / 3)
+            ]
             columns += [Wall((one[1] + other[0]) / 2) for one, other in pairwise(spans)]
         columns.append(right)
     return columns

@@ -61,7 +61,9 @@ def neighbours(centres: Array, axis: int, height: float) -> list[Array]:
     steps = centres[None] - starts[:, None]
     along, aside = steps[..., axis], np.abs(steps[..., 1 - axis])
     cost = np.where((along > 0.7 * height) & (aside < _CONE * along), along + 8 * aside, np.inf)
-    return [np.array([start, centres[row.argmin()]]) for start, row in zip(starts, cost, strict=True) if row.min() < np.inf]
+    return [
+        np.array([start, centres[row.argmin()]]) for start, row in zip(starts, cost, strict=True) if row.min() < np.inf
+    ]
 
 
 def _terms(shares: Array) -> Array:

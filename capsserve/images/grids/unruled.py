@@ -40,7 +40,10 @@ def _blocks(middles: Array, pieces: Pieces, height: float) -> list[Array]:
     pitch, steps = pitch_of(middles), np.diff(middles)
     numbers, words = pieces.only(pieces.is_number), pieces.only(~pieces.is_number)
     over_numbers = words.centres[words.centres[:, 0] + words.lengths / 2 > numbers.centres[:, 0].min(), 1]
-    headed = [((upper + 0.7 * pitch < over_numbers) & (over_numbers < lower - 0.7 * pitch)).any() for upper, lower in pairwise(middles)]
+    headed = [
+        ((upper + 0.7 * pitch < over_numbers) & (over_numbers < lower - 0.7 * pitch)).any()
+        for upper, lower in pairwise(middles)
+    ]
     parted = (steps > (_MOST_EMPTY_ROWS + 1.4) * pitch) | (pitch > _WIDEST_GAP * height) | headed
     return [block for block in np.split(middles, np.flatnonzero(parted) + 1) if len(block) > 1]
 
@@ -66,7 +69,11 @@ def _grid(middles: Array, ruled_at: Array, pieces: Pieces, straightening: Straig
     headings = ys[in_column & (borders[0] - 1.3 * pitch < ys) & (ys < borders[0])]
     if len(headings) > (len(spans) - 1) / 2:
         borders.insert(0, float(headings.min()) - pitch / 2)
-    walls = [spans[0][0] - height / 2, *((one[1] + other[0]) / 2 for one, other in pairwise(spans)), spans[-1][1] + height / 2]
+    walls = [
+        spans[0][0] - height / 2,
+        *((one[1] + other[0]) / 2 for one, other in pairwise(spans)),
+        spans[-1][1] + height / 2,
+    ]
     return Grid(straightening, list(map(Wall, borders)), list(map(Wall, walls)))
 
 

@@ -75,7 +75,10 @@ def transcribe_field(field: Field, context: Context) -> Steps[Transcript | None]
 
 def with_alternatives(answer: Prediction, field: Field, transcript: Transcript | None, context: Context) -> Choices:
     """They share the answer's doubts, and what it leaves of 1."""
-    if not (field.is_weighed and transcript and answer.text and answer.confidence) or context.manifest.classifies_in_rows:
+    if (
+        not (field.is_weighed and transcript and answer.text and answer.confidence)
+        or context.manifest.classifies_in_rows
+    ):
         return [answer]
     rivals = [each for each in transcript.rivals() if each.text != answer.text and has_figures(each.text)]
     sureness = min(1.0, answer.confidence / max(transcript.confidence, 1e-6))

@@ -33,14 +33,20 @@ def settle_table(layout: Layout, numbers: Mapping[Place, Choices], others: Mappi
     formats = [
         Column.of([each[0].text or "" for (_, at), each in cells.items() if at == column]) for column in range(columns)
     ]
-    answers = {place: choices[0] for place, choices in with_totals(cells, formats, (rows, columns)).items()}
+    cells, sums = with_totals(cells, formats, (rows, columns))
+    answers = {place: choices[0] for place, choices in cells.items()}
 
     def cell(place: Place, box: list[int]) -> Cell:
         if answer := answers.get(place):
             value = formats[place[1]].value(answer.text or "")
             warnings = [*answer.warnings, *[_NO_VALUE] * (value is None)]
-            return Cell(answer.text or "", None if value is None else as_plain(value), answer.confidence or 0, box, warnings)
-        confidence, warnings = 1 - float(layout.found.traces[place]), [WORDS_IN_CELL] * bool(layout.found.has_words[place])
+            return Cell(
+                answer.text or "", None if value is None else as_plain(value), answer.confidence or 0, box, warnings
+            )
+        confidence, warnings = (
+            1 - float(layout.found.traces[place]),
+            [WORDS_IN_CELL] * bool(layout.found.has_words[place]),
+        )
         if other := others.get(place):
             confidence, warnings = confidence * (other.confidence or 0.0), other.warnings or warnings
         return Cell("", None, round(confidence, 6), box, list(warnings))
@@ -48,4 +54,4 @@ def settle_table(layout: Layout, numbers: Mapping[Place, Choices], others: Mappi
     corners, frame = layout.found.corners, layout.frame
     boxes = frame.boxes(np.stack([corners[:-1, :-1], corners[:-1, 1:], corners[1:, :-1], corners[1:, 1:]], axis=2))
     made = [[cell((row, column), box) for column, box in enumerate(line)] for row, line in enumerate(boxes)]
-    return Settled(Table(frame.box(corners.reshape(-1, 2)), made), answers)
+    return Settled(Table(frame.box(corners.reshape(-1, 2)), made, sums), answers)

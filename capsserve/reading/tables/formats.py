@@ -17,7 +17,9 @@ _AGREED = 0.6  # The share of the cells that must have a point for a faint one t
 _FAINT_POINT = 0.25  # The chance that a point which is written is not seen at all.
 _MOST_FOR_SUPPLIED = 0.85  # So that a person sees it, unless a sum bears it out.
 _FORM = re.compile(r"(?P<before>[-+$€(]*)(?P<whole>[\d.,]*?)((?P<mark>[.,])(?P<decimals>\d+))?(?P<after>\D*)")
-_UNCLEAR_POINT = re.compile(r"(?P<sign>[-+$€]*)(?P<whole>\d+)([-:.,](?P<decimals>\d+))?[.,]?")  # A raised one is a dash.
+_UNCLEAR_POINT = re.compile(
+    r"(?P<sign>[-+$€]*)(?P<whole>\d+)([-:.,](?P<decimals>\d+))?[.,]?"
+)  # A raised one is a dash.
 
 
 class _Form(NamedTuple):

@@ -19,7 +19,9 @@ _MOST_TRIED = 4  # Runs of lines for each line of totals.
 _CHANCE_AT_THE_END, _CHANCE_INSIDE = 1 / 20, 1 / 3000
 
 
-def with_totals(numbers: Mapping[Place, Choices], formats: Sequence[Column], shape: Place) -> dict[Place, Choices]:
+def with_totals(
+    numbers: Mapping[Place, Choices], formats: Sequence[Column], shape: Place
+) -> tuple[dict[Place, Choices], list[Sum]]:
     cells, values = dict(numbers), np.full(shape, np.nan)
     for place, choices in cells.items():
         value = formats[place[1]].addend(choices[0].text or "")
@@ -28,7 +30,7 @@ def with_totals(numbers: Mapping[Place, Choices], formats: Sequence[Column], sha
     def terms(places: Sum) -> list[Term]:
         return [Term(cells[place], formats[place[1]].addend) for place in places]
 
-    places, sums = np.stack(np.indices(shape), axis=-1), list[Sum]()
+    places, sums = np.moveaxis(np.indices(shape), 0, -1), list[Sum]()
     # Totals stand under or after their addends, and less often before.
     for turned, turned_places in ((values, places), (values.T, places.swapaxes(0, 1))):
         for way in (1, -1):
@@ -44,10 +46,12 @@ def with_totals(numbers: Mapping[Place, Choices], formats: Sequence[Column], sha
             cells.update(zip(line, settled, strict=True))
     for line in [line for line in sums if not (is_open(terms(line)) or holds(terms(line)))]:
         cells.update(zip(line, flagged(terms(line)), strict=True))
-    return cells
+    return cells, sums
 
 
-def _candidates(values: Array, places: Array, only_last: bool) -> Iterator[tuple[int, list[tuple[int, float, list[Sum]]]]]:
+def _candidates(
+    values: Array, places: Array, only_last: bool
+) -> Iterator[tuple[int, list[tuple[int, float, list[Sum]]]]]:
     """Each row that may hold totals, with the first rows of the runs over it that come near them, the nearest first."""
     is_number = ~np.isnan(values)
     running, counts = (np.cumsum(np.pad(each, ((1, 0), (0, 0))), axis=0) for each in (np.nan_to_num(values), is_number))
@@ -61,10 +65,17 @@ def _candidates(values: Array, places: Array, only_last: bool) -> Iterator[tuple
         tried = np.flatnonzero((2 * near > is_checked.sum(axis=1)) & (is_last | (exact > 0))).tolist()
         chance = (_CHANCE_AT_THE_END if is_last and not only_last else _CHANCE_INSIDE) / max(1, len(starts)) ** 0.5
         columns = np.flatnonzero(is_number[total]).tolist()
-        yield total, [
-            (starts[at], chance, [list(map(tuple, places[starts[at] : total + 1, each].tolist())) for each in columns])
-            for at in sorted(tried, key=lambda at: (-exact[at], -near[at]))[:_MOST_TRIED]
-        ]
+        yield (
+            total,
+            [
+                (
+                    starts[at],
+                    chance,
+                    [list(map(tuple, places[starts[at] : total + 1, each].tolist())) for each in columns],
+                )
+                for at in sorted(tried, key=lambda at: (-exact[at], -near[at]))[:_MOST_TRIED]
+            ],
+        )
 
 
 def _are_totals(sums: Sequence[list[Term]], by_chance: float) -> bool:
@@ -84,4 +95,9 @@ def _is_average(terms: Sequence[Term]) -> bool:
     """A row of totals may have a mean in a column where a sum makes no sense, or its own number."""
     *addends, total = (term.values()[0] for term in terms)
     known = [each for each in addends if each is not None]
-    return total is not None and len(known) > 2 and min(known) >= 0 and min(known) <= total <= max(known) + 1 < sum(known) / 2
+    return (
+        total is not None
+        and len(known) > 2
+        and min(known) >= 0
+        and min(known) <= total <= max(known) + 1 < sum(known) / 2
+    )

@@ -65,7 +65,10 @@ def _stroke_in_zero(box: tuple[float, float, float, float], random: Random) -> G
 def _tick(random: Random) -> Writing:
     """Its short stroke comes down to the foot, where a 1's would hang from the top. It is mostly in a box."""
     short, long, start = random.uniform(0.15, 0.45), random.uniform(0.35, 0.95), random.uniform(0.35, 0.72)
-    strokes = curve((0, start), (short, 1)), curve((short, 1), (short + random.uniform(0.4, 0.55) * long, 0.5), (short + long, 0))
+    strokes = (
+        curve((0, start), (short, 1)),
+        curve((short, 1), (short + random.uniform(0.4, 0.55) * long, 0.5), (short + long, 0)),
+    )
     tick, is_boxed = from_strokes([each.points for each in strokes]), random.random() < 0.6
     left, top, side = random.uniform(-0.25, 0), random.uniform(-0.1, 0.25), random.uniform(0.95, 1.2)
     box = from_strokes([np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * side + (left, top)])

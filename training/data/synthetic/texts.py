@@ -13,16 +13,16 @@ def number_text(length: int, random: Random) -> list[str]:
     if length > 2 and random.random() < 0.03:  # A loss, as accountants write it.
         inside = _amount(length - 2, random) if random.random() < 0.4 else _digits(length - 2, random)
         return ["(", *inside.strip("-=/."), ")"]
-    if kind < 0.36 or length < 2:
+    if kind < 0.34 or length < 2:
         text = _digits(length, random)
         if random.random() < 0.08:
             text = text[: max(1, length - 1)] + "."
         elif length > 1 and random.random() < 0.025:
             return [*text[:-1], OTHER]
-    elif kind < 0.46:  # A measurement.
+    elif kind < 0.48:  # A measurement.
         digits = _digits(max(2, length - random.randint(0, 1)), random)
         cut = max(1, len(digits) - random.choice([1, 1, 2]))
-        text = digits[:cut] + random.choice(".,") + digits[cut:]
+        text = digits[:cut] + random.choice("..,,,") + digits[cut:]
     elif kind < 0.81:
         text = _amount(length, random)
     elif kind < 0.93:

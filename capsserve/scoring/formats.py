@@ -23,7 +23,8 @@ TableWriter = Callable[[Path, Iterable[Record]], None]
 
 LEFT_OUT = ("small_writing", "not_a_number")  # Warnings that a page may hold numbers beside those that were read.
 _EXTENSIONS = (".csv", ".jsonl", ".parquet", ".xlsx")
-_ROW_GROUP = 2048
+_VALUED = "integer", "decimal", "date", "checkbox"
+ROW_GROUP = 2048
 # Apostrophes that were there already get one more, so that taking one off always restores the text.
 _FORMULA = re.compile(r"['\s]*[=+\-@\t\r\n]")
 # Spreadsheets may split at semicolons and tabs too, which `csv` leaves unquoted: what follows could be a formula.
@@ -93,7 +94,7 @@ def _field_columns(regions: Sequence[Region]) -> list[_Column]:
     columns = []
     for region in regions:
         columns.append(_Column(region.name, partial(_of_field, region.name, "text"), region.name))
-        if region.type:
+        if region.type in _VALUED:
             columns.append(_Column(f"{region.name}_value", partial(_value, region), region.name))
     return columns
 
@@ -127,17 +128,23 @@ def _value(region: Region, record: Record) -> Any:
 
 
 def _write_xlsx(columns: list[_Column], sure: float, file: Path, records: Iterable[Record]) -> None:
-    from .workbook import Cell, write_workbook
+    from .workbook import Cell, Sheet, write_workbook
 
     def cell(column: _Column, record: Record) -> Cell:
         value, answer = column.cell(record), record.get("fields", {}).get(column.field, record)
         is_answer = column.field is not None or column.name in ("text", "labels")
         doubtful = is_answer and any((each["confidence"] or 0) < sure for each in answer.get("numbers") or [answer])
         doubtful |= is_answer and any(warning["code"] in LEFT_OUT for warning in answer["warnings"])
-        return Cell(_flat(value) if isinstance(value, list | dict) else value, doubtful)
+        is_broken = column.field is not None and any(
+            warning["code"] == "sum_mismatch" for warning in answer["warnings"]
+        )
+        return Cell(
+            flat(value) if isinstance(value, list | dict) else value,
+            "broken" if is_broken else "doubtful" if doubtful else None,
+        )
 
     rows = ([cell(column, record) for column in columns] for record in records)
-    write_workbook(file, [column.name for column in columns], rows)
+    write_workbook(file, [Sheet([column.name for column in columns], rows)])
 
 
 def _write_csv(columns: list[_Column], file: Path, records: Iterable[Record]) -> None:
@@ -148,20 +155,20 @@ def _write_csv(columns: list[_Column], file: Path, records: Iterable[Record]) ->
 
 def _csv_line(values: Iterable[Any]) -> str:
     return (
-        ",".join([repr(value) if isinstance(value, int | float) else _csv_cell(_flat(value)) for value in values])
+        ",".join([repr(value) if isinstance(value, int | float) else csv_cell(flat(value)) for value in values])
         + "\r\n"
     )
 
 
-def _flat(value: Any) -> str:
+def flat(value: Any) -> str:
     if isinstance(value, list):
-        return (" | " if value and isinstance(value[0], list | dict) else " ").join(map(_flat, value))
+        return (" | " if value and isinstance(value[0], list | dict) else " ").join(map(flat, value))
     if isinstance(value, dict):
         return f"{value['code']}: {value['message']}"
     return "" if value is None else str(value)
 
 
-def _csv_cell(text: str) -> str:
+def csv_cell(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
     text = f"'{text}" if _FORMULA.match(text) else text
     return '"{}"'.format(text.replace('"', '""')) if _NEEDS_QUOTES.search(text) else text
@@ -187,13 +194,15 @@ def _parquet_schema(regions: Sequence[Region], paged: bool) -> Any:
     if not regions:
         number = pa.struct([("box", pa.list_(pa.int32())), *answer])
         return pa.schema([*source, *answer, ("numbers", pa.list_(number))])
-    values = {"integer": pa.int64(), "decimal": pa.float64(), "date": pa.string(), None: pa.string()}
-    details = {region.name: pa.struct([*answer, ("value", values[region.type])]) for region in regions}
+    values = {"integer": pa.int64(), "decimal": pa.float64(), "checkbox": pa.bool_()}
+    details = {
+        region.name: pa.struct([*answer, ("value", values.get(region.type or "", pa.string()))]) for region in regions
+    }
     fields = []
     for region in regions:
         fields.append((region.name, pa.string()))
-        if region.type:
-            fields.append((f"{region.name}_value", pa.date32() if region.type == "date" else values[region.type]))
+        if region.type in _VALUED:
+            fields.append((f"{region.name}_value", pa.date32() if region.type == "date" else values[region.type or ""]))
     return pa.schema([*source, *fields, confidence, ("fields", pa.struct(details)), *notices])
 
 
@@ -203,5 +212,5 @@ def _write_parquet(schema: Any, fields: list[_Column], file: Path, records: Iter
 
     rows = (record | {column.name: column.cell(record) for column in fields} for record in records)
     with file.open("wb") as stream, parquet.ParquetWriter(stream, schema) as table:
-        while group := list(islice(rows, _ROW_GROUP)):
+        while group := list(islice(rows, ROW_GROUP)):
             table.write_table(pa.Table.from_pylist(group, schema))
