@@ -76,7 +76,13 @@ def test_the_readme_s_other_commands_make_their_files(checkout):
 
 
 @pytest.mark.parametrize(
-    ("page", "answer"), [("README.md", "7 0.9"), ("docs/python.md", "[7]"), ("docs/rows.md", "2077")]
+    ("page", "answer"),
+    [
+        ("README.md", "7 0.9"),
+        ("docs/tables.md", "[None, 18, 24, 31, 73]"),
+        ("docs/python.md", "[7]"),
+        ("docs/rows.md", "2077"),
+    ],
 )
 def test_python_examples_print_their_answers(page, answer, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
@@ -111,6 +117,14 @@ def test_the_way_from_a_blank_form_to_a_spreadsheet(checkout):
     ]
     assert len(misread) <= 1
     assert all(cell.fill.fill_type == "solid" for cell in misread), "a misread field must be marked for review"
+
+
+@pytest.mark.slow
+def test_the_way_from_a_photo_of_a_table_to_a_spreadsheet(checkout):
+    outputs = [shell(command, checkout) for command in "".join(blocks("docs/tables.md", "sh")).splitlines()]
+    assert ("87!" in outputs[0], "23 of 23" in outputs[-1]) == (True, True)
+    assert [cell.value for cell in openpyxl.load_workbook(checkout / "marks.xlsx").active[3][5:9]] == [18, 24, 31, 73]
+    assert {"marks.html", "marks-read.png"} <= {path.name for path in checkout.iterdir()}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -6,22 +6,19 @@ Each folder has a labels.csv. PYTHON is that of an environment with `pip install
 """
 
 import argparse
-import json
 import statistics
-import subprocess
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import cv2
 
 import capsserve
+from benchmarks.reading.peer import started_peer
 from capsserve import Prediction, Recognizer
 from capsserve.cli.terminal import table
 from capsserve.evaluation.label_files import read_labels
 from capsserve.evaluation.numbers import compare
 
-_PEER = Path(__file__).with_name("ppocr_peer.py")
 _HEADER = ["set", "pictures", "right", "at 0.9 or more", "right among those", "ms", "right with digits=number"]
 _PEER_HEADER = ["PP-OCRv6 right", "PP-OCRv6 ms", "speed ratio"]
 
@@ -30,20 +27,13 @@ def measure(model: Recognizer, folder: Path, peer_python: str | None, detect: bo
     """The two take turns on each picture, so that a busy machine slows both alike."""
     pictures = read_labels(folder / "labels.csv")
     predictions, seconds, replies = [], [], []
-    with ExitStack() as cleanup:
-        peer = None
-        if peer_python:
-            command = [peer_python, str(_PEER), *["--detect"] * detect]
-            peer = cleanup.enter_context(
-                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-            )
+    with started_peer(peer_python, detect) as peer:
         for picture in [pictures[0], *pictures]:  # The first is a warm-up.
             start = time.process_time()
             predictions.append(model.predict(picture.path))
             seconds.append(time.process_time() - start)
-            if peer and peer.stdin and peer.stdout:
-                print(picture.path, file=peer.stdin, flush=True)
-                replies.append(json.loads(peer.stdout.readline()))
+            if peer:
+                replies.append(peer(picture.path))
 
     ours, mean = compare(folder.name, pictures, predictions[1:]), statistics.mean(seconds[1:])
     sure = ours.coverage(0.9)
@@ -57,13 +47,13 @@ def measure(model: Recognizer, folder: Path, peer_python: str | None, detect: bo
     if not replies:
         return row
     # The peer is right if any of the lines that it found is.
-    lines = [[*reply["texts"], ""] for reply in replies[1:]]
+    lines = [[*texts, ""] for texts, _ in replies[1:]]
     attempts = [
         compare(folder.name, pictures, [Prediction(text=texts[min(place, len(texts) - 1)]) for texts in lines]).readings
         for place in range(max(map(len, lines)))
     ]
     right = statistics.mean(any(each.right for each in readings) for readings in zip(*attempts, strict=True))
-    peer_mean = statistics.mean(reply["seconds"] for reply in replies[1:])
+    peer_mean = statistics.mean(seconds for _, seconds in replies[1:])
     return [*row, f"{right:.1%}", f"{1e3 * peer_mean:.1f}", f"{peer_mean / mean:.1f}x"]
 
 

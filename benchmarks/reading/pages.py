@@ -1,6 +1,6 @@
 """What the default call finds on whole pages and on a drawing pad, and how its cost grows with a page.
 
-python -m benchmarks.reading.pages DATA    (DATA holds tables/, notary/ and hands/)
+python -m benchmarks.reading.pages DATA    (DATA holds notary/ and hands/)
 """
 
 import argparse
@@ -12,24 +12,15 @@ import cv2
 import numpy as np
 
 import capsserve
+from benchmarks.reading.data import data_folder
 from capsserve import Recognizer
 from capsserve.cli.terminal import table
 from capsserve.evaluation.mnist_sample import digit_sheet
 from capsserve.images.planes import Array
-from tests.harness.collected_pages import TABLES, count_on_notary_pages, found_on_tables, table_pages
+from tests.harness.collected_pages import count_on_notary_pages
 from tests.harness.hands import drawn_numbers
 
 _DRAWINGS = 500
-
-
-def tables(model: Recognizer, data: Path) -> str:
-    rows = []
-    for name in TABLES:
-        start = time.process_time()
-        count, found = found_on_tables(model, data, name)
-        seconds = (time.process_time() - start) / len(list(table_pages(data, name)))
-        rows.append([name, str(count), f"{found / count:.1%}", f"{seconds:.2f}"])
-    return table(["tables", "numbers", "found", "seconds a page"], rows)
 
 
 def notary(model: Recognizer, data: Path) -> str:
@@ -86,13 +77,11 @@ def _ruled_page(rows: int, columns: int) -> Array:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=data_folder("notary", "hands"))
     data = parser.parse_args().data
-    if missing := [name for name in ("tables", "notary", "hands") if not (data / name).is_dir()]:
-        parser.error(f"{data} has no {missing[0]}/")
     cv2.setNumThreads(1)
     model = capsserve.load(device="cpu", threads=1)
-    print(tables(model, data), notary(model, data), drawings(model, data), growth(model), sep="\n\n")
+    print(notary(model, data), drawings(model, data), growth(model), sep="\n\n")
 
 
 if __name__ == "__main__":

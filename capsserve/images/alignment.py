@@ -1,6 +1,7 @@
 """Lay a page over the picture of its form: roughly by features that occur once, then exactly by every corner."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import cv2
 import numpy as np
@@ -19,6 +20,7 @@ _FLAT = 0.7  # A sheet whose corners leave it by less is not bent.
 _FEWEST_CORNERS = 8
 # Shares of the form's corners that are found: on any page of it, on one that is laid well, and beyond improving.
 _SAME_FORM, _LIKELY, _SETTLED = 0.5, 0.7, 0.96
+_MOST_STRETCHED = 2.5  # The ratio of the areas that like parts of a sheet may have in a photo.
 _ROUNDS, _FOLDED_ROUNDS = 4, 8
 _DARKNESSES = (np.arange(256) / 255 - 0.04).clip(0)
 _STRENGTHS = np.rint(300 * _DARKNESSES / (_DARKNESSES + 0.2)).astype(np.uint8)
@@ -60,7 +62,11 @@ class Print:
         if max(map(self._merit, fits)) < _LIKELY:
             fits += [self._refined(page, guess) for guess in filling]
         fit = max(fits, key=self._merit)
-        fit = self._bent(page, fit, matches) if self._merit(fit) < _SETTLED else fit
+        if self._merit(fit) < _SETTLED and self._is_a_sheet(page, bent := self._bent(page, fit, matches)):
+            fit = bent
+        if self._merit(fit) < _LIKELY and len(matches[0]) >= _FEWEST_CORNERS:
+            others = [self._refined(page, guess) for guess in _foreshortened(fit[0], matches[0], self._size)]
+            fit = max([fit, *others], key=self._merit)
         return self._mesh(page, fit) if len(fit[1]) >= _SAME_FORM * len(self._corners) else None
 
     def _mesh(self, page: Array, fit: _Fit) -> Mesh:
@@ -68,6 +74,15 @@ class Print:
         in_shares = np.linalg.inv(_from_shares(page)) @ homography @ _from_shares(self.pixels)
         bent = slice(None if np.percentile(np.hypot(*offsets.T), 90) > _FLAT else 0)
         return Mesh.of(in_shares, corners[bent] / self._size, offsets[bent] / self._size)
+
+    def _is_a_sheet(self, page: Array, fit: _Fit) -> bool:
+        """A mesh can be stretched until it finds a grid's corners in other rows. Paper does not stretch."""
+        if len(fit[1]) < _FEWEST_CORNERS:
+            return False
+        mesh, step = self._mesh(page, fit), np.eye(2) / 50
+        at = fit[1] / self._size
+        areas = np.linalg.det(np.stack([mesh(at + way) - mesh(at - way) for way in step], axis=1))
+        return bool(areas.min() > areas.max() / _MOST_STRETCHED)
 
     def _bent(self, page: Array, fit: _Fit, matches: tuple[Array, ...]) -> _Fit:
         """Beyond a fold, the print has a homography of its own. From there, each corner leads to its neighbours."""
@@ -167,6 +182,14 @@ def _guesses(ours: Array, theirs: Array) -> Iterator[Array]:
     # Matches along one line, such as a title, fix no perspective.
     if (turn := cv2.estimateAffinePartial2D(ours, theirs, ransacReprojThreshold=_SLACK)[0]) is not None:
         yield np.vstack([turn, (0, 0, 1)])
+
+
+def _foreshortened(homography: Array, matched: Array, size: Array) -> Iterator[Array]:
+    """Features in one corner of a form leave open how far away its other end is."""
+    x, y = np.median(matched, axis=0).tolist()
+    about = np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
+    for stretch, lean in product((0.9, 1.0, 1.1), (-0.2, -0.1, 0.0, 0.1, 0.2)):
+        yield homography @ about @ np.array([[1, 0, 0], [0, stretch, 0], [0, lean / size[1], 1]]) @ np.linalg.inv(about)
 
 
 def _from_shares(pixels: Array) -> Array:

@@ -105,11 +105,11 @@ def _numbers(fields: dict[int, Field], sheet: Sheet, context: Context) -> list[F
     edges = np.cumsum(np.reshape([_grown(sheet.boxes[index]) for index in fields], (-1, 2, 2)), axis=1)
     start, end = edges[:, 0].min(axis=0), edges[:, 1].max(axis=0)
     left, top, _, _ = area = sheet.within((*start.tolist(), *(end - start).tolist()))
-    cut, boxes = sheet.cut(area), [sheet.within(sheet.boxes[index]) for index in fields]
+    cut, boxes = sheet.cut(area), [sheet.within(box) for box in _with_neighbours(list(fields), area, sheet)]
     boxes = [(x - left, y - top, width, height) for x, y, width, height in boxes]
     searches, lines = find_in_fields(Decoded(cut.pixels, context.options.limits), boxes, context.finder)
     grey, found = grey_of(cut.pixels), []
-    for (index, field), box, search in zip(fields.items(), boxes, searches, strict=True):
+    for (index, field), box, search in zip(fields.items(), boxes, searches, strict=False):
         field = replace(field, frame=cut.frame)
         pixels, blank = grey[window(box)], sheet.blank(index)
         if not search.lines and blank is not None and _has_new_ink(pixels, blank, box, lines):
@@ -120,6 +120,22 @@ def _numbers(fields: dict[int, Field], sheet: Sheet, context: Context) -> list[F
         )
         found += _holding(replace(field, notices=(*field.notices, *[GAP] * gap)), search)
     return found
+
+
+def _with_neighbours(regions: list[int], area: Box, sheet: Sheet) -> list[Box]:
+    """Their boxes, and then those of the regions beside them, which have a claim to their own writing."""
+    own, taken = [sheet.boxes[index] for index in regions], set(regions)
+    beside = [box for index, box in enumerate(sheet.boxes) if _shared(box, area) and index not in taken]
+    return [*own, *(box for box in beside if all(_shared(box, each) < 0.5 for each in own))]
+
+
+def _shared(one: Box, other: Box) -> float:
+    """As a share of the smaller."""
+    width, height = (
+        max(0, min(one[axis] + one[axis + 2], other[axis] + other[axis + 2]) - max(one[axis], other[axis]))
+        for axis in (0, 1)
+    )
+    return width * height / max(1, min(one[2] * one[3], other[2] * other[3]))
 
 
 def _holding(field: Field, search: FieldSearch) -> list[Field]:

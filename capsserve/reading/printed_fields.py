@@ -42,6 +42,8 @@ def find_fields(picture: Decoded, finder: Finder, whole_tables: bool = False) ->
     rectangles, squares = rectangles_in(ink)
     boxes = [box for box in rectangles if is_cell(box, rectangles)]
     tables = [cells for corners in layout.tables if (cells := _cells(corners * size, boxes, squares))]
+    # The weave of a cloth under the sheet is a grid too, but it has neither boxes nor numbers.
+    tables = [cells for cells in tables if {*cells} & {*boxes} or _any_in(union(cells), layout.numbers * size)]
     outlines = list(map(union, tables))
     runs = in_combs([box for box in boxes if not _is_in(box, outlines)])
     squares = [box for box in squares if not _is_in(box, [union(run) for run in runs if len(run) > 1])]
@@ -101,7 +103,7 @@ def _on_lines(ink: Array, rules: list[Array], boxes: list[Box]) -> Iterator[Prin
             rule.min(axis=0).clip(0).astype(int).tolist(),
             np.ptp(rule, axis=0).astype(int).tolist(),
         )
-        x, top, width = max(0, x - _RIM), max(0, top - _RIM), width + 2 * _RIM
+        x, top, width = max(0, x - 2), max(0, top - _RIM), width + 4
         if width < _SHORTEST_LINE or any(_is_wall((x, top, width, rise + 2 * _RIM), box) for box in boxes):
             continue
         inked = ink[window((x, top, width, rise + 2 * _RIM))].mean(axis=1)

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..images.crops import Line
 from ..images.found import Found
 from .alphabet import ALPHABET, DIGITS
 from .columns import Columns, read_columns
@@ -19,6 +20,7 @@ _SETTLED = 0.9  # A line whose value is less sure than this is cut out in other 
 # Factors on the line's height, and shifts of its middle in heights: for the digits' tails, and for a small point.
 _WIDER_CUTS, _CLOSER_CUTS = ((1.2, 0.0), (1.08, -0.05)), ((0.88, 0.06), (0.8, 0.12))
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
+_SLASH_AMONG_DIGITS = 0.1
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
 _MOST_RIVALS, _LEAST_RIVAL = 7, 5e-4
 _LONGEST_REREAD = 24  # In digit heights. It bounds the time that a picture can take.
@@ -77,12 +79,17 @@ def transcribe(
 ) -> Steps[Transcript]:
     """The `wanted` characters of a line. A `prior` decides between close readings."""
     line, width, odds = found.line, context.window, context.manifest.calibration.line
-    first = yield from read_columns(found, line, width)
+
+    def read(cut: Line) -> Steps[Columns]:
+        columns = yield from read_columns(found, cut, width)
+        return columns if "/" in wanted else _expecting_no_slash(columns)
+
+    first = yield from read(line)
     short, turned = line.length < _LONGEST_REREAD * line.height, False
     # A lone 9 is no 6, however it is written.
     upright = 1 - first.upside_down * (may_turn and first.characters > 1)
     if upright < 0.5 and short:
-        other = yield from read_columns(found, replace(line, angle=line.angle + math.pi), width)
+        other = yield from read(replace(line, angle=line.angle + math.pi))
         if turned := other.upside_down < first.upside_down:
             first, upright = other, 1 - other.upside_down
         upright = min(upright, 0.9)
@@ -94,7 +101,7 @@ def transcribe(
     if short and not is_pair and (ways := _other_cuts(cuts[0][1])):
         line = first.line
         lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in ways]
-        others = yield from together([read_columns(found, each, width) for each in lines])
+        others = yield from together(list(map(read, lines)))
         cuts += [(columns, _spell(columns, unwanted)) for columns in others]
 
     chances = _pooled([texts for _, texts in cuts], prior)
@@ -112,6 +119,13 @@ def transcribe(
         chances,
         cuts,
     )
+
+
+def _expecting_no_slash(columns: Columns) -> Columns:
+    """Where only digits are asked for, a leaning stroke is mostly a 1."""
+    chances = columns.chances.copy()
+    chances[:, ALPHABET.index("/")] *= _SLASH_AMONG_DIGITS
+    return replace(columns, chances=chances / chances.sum(axis=1, keepdims=True))
 
 
 def _spelled(

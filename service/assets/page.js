@@ -147,8 +147,13 @@ function showPrediction(prediction, model) {
   $("evidence").hidden = false;
 }
 
-function wording({ kind, labels, text, pages }) {
+function wording({ kind, labels, text, pages, tables, numbers }) {
   if (kind === "document") return pages.map((page) => `Page ${page.page}\n${page.error?.message ?? wording(page)}`).join("\n\n");
+  // Where all the numbers stand in tables, their empty cells keep the columns apart.
+  const grids = (tables ?? []).map(({ rows }) => rows.map((row) => row.map((cell) => cell.text)).filter((row) => row.some(Boolean)));
+  if (numbers && grids.flat(2).filter(Boolean).length === numbers.length) {
+    return grids.map((rows) => rows.map((row) => row.join("\t")).join("\n")).join("\n\n");
+  }
   return kind === "overlap" ? labels.join(" and ") : text || "No digit";
 }
 

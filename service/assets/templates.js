@@ -15,6 +15,6 @@ export const holdsItsForm = (template) => /^data:image\/(png|jpeg|webp|gif|bmp)[
 
 // The server's picture of the form may be smaller than the one on which the boxes were measured.
 export async function withForm(template, form) {
-  const { reference, picture_size: size } = await upload("v1/template", { image: form });
+  const { reference, page_size: size } = await upload("v1/template", { image: form });
   return { ...template, page_size: template.page_size ?? size, reference };
 }

@@ -6,6 +6,7 @@ import io
 from PIL import Image
 
 from capsserve.errors import UsageError
+from capsserve.images.boxes import place
 from capsserve.images.decode import Decoded
 from capsserve.images.notices import PictureError, unforeseen_errors
 from capsserve.images.settings import Limits
@@ -45,11 +46,11 @@ def _draft(content: bytes, limits: Limits) -> Response:
         fields = [field for field in find_fields(Decoded(page, limits), find_writing) if field.is_wanted]
     if len(fields) > MAX_REGIONS:
         raise UsageError(f"the form has {len(fields):,} boxes, and a template holds {MAX_REGIONS:,}: cover some")
+    fields = [field._replace(box=place(field.box, page.size, picture.region)) for field in fields]
     page.save(reference := io.BytesIO(), "JPEG", quality=85)
     return json_response(
         {
-            "page_size": page.size,
-            "picture_size": picture.region[2:],
+            "page_size": picture.region[2:],
             "regions": [region.to_json() for region in as_regions(fields)],
             "reference": f"data:image/jpeg;base64,{base64.b64encode(reference.getvalue()).decode()}",
         }

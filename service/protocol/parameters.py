@@ -36,7 +36,7 @@ class Parameters(BaseModel):
     digits: StrictInt | str = Field(
         "auto",
         description="Leave it out to read whatever is there. 1 is one digit, and 2 is two on top of each other; "
-        "a number such as 42 is `number`, or `row` for its digits alone.",
+        "a number such as 42 is read by auto or number, and by row for its digits alone.",
         examples=list(DIGITS_NAMES),
     )
     pages: Pages = Field("auto", description="Of a PDF or a TIFF: one document, an answer for each page, or the first.")

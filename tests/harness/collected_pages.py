@@ -1,9 +1,7 @@
 """Count what the default call finds on collected tables and on the notaries' pages."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,23 +27,6 @@ def digits_of(text: str | None) -> str:
 
 def numbers_in(prediction: Prediction) -> list[Prediction]:
     return prediction.numbers or [prediction] * bool(prediction.digits)
-
-
-def table_pages(data: Path, name: str) -> Iterator[tuple[Path, Counter[str]]]:
-    """Each page that has numbers, with how often each stands on it."""
-    for path in sorted((data / "tables").glob(f"{name}-*.[jp][pn]g")):
-        cells = (cell for row in csv.reader(path.with_suffix(".csv").read_text().splitlines()) for cell in row)
-        if truth := Counter(filter(None, map(digits_of, cells))):
-            yield path, truth
-
-
-def found_on_tables(model: Recognizer, data: Path, name: str) -> tuple[int, int]:
-    """How many numbers there are, and how many have their digits read somewhere on their page."""
-    count = found = 0
-    for path, truth in table_pages(data, name):
-        read = Counter(digits_of(number.text) for number in numbers_in(model.predict(path)))
-        count, found = count + truth.total(), found + (truth & read).total()
-    return count, found
 
 
 def count_on_notary_pages(model: Recognizer, data: Path, part: Part = "test") -> NotaryCounts:

@@ -47,8 +47,10 @@ def test_text_becomes_its_value(keys, text, value):
         (INTEGER, "1" * 16, "more than the 15 digits"),
         (INTEGER | {"max": 10}, "11", "above 10"),
         (DECIMAL | {"min": 0}, "-1", "below 0"),
-        (DECIMAL, "6,5", "decimal mark is '.'"),
-        (DECIMAL, "0,500", "decimal mark"),
+        (DECIMAL | {"decimal_mark": "."}, "6,5", "decimal mark is '.'"),
+        (DECIMAL, "12.000", "may be"),
+        (DECIMAL, "45.00-", "may be"),
+        (DECIMAL | {"decimals": 2}, "4.5", "2 decimals"),
         (DECIMAL, "1.2.3", "not a number"),
         (DECIMAL, "-", "not a number"),
         (COMMA, "6.5", "decimal mark is ','"),
@@ -68,7 +70,7 @@ def test_text_that_does_not_fit_says_why(keys, text, cause):
         (INTEGER | {"digits": "row"}, "leave digits out"),
         ({"min": 0}, "need a type"),
         (INTEGER | {"format": "%d%m%Y"}, "for the type date"),
-        (DATE | {"format": "DD/MM/YYYY"}, "as in %d/%m/%Y"),
+        (DATE | {"format": "DD/MM"}, "as in DD/MM/YYYY"),
         (DATE | {"format": "%d/%d/%Y"}, "once each"),
         (DATE | {"min": 2026}, "2026-01-31"),
         (INTEGER | {"min": "2026-01-01"}, "must be numbers"),
@@ -78,6 +80,24 @@ def test_text_that_does_not_fit_says_why(keys, text, cause):
 def test_keys_that_contradict_the_type_are_refused(keys, cause):
     with pytest.raises(CapsserveError, match=cause):
         parse_template({"regions": [region(**keys)]})
+
+
+@pytest.mark.parametrize(
+    ("keys", "text", "value"),
+    [
+        (INTEGER, "12.000", 12000),
+        (INTEGER, "(309)", -309),
+        (DECIMAL, "2½", 2.5),
+        (DECIMAL, "20.-", 20),
+        (DECIMAL, "6,5", 6.5),
+        (DECIMAL, "0,500", 0.5),
+        (DECIMAL | {"decimals": 2}, "1250", 12.5),
+        (DATE | {"format": "DD/MM/YY"}, "14/03/58", "1958-03-14"),
+        (DATE | {"format": "DD/MM/YY", "min": "2000-01-01", "max": "2099-01-01"}, "14/03/58", "2058-03-14"),
+    ],
+)
+def test_a_text_that_can_mean_only_one_thing_has_that_value(keys, text, value):
+    assert parse_value(text, parse_region(region(**keys))) == value
 
 
 def test_fractional_coordinates_are_rounded():

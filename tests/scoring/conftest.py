@@ -15,7 +15,8 @@ def score():
     runner = functools.cache(lambda model: LocalRunner(model, Compute(workers=1)))
 
     def run(folder, out, *, model="digits", report=None, resume=False, overwrite=False, **options):
-        job = Job(str(folder), str(out), report and str(report), resume=resume, overwrite=overwrite)
+        extras = {key: options.pop(key) for key in ("tables", "corrections") if key in options}
+        job = Job(str(folder), str(out), report and str(report), resume=resume, overwrite=overwrite, **extras)
         return job.run(runner(model), ReadOptions(**options))
 
     return run

@@ -18,7 +18,7 @@ from werkzeug.serving import make_server
 from capsserve.bundle import open_bundle
 from capsserve.errors import CapsserveError
 from tests.scoring.support import form_template, kill_tree, read_csv, start_scoring, wait_for, write_digits, write_form
-from tests.support import EXAM, assert_one_line_error, run_cli
+from tests.support import EXAM, SAMPLES, assert_one_line_error, run_cli
 
 HEAD = "127.0.0.1:6379"  # No port is taken in a new namespace.
 ON_CLUSTER = ["--runner", "ray", "--address", HEAD]
@@ -178,10 +178,12 @@ def cluster(bucket, faults, tmp_path, monkeypatch):
 
 
 def test_two_nodes(cluster, bucket, folder, faults, tmp_path):
-    """One cluster serves both stories, because starting it takes longer than either."""
+    """One cluster serves all stories, because starting it takes longer than any."""
     head, worker = cluster
     lose_a_node_and_an_actor(head, worker, bucket, folder, faults, tmp_path)
     resume_forms_on_s3(bucket, tmp_path / "forms", tmp_path)
+    assert run_cli("score", SAMPLES / "tables", "--tables", "--out", tmp_path / "t.csv", *ON_CLUSTER).returncode == 0
+    assert read_csv(tmp_path / "t.csv")[1]["c5"] == "73"
 
 
 def lose_a_node_and_an_actor(head, worker, bucket, folder, faults, tmp_path):

@@ -78,7 +78,7 @@ def test_an_empty_or_missing_folder_is_an_error_that_leaves_nothing_behind(score
         score(folder, tmp_path / "r.csv")
     with pytest.raises(CapsserveError, match="does not exist"):
         score(folder / "missing", tmp_path / "r.csv")
-    with pytest.raises(UsageError, match="not a folder"):
+    with pytest.raises(CapsserveError, match="has no images"):
         score(folder / "notes.txt", tmp_path / "r.csv")
     assert list(tmp_path.iterdir()) == [folder]
 

@@ -14,7 +14,7 @@ from .rules import networks_in, rules_in
 from .unruled import unruled_grids
 
 _OPEN_COLUMNS = 20  # In digit heights: how far beside its rules a table may go on.
-_FEWEST_CELLS_FOR_ONE = 9  # A lone number beside a few rules is a close-up of its field.
+_FEWEST_CELLS_FOR_TWO = 9  # A number or two beside a few rules are a close-up of their fields.
 
 
 def find_grids(pieces: Pieces, look: Look, height: float, blank: bool = False) -> list[Grid]:
@@ -29,7 +29,7 @@ def find_grids(pieces: Pieces, look: Look, height: float, blank: bool = False) -
         if grid := ruled_grid(network, pieces.only(near), height):
             inside = free & (grid.places(pieces.centres) >= 0).all(axis=1)
             numbers = int(pieces.is_number[inside].sum())
-            if blank or numbers > 1 or (numbers and np.prod(grid.shape) >= _FEWEST_CELLS_FOR_ONE):
+            if blank or numbers > 2 or (numbers and np.prod(grid.shape) >= _FEWEST_CELLS_FOR_TWO):
                 grids.append(grid)
                 free &= ~inside
         elif network.is_a_box(height):  # A field of a form.

@@ -98,8 +98,11 @@ def test_a_model_says_what_it_does_not_read(open_page):
     page.locator("#model").select_option("capsnet-mnist")
     expect(page.get_by_role("alert")).to_contain_text("but not overlapping pairs")
     expect(page.locator("#answer")).to_be_empty()
+    expect(page.get_by_role("button", name="Try again")).to_be_hidden()
     page.locator("#digits").select_option("auto")
-    expect(page.locator("#warnings")).to_contain_text("one digit, even where two overlap")
+    page.set_input_files("#file", SAMPLES / "seven.png")
+    expect(page.locator("#answer")).to_have_text("7")
+    expect(page.locator("#warnings li")).to_have_count(0)
 
 
 @pytest.mark.parametrize(
@@ -164,21 +167,18 @@ def test_the_pad_and_the_answer_share_a_small_screen(open_page, width, height):
     expect(page.locator("#answer")).to_be_empty()
 
 
-def test_swiping_over_a_photo_keeps_it(open_page):
+def test_a_finger_draws_after_a_photo(open_page):
     page = open_page(viewport={"width": 375, "height": 553}, has_touch=True, is_mobile=True)
-    choose(page, "seven.png", SEVEN)
-    expect(page.locator("#answer")).to_have_text("7")
-    shown = page.evaluate("pad.toDataURL()")
-    swipe(page, [(0.5, 0.9 - 0.1 * step) for step in range(8)])
-    until_true(page, "scrollY > 0")
-    assert page.evaluate("pad.toDataURL()") == shown
+    choose(page, "year.png", encode(written("2077")))
+    expect(page.locator("#answer")).to_have_text("2077")
+    swipe(page, SEVEN_STROKE)
     expect(page.locator("#answer")).to_have_text("7")
 
 
 def test_the_keyboard_alone(open_page):
     page = open_page()
     moves = ["ArrowUp"] * 6 + ["Space"] + ["ArrowDown"] * 12 + ["Space"]
-    for key in ["Tab", *moves]:
+    for key in ["Tab"] * (page.locator("nav a").count() + 1) + moves:
         page.keyboard.press(key)
     expect(page.locator("#answer")).to_have_text("1")
     page.keyboard.press("Delete")
@@ -216,13 +216,15 @@ def test_the_page_asks_for_the_api_key(open_page):
         page.get_by_role("link", name="Metrics").click()
         expect(page.locator("#exposition")).to_contain_text("capsserve_requests_total")
         page.get_by_text("POST /v1/predict").click()
-        expect(page.get_by_role("row", name="min_confidence")).to_contain_text("low_confidence warning")
+        expect(page.locator("#options").get_by_role("row", name="min_confidence")).to_contain_text(
+            "low_confidence warning"
+        )
         with page.expect_download() as saved:
             page.get_by_role("button", name="Save as OpenAPI").click()
         assert '\n  "openapi": "3.1.0"' in saved.value.path().read_text()
 
         page = open_page(server.url)
-        page.get_by_role("link", name="API").click()
+        page.get_by_role("navigation").get_by_role("link", name="API").click()
         page.wait_for_url("**/docs")
         page.get_by_label("API key").fill("the-test-key")
         page.keyboard.press("Enter")

@@ -79,6 +79,16 @@ def test_only_probes_and_the_page_are_open(https):
     assert {path for path, status in statuses.items() if status != 401} == {
         *("/livez", "/readyz", "/healthz", "/v2/health/live", "/v2/health/ready"),
         *("/", "/page.css", "/page.js", "/pad.js", "/common.js", "/form", "/form.js", "/sheet.js", "/docs", "/api.js"),
+        *("/files", "/files.js", "/store.js", "/page-view.js", "/reading.js", "/workbook.js", "/templates.js"),
+        *(
+            "/draft.js",
+            "/region-form.js",
+            "/review.css",
+            "/review.js",
+            "/values.js",
+            "/checking.js",
+            "/corrected-table.js",
+        ),
     }
 
 

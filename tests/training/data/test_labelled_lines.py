@@ -97,7 +97,7 @@ def test_the_wrong_kind_of_model_or_data_is_refused(tmp_path):
         opened(table, base="digits")
     with pytest.raises(CapsserveError, match="recipe fine-tune-numbers"):
         opened(table, recipe="fine-tune", base="digits")
-    with pytest.raises(CapsserveError, match=r"LABELS\.csv"):
+    with pytest.raises(CapsserveError, match="too small to learn from"):
         opened(tmp_path)
     table.write_text("file,text\n350.png,350\ngone.png,1")
     with pytest.raises(CapsserveError, match=r"too small.*gone\.png"):

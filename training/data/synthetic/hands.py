@@ -39,7 +39,7 @@ class Hand:
         self._constancy = random.choice([0, 0.5, 0.9])
         self._regional = random.choice([0, 0.25, 0.55]) if self.uses_pen else 0
         self.bar_ones = self.uses_pen and random.random() < 0.15  # A 1 is a plain bar, upright whatever the slant.
-        self._raised_points = random.choice([0.03] * 9 + [0.9])
+        self._raised_points = random.choice([0.03] * 5 + [0.9])
         self._sway = random.uniform(0.005, 0.05) if self.source != "square" else 0
 
         neat = self.printed or self.source == "square"

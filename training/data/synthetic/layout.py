@@ -164,6 +164,8 @@ def write_text(
             squeeze = min(1, pitch * random.uniform(0.8, 1.05) / max(end - left, 1e-3))
             centre = (place + 0.5) * pitch + random.gauss(0, 0.09 * hand.unrest)
             glyph = glyph.moved(squeeze, x=centre - squeeze * (left + end) / 2)
+        elif character == "." and writing.glyphs and hand.unrest and random.random() < 0.14:
+            glyph = _blot(writing.glyphs[-1], random)
         elif writing.glyphs:
             glyph = glyph.moved(x=_advance(writing, glyph, character, right, gap, hand, random) + space)
         else:
@@ -184,6 +186,18 @@ def write_text(
     writing.glyphs = [glyph.moved(xy=-slant, x=slant / 2) for glyph in writing.glyphs]
     writing.strokes = [stroke.moved(xy=-slant, x=slant / 2) for stroke in writing.strokes]
     return writing
+
+
+def _blot(previous: Glyph, random: Random) -> Glyph:
+    """A point that is put in afterwards, on the foot of a digit, is made bold."""
+    foot = float(previous.points[previous.points[:, 1] >= previous.box[3] - 0.3, 0].max())
+    x, y, radius = (
+        foot + random.uniform(-0.05, 0.1),
+        previous.box[3] - random.uniform(0, 0.12),
+        random.uniform(0.04, 0.07),
+    )
+    turns = [(radius * step / 12, 1.4 * step) for step in range(13)]
+    return curve(*((x + reach * math.cos(angle), y + reach * math.sin(angle)) for reach, angle in turns))
 
 
 def _shrink_last(writing: Writing, random: Random) -> None:
@@ -220,9 +234,9 @@ def _advance(
     ink = hand.pen if hand.uses_pen else 0
     if "," in (character, writing.labels[-1]) and gap < 0.2 and not hand.printed:  # It may reach under a digit.
         return right - glyph.box[0] + random.uniform(-0.16, 0.14) + hand.pen
-    if character == "." and writing.labels[-1] in DIGITS and not hand.printed and random.random() < 0.2:  # It touches.
+    if character == "." and writing.labels[-1] in DIGITS and not hand.printed and random.random() < 0.1:  # It touches.
         foot = previous.points[previous.points[:, 1] > previous.box[3] - 0.25, 0].max()
-        return float(foot) - glyph.box[0] + random.uniform(0.02, 0.09) + ink
+        return float(foot) - glyph.box[0] + random.uniform(0.06, 0.11) + ink
     if "." in (character, writing.labels[-1]) and not hand.printed and random.random() < 0.4:  # It is squeezed in.
         return right - glyph.box[0] + random.uniform(-0.03, 0.14) + hand.pen
     if character not in DIGITS or writing.labels[-1] not in DIGITS:

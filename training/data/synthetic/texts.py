@@ -8,7 +8,7 @@ from capsserve.reading.alphabet import DIGITS, FRACTIONS, OTHER, SIGNS
 def number_text(length: int, random: Random) -> list[str]:
     """About `length` characters, with a digit among them."""
     kind = random.random()
-    if random.random() < 0.025:
+    if random.random() < 0.035:
         return [*(_digits(min(length - 1, 3), random) if length > 1 else ""), *_fraction(random)]
     if length > 2 and random.random() < 0.03:  # A loss, as accountants write it.
         inside = _amount(length - 2, random) if random.random() < 0.4 else _digits(length - 2, random)
@@ -21,8 +21,10 @@ def number_text(length: int, random: Random) -> list[str]:
             return [*text[:-1], OTHER]
     elif kind < 0.48:  # A measurement.
         digits = _digits(max(2, length - random.randint(0, 1)), random)
-        cut = max(1, len(digits) - random.choice([1, 1, 2]))
+        cut = max(1, len(digits) - random.choice([1, 1, 1, 2, 2, 3]))
         text = digits[:cut] + random.choice("..,,,") + digits[cut:]
+        if random.random() < 0.12:  # A nought before the point is often left out.
+            text = "." + digits[-3:]
     elif kind < 0.81:
         text = _amount(length, random)
     elif kind < 0.93:
@@ -41,7 +43,7 @@ def number_text(length: int, random: Random) -> list[str]:
 
 
 def _fraction(random: Random) -> list[str]:
-    return [*" " * (random.random() < 0.25), *random.choices(list(FRACTIONS), [2, 1, 1])]
+    return [*" " * (random.random() < 0.25), *random.choices(list(FRACTIONS), [3, 2, 2])]
 
 
 def _digits(count: int, random: Random) -> str:
@@ -79,7 +81,7 @@ def _groups(length: int, random: Random) -> str:
         day, month = (f"{random.randint(1, most):0{random.choice([1, 2, 2])}}" for most in (31, 12))
         year = str(random.randint(1930, 2040))[0 if length > 7 else 2 :]
         return random.choice("///.-").join([*random.sample([day, month], 2), year])
-    separator, text = random.choice("///--..:: "), _digits(random.randint(1, 2), random)
+    separator, text = random.choice("//--..:: "), _digits(random.randint(1, 2), random)
     while len(text) < length - 1:
         text += separator + _digits(min(random.choice([1, 2, 2, 2, 4]), length - len(text) - 1), random)
     return text
