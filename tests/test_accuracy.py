@@ -1,5 +1,6 @@
 """A floor for every shipped network, on data that every machine has, so that a bad weight file fails anywhere."""
 
+from itertools import groupby
 from random import Random
 
 import numpy as np
@@ -10,18 +11,16 @@ from capsserve.evaluation.pairs import make_pairs
 from capsserve.nn.weights import load_network
 from capsserve.training.config.recipe import Loss
 from capsserve.training.data.synthetic.digit_samples import digit_sample
-from capsserve.training.data.synthetic.line_samples import LineSampler
 from capsserve.training.data.synthetic.settings import Fonts
 from capsserve.training.data.synthetic.sources import open_sources
 from capsserve.training.data.synthetic.tile_samples import TileSampler
 from capsserve.training.trainer.validation import validate
 from tests.harness.camera import enlarged
 from tests.harness.composing import mnist_glyphs, numbers
-from tests.support import MNIST_SAMPLE
+from tests.support import DATA, MNIST_SAMPLE
 
 SINGLES = ["digits", "capsnet-mnist", "em-mnist", "vb-mnist", "uncertainty-mnist", "star-mnist"]
 PAIRS = {"digits": 0.94, "capsnet-multimnist": 0.88}
-GENERATED = {"numbers": (LineSampler, 0.72), "finder": (TileSampler, 0.8)}
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +33,7 @@ def right(predictions, truth):
 
 
 def test_every_shipped_network_has_a_floor():
-    assert {path.parent.name for path in PRETRAINED.glob("*/model.json")} == {*SINGLES, *PAIRS, *GENERATED}
+    assert {path.parent.name for path in PRETRAINED.glob("*/model.json")} == {*SINGLES, *PAIRS, "numbers", "finder"}
 
 
 @pytest.mark.parametrize("name", SINGLES)
@@ -59,10 +58,21 @@ def test_generated_crops_are_read(load, sources):
     assert np.mean(scores.argmax(axis=1) == [sample.labels[0] for sample in singles]) >= 0.95
 
 
-@pytest.mark.parametrize("name", GENERATED)
-def test_generated_writing_is_found_and_read(sources, name):
-    sampler, least = GENERATED[name]
-    assert 1 - validate(load_network(open_bundle(name)), Loss(), sampler(sources).validation(150), (1,)).error >= least
+def test_generated_writing_is_found(sources):
+    assert (
+        1 - validate(load_network(open_bundle("finder")), Loss(), TileSampler(sources).validation(150), (1,)).error
+        >= 0.8
+    )
+
+
+def test_generated_writing_is_read(load):
+    """The lines are stored, so that the floor means the same however hard the generator becomes."""
+    lines, reader = np.load(DATA / "release-2/lines.npz"), load("numbers", precision="fp32")
+    paths = reader.infer(lines["images"][:, None] / np.float32(255))["scores"].argmax(axis=2)
+    texts = [
+        " ".join(reader.labels[label] for label, _ in groupby(path) if label < len(reader.labels)) for path in paths
+    ]
+    assert np.mean(np.equal(texts, lines["labels"])) >= 0.72
 
 
 def test_rows_of_mnist_digits_are_read(load, mnist):

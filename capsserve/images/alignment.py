@@ -61,12 +61,18 @@ class Print:
                     break
         if max(map(self._merit, fits)) < _LIKELY:
             fits += [self._refined(page, guess) for guess in filling]
-        fit = max(fits, key=self._merit)
+        fit = plain = max(fits, key=self._merit)
         if self._merit(fit) < _SETTLED and self._is_a_sheet(page, bent := self._bent(page, fit, matches)):
             fit = bent
         if self._merit(fit) < _LIKELY and len(matches[0]) >= _FEWEST_CORNERS:
             others = [self._refined(page, guess) for guess in _foreshortened(fit[0], matches[0], self._size)]
             fit = max([fit, *others], key=self._merit)
+        # Given that much freedom, another form's grid fits by half too.
+        fit = (
+            fit
+            if len(fit[1]) >= _LIKELY * len(self._corners) or len(plain[1]) >= _SAME_FORM * len(self._corners)
+            else plain
+        )
         return self._mesh(page, fit) if len(fit[1]) >= _SAME_FORM * len(self._corners) else None
 
     def _mesh(self, page: Array, fit: _Fit) -> Mesh:

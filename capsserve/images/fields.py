@@ -13,7 +13,7 @@ from .line_maps import LIKELY, MAYBE_A_NUMBER, PRINTED, Detection, promise
 from .looks import Look
 from .overlays import survey_in_colour
 from .planes import Array, Box
-from .rows import joined_in_field, part_of, with_overflow
+from .rows import adjoins, joined_in_field, part_of, with_overflow
 from .tiles import Finder
 from .views import turning
 
@@ -46,6 +46,10 @@ def find_in_fields(decoded: Decoded, boxes: Sequence[Box], finder: Finder) -> tu
                 rivals = reached
             (seen if owner is None else held[owner])[part] = own_look
             disputed.update(rivals if part.number > 0.5 and part.printed < PRINTED else ())
+    for index, own in enumerate(held):  # What goes on beside a field, where there is no other, is its own.
+        for stray in [each for each in seen if any(line.number > 0.5 and adjoins(line, each) for line in own)]:
+            own[stray] = seen.pop(stray)
+            disputed.add(index)
     held = [joined_in_field(own) for own in held]
     seen |= {line: own_look for own in held for line, own_look in own.items()}
     wanted = [_to_be_read(list(own)) for own in held]

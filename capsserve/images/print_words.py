@@ -14,7 +14,8 @@ _PRINT = LINE_MAPS.index("print")
 _SLACK = 5  # Pixels by which a word may lie elsewhere on the page.
 _OTHER_WORD = 0.62  # Of the correlation that the page's other words have with the form's.
 _INKED = 0.35  # Of a word's own strength and area.
-_FEWEST_LINES = 2  # One line may differ from copy to copy, as a serial number does.
+# One place may differ from copy to copy, as a serial number or a sticker does.
+_APART, _MOST_COVERED = 1.5, 0.25  # In heights of a word's box, and as a share of the words.
 _MOST_WORDS = 600
 
 
@@ -50,4 +51,7 @@ def differ(form: Array, page: Array, words: Sequence[Box]) -> bool:
             others.append((match, y + height / 2, height) if not is_covered else (1.0, 0, 0))
     usual = float(np.percentile(matches, 75)) if matches else 0.0
     rows = np.array(sorted((middle, height) for match, middle, height in others if match < _OTHER_WORD * usual))
-    return len(rows) > 1 and 1 + int((np.diff(rows[:, 0]) > rows[1:, 1] / 2).sum()) >= _FEWEST_LINES
+    if len(rows) < 2:
+        return False
+    steps = np.diff(rows[:, 0]) / rows[1:, 1]
+    return bool(steps.max() > _APART or (steps.max() > 0.5 and len(rows) > _MOST_COVERED * len(matches)))

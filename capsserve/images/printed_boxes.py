@@ -13,7 +13,9 @@ _PAPER_KERNEL = np.ones((25, 25), np.uint8)
 _FAINTEST_PRINT = 0.13
 _SQUARENESS = 0.92  # The share of its least rectangle that a box fills.
 _WIDEST_COMB_CELL = 1.35  # Width to height. A wider cell holds a whole number.
-_CHECK_BOX = 14, 44  # Its sides: up to 7 mm. A larger square may be for a digit.
+_CHECK_BOX = 14, 70  # Its sides.
+# One over 7 mm may be for a digit, unless it is this much lower than the form's other boxes.
+_SURELY_CHECK_BOX, _LOWER = 44, 0.72
 
 
 def print_of(picture: Decoded) -> Array:
@@ -38,7 +40,9 @@ def rectangles_in(ink: Array) -> tuple[list[Box], list[Box]]:
                 holes.append((x, y, width, height))
         elif child >= 0 and _CHECK_BOX[0] <= short and long <= min(_CHECK_BOX[1], 1.2 * short):
             squares += [(x, y, width, height)] * (cv2.contourArea(outline) > _SQUARENESS * short * long)
-    return holes, squares
+    others = [box[3] for box in holes if not any(holds(square, *centre(box)) for square in squares)]
+    highest = max(_SURELY_CHECK_BOX, _LOWER * float(np.median(others or [0])))
+    return holes, [square for square in squares if square[3] <= highest]
 
 
 def is_cell(box: Box, rectangles: list[Box]) -> bool:

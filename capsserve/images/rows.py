@@ -61,6 +61,14 @@ def with_overflow(lines: Mapping[Detection, _Source]) -> tuple[dict[Detection, _
     return whole, {line for line, run in zip(whole, runs, strict=True) if len(run) > 1}
 
 
+def adjoins(one: Detection, other: Detection) -> bool:
+    """Whether two written numbers stand as close as the digits of one."""
+    first, second = sorted((one, other), key=lambda each: each.line.x)
+    is_level = abs(one.line.y - other.line.y) < _SAME_ROW * one.line.height
+    is_written = min(one.presence, other.presence) >= LIKELY and max(one.printed, other.printed) < PRINTED
+    return is_level and is_written and alike(one, other) and gap_between(first.line, second.line) < _WORD_GAP
+
+
 def alike(first: Detection, second: Detection) -> bool:
     heights = first.line.height, second.line.height
     return min(heights) > 0.5 * max(heights) and abs(first.printed - second.printed) < PRINTED

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from ..images.notices import DOUBTFUL
+from ..images.notices import DOUBTFUL, SURE, UNLIKE_A_NUMBER
 from ..prediction import Prediction
 from .batches import Answer
-from .choices import Choices, chances_of, with_chances
+from .choices import Choices, chances_of, doubted, with_chances
 from .context import Context, with_confidence_warning
-from .judging import field_choices
+from .judging import field_choices, judged
 from .page_answers import page_answer
 from .sums import Term, adding_up, flagged, holds, is_open
 from .template import Check, Region, Template
@@ -44,7 +44,14 @@ def _choices(lines: Sequence[Answer], region: Region, context: Context) -> Choic
     if region.type == "table":
         page = page_answer(lines, context) if lines[0].line else lines[0].choices[0]
         return [page if page.error else replace(page, tables=page.tables or [])]
-    _, choices = field_choices(lines)
+    chosen, choices = field_choices(lines)
+    if (
+        choices[0].text
+        and lines[chosen].line
+        and (choices[0].confidence or 0) < SURE
+        and judged(lines[chosen]).number < 0.5
+    ):
+        choices = [doubted(each, UNLIKE_A_NUMBER) for each in choices[:1]]
     if region.decimals and (value := _value(region, choices[0].text or "")) is not None:
         # Whether its point was seen makes no difference.
         chances, is_same = chances_of(choices), [_value(region, each.text or "") == value for each in choices]

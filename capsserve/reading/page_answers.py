@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..images.notices import CROSSED_OUT, NOT_A_NUMBER, SMALL_WRITING, SURE, WORDS_IN_CELL
+from ..images.notices import CROSSED_OUT, NOT_A_NUMBER, SMALL_WRITING, WORDS_IN_CELL
 from ..images.rows import rows_of
 from ..prediction import Prediction, Table
 from .batches import Answer
@@ -16,6 +16,8 @@ from .tables import Place, settle_table
 from .wholes import whole_of
 
 _MAYBE_A_NUMBER = 0.25
+_MOST_DIGITS_IN_A_LETTER = 2
+_LEAST_DOUBT = 0.3  # What is taken for a word only because of its column is one to look at.
 
 
 def page_answer(answers: Sequence[Answer], context: Context) -> Prediction:
@@ -64,10 +66,12 @@ def _table(answer: Answer, table: int, lines: list[Answer], context: Context) ->
 def _among_words(column: Sequence[int], unread_words: int, lines: list[Answer]) -> None:
     """In a column of grades, what reads as a doubtful 13 is a B."""
     chances = {index: lines[index].choices[0].confidence or 0.0 for index in column if lines[index].number > 0.5}
-    words, numbers = unread_words + len(column) - len(chances), sum(chance >= SURE for chance in chances.values())
+    words, numbers = unread_words + len(column) - len(chances), len(chances)
     for index, chance in chances.items() if words > 2 * numbers + 2 else ():
-        as_number, as_word = chance * (numbers - (chance >= SURE) + 0.5), (1 - chance) * words
-        lines[index] = lines[index]._replace(number=min(lines[index].number, as_number / (as_number + as_word)))
+        if len(lines[index].choices[0].digits) <= _MOST_DIGITS_IN_A_LETTER:
+            as_number, as_word = chance * (numbers - 0.5), (1 - chance) * words
+            number = max(as_number / (as_number + as_word), _LEAST_DOUBT)
+            lines[index] = lines[index]._replace(number=min(lines[index].number, number))
 
 
 def _no_number(line: Answer) -> Prediction:

@@ -51,7 +51,7 @@ def adding_up(terms: Sequence[Term]) -> list[Choices] | None:
     unseen = sum(max(0.0, 1 - sum(chances_of(term.choices))) for term in terms)
     # In a long column hardly any reading is wholly right, so the odds are taken against the likeliest of them.
     otherwise = (_WRONG_ON_PAPER + _JUST_THE_ONE * min(1.0, unseen)) * max(paths).chance
-    if holding[0].chance < otherwise:
+    if holding[0].chance <= otherwise:
         return None
     total = otherwise + sum(path.chance for path in holding)
     settled = []

@@ -136,7 +136,8 @@ def test_corrections_outlast_the_tab_and_a_saved_table_opens_again(report, page,
 
 @pytest.mark.slow
 def test_the_page_and_the_reader_take_a_text_for_the_same_value(page):
-    texts = "7 007 -3 12.000 12,5 1,234.50 1.234,50 1,23,456 (309) 2½ 45.00- 20.- $5 5% 1250 5 . 1.2.3 31/02/2026 14/03/58 140358 1.2.2026"
+    texts = "7 007 -3 12.000 12,5 1,234.50 1.234,50 1,23,456 (309) 2½ 45.00- 20.- $5 5% "
+    texts += "1250 5 . 1.2.3 31/02/2026 14/03/58 140358 1.2.2026"
     keys = [
         {"type": "integer"},
         {"type": "integer", "decimal_mark": "."},

@@ -45,6 +45,8 @@ class SelfTeaching:
         answers = _in_their_formats(self._lines, self.pictures.read(reader_of(teacher), self._lines))
         ranked = sorted((index for index, each in enumerate(answers) if each), key=lambda at: -(answers[at] or (0,))[0])
         count, taught = math.ceil(_SHARES[starts.index(step)] * len(ranked)), Counter[str]()
+        if not ranked and step > 1:  # The reader has broken down, which the end of the run will say.
+            return
         self.lessons.fill_(-1)
         for index in ranked[:count]:
             _, text, with_signs = answers[index] or (0, "", False)

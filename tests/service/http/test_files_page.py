@@ -4,7 +4,6 @@ import io
 
 import openpyxl
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
 
 from capsserve.evaluation.label_files import read_label_table
@@ -29,7 +28,7 @@ def upload(name, content):
 
 
 def long_file(count):
-    first, *rest = [Image.fromarray(written(str(100 + page), 42)) for page in range(count)]
+    first, *rest = [written(str(100 + page), 42) for page in range(count)]
     first.save(file := io.BytesIO(), "TIFF", save_all=True, append_images=rest, compression="tiff_lzw")
     return upload("long.tiff", file.getvalue())
 

@@ -120,6 +120,7 @@ def write_text(
     # Boxes give no line to stand on, so each digit lands at a height of its own.
     straying = random.uniform(0.1, 0.4 if pitch else 0.16) * (random.random() < (0.5 if pitch else 0.06))
     right = drift = space = 0.0
+    blot: Glyph | None = None
     for place, character in enumerate(text):
         if character == " ":
             space = random.uniform(0.3, 0.9)
@@ -164,8 +165,10 @@ def write_text(
             squeeze = min(1, pitch * random.uniform(0.8, 1.05) / max(end - left, 1e-3))
             centre = (place + 0.5) * pitch + random.gauss(0, 0.09 * hand.unrest)
             glyph = glyph.moved(squeeze, x=centre - squeeze * (left + end) / 2)
-        elif character == "." and writing.glyphs and hand.unrest and random.random() < 0.14:
-            glyph = _blot(writing.glyphs[-1], random)
+        elif character == "." and writing.glyphs and hand.unrest and random.random() < 0.18:
+            glyph = blot = _blot(writing.glyphs[-1], random)
+        elif writing.glyphs and writing.glyphs[-1] is blot:  # No room was left for it.
+            glyph = glyph.moved(x=right - glyph.box[0] + random.uniform(0.02, 0.16) + hand.pen * hand.uses_pen)
         elif writing.glyphs:
             glyph = glyph.moved(x=_advance(writing, glyph, character, right, gap, hand, random) + space)
         else:

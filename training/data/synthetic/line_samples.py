@@ -23,7 +23,7 @@ from .hands import Hand
 from .layout import write_drawn, write_pair
 from .scenes import Framing, Scene, choose_writing, compose, scan_scene
 from .sources import Sources
-from .symbols import write_symbol
+from .symbols import write_symbol, write_tick
 from .writing import Writing
 
 # A batch holds lines of one of these widths, and as many as make up its pixels, so that little of it is padding.
@@ -127,6 +127,8 @@ def _choose(sources: Sources, room: float, boxed: float, random: Random) -> Writ
         return write_symbol(sources, random)
     if room < _SHORT_ROOM and kind < 0.26 and not (hand := Hand(sources, random)).printed:
         return write_pair(hand, random, nearest=0)
+    if room < _SHORT_ROOM and 0.26 < kind < 0.3:
+        return write_tick(random)
     if room < 2 * _SHORT_ROOM and kind > 0.72:
         return write_drawn(Hand(sources, random, random.choice([None, None, "pendigits"])), random)
     return choose_writing(sources, room, random, boxed)

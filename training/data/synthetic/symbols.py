@@ -32,7 +32,7 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
         text = random.choice([[digit, random.choice(DIGITS)], [random.choice("--+$"), digit], [digit, "."]])
         return write_text(hand, text, 4, random.uniform(0, 0.3), None, random)
     if 0.76 < kind < 0.79:
-        return _tick(random)
+        return write_tick(random)
     if 0.83 < kind < 0.86:
         return _flagged_one(random)
     if 0.79 < kind < 0.83 and hand.uses_pen:  # Often, because pairs teach that this is a 0 and a 1.
@@ -62,7 +62,7 @@ def _stroke_in_zero(box: tuple[float, float, float, float], random: Random) -> G
     return curve((start, top + 0.02), (bend, top + 0.45 * depth), (end, top + depth))
 
 
-def _tick(random: Random) -> Writing:
+def write_tick(random: Random) -> Writing:
     """Its short stroke comes down to the foot, where a 1's would hang from the top. It is mostly in a box."""
     short, long, start = random.uniform(0.15, 0.45), random.uniform(0.35, 0.95), random.uniform(0.35, 0.72)
     strokes = (
