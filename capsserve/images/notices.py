@@ -61,6 +61,7 @@ NO_DIGIT_IN_WRITING = Notice("not_a_digit", "something is written, but it does n
 UPSIDE_DOWN = Notice("upside_down", "the writing is upside down, and was read turned round")
 NOT_A_NUMBER = Notice("not_a_number", "writing that may be a number was taken for a word, and left out")
 UNLIKE_A_NUMBER = Notice("not_a_number", "it was read as a number, but is likelier a word or a mark, such as a tick")
+MORE_INK = Notice("not_a_digit", "something is written beside the number, and was left out")
 SIDEWAYS = Notice("sideways", "the writing runs up or down the picture, and was read turned upright")
 SMALL_WRITING = Notice("small_writing", "some writing is too small to read: scan or photograph it more finely")
 WORDS_IN_CELL = Notice("not_a_number", "the cell holds words, or something else that is no number")

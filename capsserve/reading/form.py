@@ -13,6 +13,7 @@ from ..images.notices import (
     BLANK_PAGE,
     CUT_OFF,
     GAP,
+    MORE_INK,
     NO_DIGIT_IN_WRITING,
     UNCLEAR_OWNER,
     PictureError,
@@ -112,13 +113,14 @@ def _numbers(fields: dict[int, Field], sheet: Sheet, context: Context) -> list[F
     for (index, field), box, search in zip(fields.items(), boxes, searches, strict=False):
         field = replace(field, frame=cut.frame)
         pixels, blank = grey[window(box)], sheet.blank(index)
-        if not search.lines and blank is not None and _has_new_ink(pixels, blank, box, lines):
+        has_more = blank is not None and _has_new_ink(pixels, blank, box, lines)
+        if has_more and not search.lines:
             found.append(_searched_closely(index, field, sheet, context))
             continue
         gap = bool(search.lines) and has_gap(
             pixels, blank, field.region is not None and field.region.type in ("decimal", "date")
         )
-        found += _holding(replace(field, notices=(*field.notices, *[GAP] * gap)), search)
+        found += _holding(replace(field, notices=(*field.notices, *[GAP] * gap, *[MORE_INK] * has_more)), search)
     return found
 
 

@@ -11,7 +11,7 @@ from ..prediction import Prediction
 from .batches import Answer
 from .choices import Choices, chances_of, doubted, with_chances
 from .context import Context, with_confidence_warning
-from .judging import field_choices, judged
+from .judging import field_choices
 from .page_answers import page_answer
 from .sums import Term, adding_up, flagged, holds, is_open
 from .template import Check, Region, Template
@@ -45,13 +45,8 @@ def _choices(lines: Sequence[Answer], region: Region, context: Context) -> Choic
         page = page_answer(lines, context) if lines[0].line else lines[0].choices[0]
         return [page if page.error else replace(page, tables=page.tables or [])]
     chosen, choices = field_choices(lines)
-    if (
-        choices[0].text
-        and lines[chosen].line
-        and (choices[0].confidence or 0) < SURE
-        and judged(lines[chosen]).number < 0.5
-    ):
-        choices = [doubted(each, UNLIKE_A_NUMBER) for each in choices[:1]]
+    if choices[0].text and lines[chosen].line and lines[chosen].number < 0.5 and (choices[0].confidence or 0) < SURE:
+        choices = [doubted(choices[0], UNLIKE_A_NUMBER)]
     if region.decimals and (value := _value(region, choices[0].text or "")) is not None:
         # Whether its point was seen makes no difference.
         chances, is_same = chances_of(choices), [_value(region, each.text or "") == value for each in choices]

@@ -21,6 +21,7 @@ _SETTLED = 0.9  # A line whose value is less sure than this is cut out in other 
 _WIDER_CUTS, _CLOSER_CUTS = ((1.2, 0.0), (1.08, -0.05)), ((0.88, 0.06), (0.8, 0.12))
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
 _SLASH_AMONG_DIGITS = 0.1
+_PER_CHARACTER = 1.5  # In doubt, CTC leans towards its blank, and so drops characters more often than it adds them.
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
 _MOST_RIVALS, _LEAST_RIVAL = 7, 5e-4
 _LONGEST_REREAD = 24  # In digit heights. It bounds the time that a picture can take.
@@ -166,7 +167,8 @@ def _pooled(readings: Sequence[dict[Text, Spelling]], prior: Prior | None) -> di
     """The geometric mean of the readings, so that a text has to suit every cut. Their total chance is kept."""
     unseen = Spelling(_UNSEEN * min(_total(texts) for texts in readings), ())
     weights = {
-        text: math.prod(each.get(text, unseen).chance for each in readings) ** (1 / len(readings))
+        text: _PER_CHARACTER ** len(text)
+        * math.prod(each.get(text, unseen).chance for each in readings) ** (1 / len(readings))
         for texts in readings
         for text in texts
     }
