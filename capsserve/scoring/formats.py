@@ -191,12 +191,18 @@ def _parquet_schema(regions: Sequence[Region], paged: bool) -> Any:
         ("scores", pa.list_(pa.float64())),
         *notices,
     ]
+    box = "box", pa.list_(pa.int32())
+    cell = pa.struct([("text", pa.string()), ("value", pa.float64()), ("confidence", pa.float64()), box, notices[0]])
+    table = pa.struct([box, ("rows", pa.list_(pa.list_(cell)))])
+    of_a_page = [("numbers", pa.list_(pa.struct([box, *answer]))), ("tables", pa.list_(table))]
     if not regions:
-        number = pa.struct([("box", pa.list_(pa.int32())), *answer])
-        return pa.schema([*source, *answer, ("numbers", pa.list_(number))])
+        return pa.schema([*source, *answer, *of_a_page])
     values = {"integer": pa.int64(), "decimal": pa.float64(), "checkbox": pa.bool_()}
     details = {
-        region.name: pa.struct([*answer, ("value", values.get(region.type or "", pa.string()))]) for region in regions
+        region.name: pa.struct(
+            [box, *answer, ("value", values.get(region.type or "", pa.string())), *of_a_page * (region.type == "table")]
+        )
+        for region in regions
     }
     fields = []
     for region in regions:

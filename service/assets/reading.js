@@ -41,7 +41,8 @@ export async function* pagesOf(file, template, start, signal) {
     const seconds = (performance.now() - began) / 1000;
     quickest = Math.min(quickest, seconds);
     pageCount = answer.page_count;
-    start += Math.max(1, answer.pages.length);
+    count = Math.max(1, answer.pages.length); // The server's limits may have cut it short.
+    start += count;
     count = Math.max(1, Math.min(2 * count, Math.round((count * Math.max(SECONDS_A_PART, 3 * quickest)) / seconds)));
     for (const page of answer.pages) yield { page, pageCount, regions: answer.regions };
   }

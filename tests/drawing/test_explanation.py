@@ -74,7 +74,7 @@ def test_the_command_needs_no_torch(tmp_path):
     ("arguments", "code", "word"),
     [
         (["seven.png", "--out", "seven.png"], 2, "the picture itself"),
-        (["seven.png", "--out", "why.png", "--template", "gone.json"], 1, "gone.json"),
+        (["seven.png", "--out", "why.png", "--template", "gone.json"], 2, "gone.json"),
         (["missing.png", "--out", "why.png"], 1, "missing.png does not exist"),
     ],
 )

@@ -58,7 +58,7 @@ def seen(darkness: Array, view: str, rng: np.random.Generator) -> bytes:
     if view == "bent":
         ys, xs = np.indices(darkness.shape, np.float32)
         sag = rng.uniform(20, 45) * (np.sin(xs / width * np.pi) - 0.5) * (0.4 + ys / height)
-        darkness = cv2.remap(darkness, xs, (ys + sag).astype(np.float32), cv2.INTER_LINEAR)
+        darkness = cv2.remap(darkness, np.asarray(xs), (ys + sag).astype(np.float32), cv2.INTER_LINEAR)
     if view == "at an angle":
         corners = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
         moved = (0.85 * corners + rng.uniform(0, 0.15, (4, 2)) * (width, height)).astype(np.float32)

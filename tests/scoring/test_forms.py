@@ -32,7 +32,7 @@ def test_a_row_keeps_its_leading_zeros_and_repeats_in_every_format(numbers):
     assert [record.get("text") for record in records] == ["0077", "21", "", None]
     assert list(map(float, cells[0]["digit_confidences"].split())) == records[0]["digit_confidences"]
     assert [list(map(int, box.split())) for box in cells[0]["boxes"].split("|")] == records[0]["boxes"]
-    absent = {"text": None, "digit_confidences": None, "numbers": None}
+    absent = {"text": None, "digit_confidences": None, "tables": None, "numbers": None}
     assert parquet.read_table(top / "r.parquet").to_pylist() == [absent | record for record in records]
 
 

@@ -58,7 +58,7 @@ def test_rows_are_the_predictions_of_the_python_interface(mixed, load):
 
 def test_the_three_formats_agree(mixed):
     top, _ = mixed
-    rows, absent = read_json_lines(top / "r.jsonl"), dict.fromkeys(["text", "digit_confidences", "numbers"])
+    rows, absent = read_json_lines(top / "r.jsonl"), dict.fromkeys(["text", "digit_confidences", "numbers", "tables"])
     assert parquet.read_table(top / "r.PARQUET").to_pylist() == [absent | row for row in rows]
     for cells, row in zip(read_csv(top / "r.csv"), rows, strict=True):
         assert cells["source"].removeprefix("'") == row["source"]

@@ -52,6 +52,12 @@ def test_each_format_has_a_row_for_each_row_and_one_for_a_bad_file(score, pages,
     assert (torn["source"], bool(torn["error"])) == ("torn.png", True)
 
 
+def test_a_page_s_row_in_parquet_has_its_tables(score, pages, tmp_path):
+    score(pages, tmp_path / "r.parquet")
+    [[table]] = parquet.read_table(tmp_path / "r.parquet").to_pydict()["tables"]
+    assert [cell["value"] for cell in table["rows"][1]] == [None, 18, 24, 31, 73]
+
+
 def test_corrections_reach_the_result_and_outlast_a_resume(load, pages, tmp_path):
     box = " ".join(map(str, load("digits").predict(MARKS).tables[0].rows[5][4].box))
     (corrected := tmp_path / "corrected.csv").write_text(

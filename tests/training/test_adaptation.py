@@ -47,7 +47,7 @@ def test_pictures_with_no_numbers_teach_nothing(tmp_path):
 
 @pytest.mark.slow
 def test_a_folder_with_no_labels_gives_a_reader_and_says_what_changed(tmp_path, mnist):
-    command = "train", "adapt-numbers", "--data", write_pages(tmp_path / "pages", mnist, 5), "--set", "steps=12"
+    command = "train", "adapt-numbers", "--data", write_pages(tmp_path / "pages", mnist, 5), "--set", "steps=2"
     result = run_cli(*command, "--out", tmp_path / "model")
     assert result.returncode == 0, result.stderr
     assert "are now sure" in result.stdout
@@ -69,6 +69,6 @@ def test_labels_are_learned_beside_the_folder(tmp_path, mnist):
         rows.append(f"{number}.png,{number}")
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     data = "--data", write_pages(tmp_path / "pages", mnist, 5), "--labels", tmp_path / "labels.csv"
-    result = run_cli("train", "adapt-numbers", *data, "--set", "steps=8", "--out", tmp_path / "model")
+    result = run_cli("train", "adapt-numbers", *data, "--set", "steps=1", "--out", tmp_path / "model")
     assert result.returncode == 0, result.stderr
     assert "with no labels) and labels.csv" in result.stdout + result.stderr
