@@ -9,7 +9,7 @@ from ..images.notices import SUM_MISMATCH
 from .choices import Choices, chances_of, doubted, with_chances
 
 # The chance that a writer arrives at one particular wrong total. Readings that add up must be likelier than that.
-_WRONG_ON_PAPER = 1e-3
+_WRONG_ON_PAPER = 7e-3
 _JUST_THE_ONE = 0.02  # The chance that a reading which nobody came upon is the one that would make the sum hold.
 _BEAM = 300
 _SUSPECT = 0.2  # An addend with this share of a broken sum's doubt, and any to speak of, is one to look at.

@@ -17,6 +17,7 @@ from .ctc import Spelling, Text, spellings, without
 from .steps import Steps, together
 
 _SETTLED = 0.9  # A line whose value is less sure than this is cut out in other ways, and read again.
+_TORN = 0.2  # If the wider cuts leave other digits this likely, the closer ones have a say too.
 # Factors on the line's height, and shifts of its middle in heights: for the digits' tails, and for a small point.
 _WIDER_CUTS, _CLOSER_CUTS = ((1.2, 0.0), (1.08, -0.05)), ((0.88, 0.06), (0.8, 0.12))
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
@@ -99,13 +100,16 @@ def transcribe(
     cuts = [(first, _spell(first, unwanted))]
     # A pair is for the other network to read, so the line reader need not make up its mind.
     is_pair = pairs_apart and first.overlapping > 0.5
-    if short and not is_pair and (ways := _other_cuts(cuts[0][1])):
+    chances = _pooled([cuts[0][1]], prior)
+    ways = _other_cuts(cuts[0][1]) if short and not is_pair else ()
+    while ways:
         line = first.line
         lines = [replace(line, height=line.height * size, y=line.y + line.height * drop) for size, drop in ways]
         others = yield from together(list(map(read, lines)))
         cuts += [(columns, _spell(columns, unwanted)) for columns in others]
+        chances = _pooled([texts for _, texts in cuts], prior)
+        ways = _CLOSER_CUTS if ways == _WIDER_CUTS and _is_torn(chances) else ()
 
-    chances = _pooled([texts for _, texts in cuts], prior)
     text = max(chances, key=chances.__getitem__)
     confidence = (odds.confidence(chances[text]) if odds else chances[text]) * upright
     columns, kept = _spelled(text, cuts, confidence)
@@ -187,6 +191,13 @@ def _other_cuts(texts: dict[Text, Spelling]) -> Sequence[tuple[float, float]]:
     if _likeliest(texts, DIGITS) < _SETTLED:
         return _WIDER_CUTS
     return _CLOSER_CUTS if _likeliest(texts, (*DIGITS, ".", ",")) < _SETTLED else ()
+
+
+def _is_torn(chances: dict[Text, float]) -> bool:
+    by_digits: dict[Text, float] = defaultdict(float)
+    for text, chance in chances.items():
+        by_digits[tuple(label for label in text if ALPHABET[label] in DIGITS)] += chance
+    return sum(chance > _TORN for chance in by_digits.values()) > 1
 
 
 def _likeliest(texts: dict[Text, Spelling], labels: Collection[str]) -> float:

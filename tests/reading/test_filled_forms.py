@@ -43,7 +43,6 @@ def read(load):
         ("drop-out-form-dropped-00.jpg", "drop-out-form.json", [76, 484]),
         ("drop-out-form-dropped-01.jpg", "drop-out-form.json", [93, 546]),
         ("thousands.png", "thousands.json", [12000]),
-        ("touching-point.png", "trailing-minus.json", [12.5]),
         ("birth.png", "birth.json", ["1958-03-14"]),
     ],
 )
@@ -96,6 +95,12 @@ def test_a_tick_checks_its_box_and_is_no_number(load, read, name):
 @pytest.mark.parametrize(("name", "flagged"), [("cut-right.png", ["cut_off"] * 2), ("comb-gap.png", ["gap"])])
 def test_a_field_that_may_lack_a_digit_says_so(read, name, flagged):
     assert [code for field in read(name, EXAM / "exam.json")[:2] for code in codes(field)[:1]] == flagged
+
+
+def test_a_point_that_is_hidden_in_a_digit_costs_nothing_where_the_decimals_are_known(load):
+    region = {"name": "fee", "box": [0, 0, 700, 130], "type": "decimal", "decimals": 2}
+    field = load("digits").predict(FIELDS / "touching-point.png", template={"regions": [region]}).fields["fee"]
+    assert (field.value, field.confidence > 0.9) == (12.5, True)
 
 
 def test_a_page_with_other_print_is_not_taken_for_the_form(load):

@@ -15,6 +15,7 @@ from .totals import with_totals
 
 Place = tuple[int, int]
 
+_WORDS_AMONG_NUMBERS = 0.7  # They may be a number that was not made out, so a person should look.
 _NO_VALUE = Notice("ambiguous_value", "its column leaves open which number it means")
 
 
@@ -49,9 +50,17 @@ def settle_table(layout: Layout, numbers: Mapping[Place, Choices], others: Mappi
         )
         if other := others.get(place):
             confidence, warnings = confidence * (other.confidence or 0.0), other.warnings or warnings
+        if WORDS_IN_CELL in warnings and _is_among_numbers(place, numbers):
+            confidence = min(confidence, _WORDS_AMONG_NUMBERS)
         return Cell("", None, round(confidence, 6), box, list(warnings))
 
     corners, frame = layout.found.corners, layout.frame
     boxes = frame.boxes(np.stack([corners[:-1, :-1], corners[:-1, 1:], corners[1:, :-1], corners[1:, 1:]], axis=2))
     made = [[cell((row, column), box) for column, box in enumerate(line)] for row, line in enumerate(boxes)]
     return Settled(Table(frame.box(corners.reshape(-1, 2)), made, sums), answers)
+
+
+def _is_among_numbers(place: Place, numbers: Mapping[Place, Choices]) -> bool:
+    """With one over it, and one before or under it. A heading or a row's name is not."""
+    row, column = place
+    return (row - 1, column) in numbers and ((row, column - 1) in numbers or (row + 1, column) in numbers)
