@@ -76,9 +76,9 @@ def uncertainty_under_occlusion(model: Model, digits: Digits, labels: NDArray[np
     rows = []
     for side in _HIDDEN_SIDES:
         inputs = _inputs(model, hidden(digits, side))
-        scores, draws = model.run(inputs)["scores"], model.backend.draws(inputs)
-        wrong, uncertainty = scores.argmax(axis=1) != labels, spread(draws)
-        doubt = 1 - model.decide(scores, ReadOptions()).confidence
+        outputs, draws = model.run(inputs), model.backend.draws(inputs)
+        wrong, uncertainty = outputs["scores"].argmax(axis=1) != labels, spread(draws)
+        doubt = 1 - model.decide(outputs, ReadOptions()).confidence
         errors = wrong.mean(), np.mean(draws.mean(axis=1).argmax(axis=1) != labels)
         areas = (f"{_area_under_roc(values, wrong):.3f}" for values in (uncertainty, doubt))
         rows.append([f"{side}x{side}", *(f"{error:.2%}" for error in errors), f"{uncertainty.mean():.4f}", *areas])

@@ -83,8 +83,8 @@ class Model:
         finder = functools.partial(find_writing, precision=self.precision)
         return Context(self.manifest, options, finder, self.reconstruct, self.backend.draws)
 
-    def decide(self, scores: Floats, options: ReadOptions) -> Decisions:
-        return decide(scores, options.digits, self.manifest.digit_counts, self.manifest.calibration)
+    def decide(self, outputs: Outputs, options: ReadOptions) -> Decisions:
+        return decide(outputs, options.digits, self.manifest.digit_counts, self.manifest.calibration)
 
     def reconstruct(self, poses: Floats, digits: Sequence[int]) -> Floats:
         """Draw each digit alone, [len(digits), C, H, W], from one image's poses [K, D] or from one set per digit."""

@@ -183,7 +183,7 @@ def _test(study: Study, variant: Variant, test: Labelled | None, affnist: Labell
     # On a GPU, PyTorch is the one back end that is sure to be installed for it.
     model = Model(folder, "auto" if device == "cpu" else "torch", device, study.threads)
     trials = _trials(study, test, affnist, model.manifest)
-    results = [run_trial(trial, model.manifest, lambda batch: model.run(batch)["scores"]) for trial in trials]
+    results = [run_trial(trial, model.manifest, model.run) for trial in trials]
     measured = [(result.measurement, result.interval(result.measurement.error)) for result in results]
     return Outcome(variant, model.manifest, record, measured)
 

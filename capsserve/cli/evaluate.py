@@ -95,7 +95,7 @@ def evaluate(
     chosen = [makers[test](labelled, manifest, images)] if test else trials.possible_trials(labelled, manifest, images)
     if not chosen:
         raise DataError(f"model {manifest.name} reads only pairs, and its input has no room to make them of this data")
-    results = [run_trial(trial, manifest, lambda batch: loaded.run(batch)["scores"]) for trial in chosen]
+    results = [run_trial(trial, manifest, loaded.run) for trial in chosen]
     if as_json:
         heading = {"model": manifest.name, "backend": loaded.backend.name, "device": loaded.backend.device}
         print(json.dumps(heading | {"skipped": labelled.skipped, "results": [each.to_dict() for each in results]}))

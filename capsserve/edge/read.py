@@ -19,7 +19,7 @@ from ..images.decode import Picture
 from ..images.notices import hide_pillows_size_warning
 from ..images.settings import Preparation
 from ..prediction import Prediction
-from ..reading.calibration import Calibration, LineOdds, Odds
+from ..reading.calibration import Calibration, Counting, LineOdds, Odds
 from ..reading.context import Context
 from ..reading.options import ReadOptions, parse_digits, parse_pages
 from ..reading.pipeline import read_files
@@ -69,6 +69,7 @@ def _read_traits() -> Traits:
     for case in ("auto", "given"):
         fitted[case] = {int(count): Odds(**odds) for count, odds in fitted[case].items()}
     fitted["line"] = fitted["line"] and LineOdds(**fitted["line"])
+    fitted["counting"] = fitted["counting"] and Counting(**fitted["counting"])
     traits: dict[str, Any] = {name: tuple(each) if isinstance(each, list) else each for name, each in plain.items()}
     return cast(
         Traits,

@@ -1,5 +1,6 @@
 """Fit a model's thresholds and confidence to images that it was not trained on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,10 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capsserve.reading.calibration import Calibration, LineOdds, Odds
-from capsserve.reading.decisions import MAX_DIGITS, NO_DIGIT, cut_features, decide, ranked_scores, second_evidence
+from capsserve.reading.calibration import Calibration, Counting, LineOdds, Odds
+from capsserve.reading.counting import answer_logits, possible_answers
+from capsserve.reading.decisions import (
+    MAX_DIGITS,
+    NO_DIGIT,
+    by_thresholds,
+    cut_features,
+    ranked_scores,
+    second_evidence,
+)
 from capsserve.reading.options import Digits
-from capsserve.tensors import Floats
+from capsserve.tensors import Floats, Outputs
 
 SINGLES_PER_PAIR = 4.0  # Assumed for real use, whatever their shares in the set that is fitted to.
 # Pulls the fit towards the default line, which keeps it sane on a small set or on one with no mistakes.
@@ -18,6 +27,7 @@ _PRIOR_STRENGTH = 0.05
 _LINE_PRIOR_STRENGTH = 2.0  # A line reader's chances are nearly right as they are, and a user's set is small.
 _FALSE_DIGIT_WEIGHT = 0.5  # Against a missed digit. In use, most empty pictures never reach the model.
 _SUPPORTS = (0.0, 0.25, 0.5, 0.75)
+_SHARPNESSES = np.linspace(0.5, 1.5, 21)
 _THRESHOLDS = np.linspace(0.1, 0.9, 81)
 
 
@@ -50,7 +60,7 @@ def fit_calibration(
     )
 
     def fit(digits: Digits, rows: NDArray[np.bool_]) -> dict[int, Odds]:
-        answers = decide(scores[rows], digits, digit_counts, thresholds).digits
+        answers = by_thresholds(scores[rows], digits, digit_counts, thresholds).digits
         right = (np.sort(answers, axis=1) == np.sort(truth[rows], axis=1)).all(axis=1)
         counts = (answers != NO_DIGIT).sum(axis=1)
         cuts = zip(ranked[rows].tolist(), counts.tolist(), strict=True)
@@ -65,6 +75,18 @@ def fit_calibration(
         given={count: odds for fitted in given.values() for count, odds in fitted.items()},
         fitted_on=fitted_on,
     )
+
+
+def fit_counting(outputs: Outputs, truth: NDArray[Any], singles_per_pair: float = SINGLES_PER_PAIR) -> Counting:
+    """The sharpness that makes the truth likeliest, and the bias from this share of pairs to the one in use."""
+    answers, logits = possible_answers(outputs["scores"].shape[1]), answer_logits(outputs)
+    truth = np.pad(truth, ((0, 0), (0, MAX_DIGITS - truth.shape[1])), constant_values=NO_DIGIT)
+    is_true = (np.sort(truth, axis=1)[:, None] == np.sort(answers.digits, axis=1)).all(axis=2)
+    leads = logits - logits[is_true][:, None]
+    surprise = [np.logaddexp.reduce(sharpness * leads, axis=1).mean() for sharpness in _SHARPNESSES]
+    _, singles, pairs = np.bincount(answers.counts[is_true.argmax(axis=1)], minlength=3).clip(min=1)
+    bias = math.log(singles / (pairs * singles_per_pair))
+    return Counting(round(float(_SHARPNESSES[np.argmin(surprise)]), 2), round(bias, 2))
 
 
 def fit_line_odds(confidences: Sequence[float], right: Sequence[bool]) -> LineOdds:

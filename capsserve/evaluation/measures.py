@@ -17,8 +17,10 @@ def wrong_images(answers: NDArray[Any], truth: NDArray[Any]) -> NDArray[np.bool_
 
 
 def unmatched(digits: NDArray[Any], others: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which of `digits` are not among the same image's `others`."""
-    missing: NDArray[np.bool_] = (digits != NO_DIGIT) & (digits[:, :, None] != others[:, None, :]).all(axis=2)
+    """Which of `digits` are not among the same image's `others`. A digit that stands twice needs two."""
+    occurrence = np.tril(digits[:, :, None] == digits[:, None, :]).sum(axis=2)
+    available = (digits[:, :, None] == others[:, None, :]).sum(axis=2)
+    missing: NDArray[np.bool_] = (digits != NO_DIGIT) & (occurrence > available)
     return missing
 
 

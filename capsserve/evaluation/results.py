@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from capsserve.backends.batches import join
 from capsserve.bundle.manifest import Manifest, Measurement
 from capsserve.reading.decisions import decide
-from capsserve.tensors import Floats, Integers, fit_batch
+from capsserve.tensors import Floats, Integers, Outputs, fit_batch
 
 from .datasets import as_floats
 from .measures import confusion_matrix, unmatched, wilson_interval, wrong_images
@@ -69,13 +70,13 @@ class Result:
         }
 
 
-def run_trial(trial: Trial, manifest: Manifest, score: Callable[[Floats], Floats]) -> Result:
-    """Measure a model on a test set. `score` maps a batch that fits the model to its class scores."""
+def run_trial(trial: Trial, manifest: Manifest, run: Callable[[Floats], Outputs]) -> Result:
+    """Measure a model on a test set. `run` takes a batch that fits the model."""
     starts = range(0, len(trial.images), _BATCH)
     batches = (trial.images[start : start + _BATCH] for start in with_progress(starts, len(starts), "testing"))
-    scores = np.concatenate([score(fit_batch(as_floats(batch), manifest.input_size)) for batch in batches])
+    outputs = join([run(fit_batch(as_floats(batch), manifest.input_size)) for batch in batches])
     count = trial.truth.shape[1]
-    given = decide(scores, 1 if count == 1 else 2, manifest.digit_counts, manifest.calibration)
-    auto = decide(scores, "auto", manifest.digit_counts, manifest.calibration)
+    given = decide(outputs, 1 if count == 1 else 2, manifest.digit_counts, manifest.calibration)
+    auto = decide(outputs, "auto", manifest.digit_counts, manifest.calibration)
     auto_error = float(wrong_images(auto.digits, trial.truth).mean())
     return Result(trial, manifest.labels, given.digits[:, :count], given.confidence, auto_error)

@@ -30,6 +30,14 @@ class LineOdds:
 
 
 @dataclass(frozen=True)
+class Counting:
+    """For a network that was taught to count. It takes the place of the thresholds and their odds."""
+
+    sharpness: float = 1.0  # Multiplies the answers' logits.
+    pair_bias: float = 0.0  # Is then added to those of two digits, which are rarer in use than in training.
+
+
+@dataclass(frozen=True)
 class Calibration:
     first_threshold: float = 0.5  # A best score below this means no digit.
     second_threshold: float = 0.5  # A runner-up at or above this is a second digit,
@@ -39,6 +47,7 @@ class Calibration:
     given: dict[int, Odds] = field(default_factory=dict)
     saturating: bool = False  # Scores crowd at 0 and 1, so `Odds` weighs their log-odds in their place.
     line: LineOdds | None = None  # Of a line reader that was fitted to its user's pictures.
+    counting: Counting | None = None
     fitted_on: str | None = None  # None while the values are the defaults.
 
     def __post_init__(self) -> None:

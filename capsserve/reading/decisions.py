@@ -1,6 +1,6 @@
 """From class scores to how many digits there are, which, and how sure that is.
 
-This is plain Python, an image at a time: most calls hold one image, for which NumPy would take ten times as long.
+Thresholds are applied in plain Python: most calls hold one image, for which NumPy would take ten times as long.
 """
 
 import math
@@ -10,13 +10,14 @@ from typing import Literal
 
 import numpy as np
 
-from ..tensors import Floats, Integers
+from ..tensors import Floats, Integers, Outputs
 from .calibration import Calibration, Odds
+from .counting import NO_DIGIT as NO_DIGIT
+from .counting import likeliest
 
 Digits = Literal["auto", 1, 2, "row", "number"]
 
 MAX_DIGITS = 2
-NO_DIGIT = -1
 
 _UNFITTED = Odds()
 
@@ -27,17 +28,18 @@ class Decisions:
     confidence: Floats  # [N]
 
 
-def decide(
-    scores: Floats, digits: Digits, digit_counts: Sequence[int], calibration: Calibration, blank: Sequence[bool] = ()
-) -> Decisions:
-    """Choose each picture's digits. Under `auto`, those marked `blank` hold none, whatever the model reads."""
+def decide(outputs: Outputs, digits: Digits, digit_counts: Sequence[int], calibration: Calibration) -> Decisions:
+    if calibration.counting is None:
+        return by_thresholds(outputs["scores"], digits, digit_counts, calibration)
+    return Decisions(*likeliest(outputs, digit_counts if isinstance(digits, str) else [digits], calibration.counting))
+
+
+def by_thresholds(scores: Floats, digits: Digits, digit_counts: Sequence[int], calibration: Calibration) -> Decisions:
     chosen, confidence = [], []
-    for index, row in enumerate(scores.tolist()):
+    for row in scores.tolist():
         ranked = ranked_scores(row)
         if not isinstance(digits, str):
             count: int = digits
-        elif blank and blank[index]:
-            count, ranked = 0, ranked_scores([])
         else:
             count = min(max(_count_digits(ranked, calibration), min(digit_counts)), max(digit_counts))
         best = sorted(range(len(row)), key=row.__getitem__, reverse=True)[:count]

@@ -143,7 +143,7 @@ class ServedModel:
             uncertainty = np.empty(0, np.float32)
             if options.uncertainty and len(rows):
                 uncertainty = await self._spread(rows, options)
-        decisions = self.model.decide(outputs["scores"], options)
+        decisions = self.model.decide(outputs, options)
         for digits, confidence in zip(decisions.digits.tolist(), decisions.confidence.tolist(), strict=True):
             self.metrics.count_answer([digit for digit in digits if digit != NO_DIGIT], confidence)
             for warning in confidence_warnings(confidence, options):

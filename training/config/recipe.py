@@ -44,7 +44,8 @@ class LabelledData(Schema):
 
 class Loss(Schema):
     # margin: on each class's score. spread: on the lead of the right class. likelihood: cross-entropy.
-    kind: Literal["margin", "spread", "likelihood"] = "margin"
+    # counting: the margin, and cross-entropy over whole answers, so that the network learns how many digits there are.
+    kind: Literal["margin", "spread", "likelihood", "counting"] = "margin"
     training_images: PositiveInt = 57_000  # They share the divergence of a router with random connections.
     reconstruction_weight: NonNegativeFloat = 0.0005  # On the squared error summed over pixels.
 

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,14 +13,14 @@ from capsserve import __version__
 from capsserve.bundle import MANIFEST_FILE, WEIGHTS_FILE, Bundle, seal_bundle
 from capsserve.bundle.manifest import Manifest, Measurement
 from capsserve.errors import CapsserveError
-from capsserve.evaluation.calibration import fit_calibration, fit_line_odds
+from capsserve.evaluation.calibration import fit_line_odds
 from capsserve.evaluation.results import run_trial
 from capsserve.model import LINE_READER, Model
 from capsserve.nn.networks import Network, build_network
 from capsserve.nn.weights import save_weights
 from capsserve.plugins import export_bundle
 from capsserve.reading.calibration import Calibration
-from capsserve.tensors import Floats
+from capsserve.tensors import Floats, Outputs
 
 from ..config.recipe import LabelledData
 from ..data.batches import Batch
@@ -27,7 +28,7 @@ from ..data.labelled_lines import HeldOut
 from ..data.loading import TrainingData
 from ..data.self_teaching import SelfTeaching
 from ..trainer.cluster import Cluster
-from ..trainer.validation import validate
+from ..trainer.validation import calibration_for, symbol_outputs, validate
 from .adaptation import WorseReaderError, assessed
 from .checkpoints import Record
 from .plots import plot_curves, plot_reconstructions
@@ -83,17 +84,14 @@ def _measured(network: Network, record: Record, data: TrainingData) -> Manifest:
     validated = Measurement(dataset=held_out, images=len(result.scores), error=result.error)
     if not isinstance(data.validation, Batch):
         return data.manifest.model_copy(update={"accuracy": (validated,)})
-    saturating = record.recipe.loss.kind == "likelihood"  # It has no margin, so it drives scores on towards 0 and 1.
-    truth = data.validation.labels.cpu().numpy()
-    calibration = fit_calibration(result.scores, truth, counts, held_out, saturating, record.recipe.singles_per_pair)
-    manifest = data.manifest.model_copy(update={"calibration": calibration})
-    device = next(network.parameters()).device
+    outputs, recipe = symbol_outputs(network, data.validation.images), record.recipe
+    calibration = calibration_for(outputs, data.validation, counts, recipe.loss, recipe.singles_per_pair)
+    manifest = data.manifest.model_copy(update={"calibration": replace(calibration, fitted_on=held_out)})
 
-    def score(batch: Floats) -> Floats:
-        scores: Floats = network(torch.from_numpy(batch).to(device))[0].cpu().numpy()
-        return scores
+    def run(batch: Floats) -> Outputs:
+        return symbol_outputs(network, torch.from_numpy(batch))
 
-    accuracy = [run_trial(trial, manifest, score).measurement for trial in data.tests]
+    accuracy = [run_trial(trial, manifest, run).measurement for trial in data.tests]
     return manifest.model_copy(update={"accuracy": (*accuracy, validated)})
 
 

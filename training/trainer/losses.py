@@ -7,6 +7,7 @@ from capsserve.nn.finder import Finder
 from capsserve.nn.layers import VariationalDecoder
 from capsserve.nn.line import LineCapsNet
 from capsserve.nn.networks import Network
+from capsserve.reading.counting import MIDDLE_SCORE, SCALE, possible_answers
 
 from ..config.recipe import Loss
 from ..data.batches import Batch
@@ -14,6 +15,7 @@ from .finder_loss import FinderObjective
 from .line_loss import LineObjective
 
 _PRESENT_MARGIN, _ABSENT_MARGIN, _ABSENT_WEIGHT = 0.9, 0.1, 0.5
+_COUNTING_WEIGHT = 0.4
 _FIRST_SPREAD, _LAST_SPREAD = 0.2, 0.9
 # Squared error plus this much divergence is the evidence bound for pixels with a standard deviation of 0.5.
 _POSE_DIVERGENCE_WEIGHT = 0.5
@@ -38,6 +40,8 @@ class Objective(nn.Module):
     def losses(self, batch: Batch, scores: Tensor, poses: Tensor, progress: Tensor | float = 1.0) -> Tensor:
         masks = class_masks(batch.labels, scores.shape[1])
         classification = self._classification(scores.float(), masks.amax(dim=1), progress)
+        if self.settings.kind == "counting":
+            classification = classification + _COUNTING_WEIGHT * counting_loss(scores.float(), poses.float(), masks)
         for router in self.network.latent_routers():
             classification = classification + router.divergence() / self.settings.training_images
         if self.network.decoder is None:
@@ -47,7 +51,7 @@ class Objective(nn.Module):
 
     def _classification(self, scores: Tensor, present: Tensor, progress: Tensor | float) -> Tensor:
         match self.settings.kind:
-            case "margin":
+            case "margin" | "counting":
                 return margin_loss(scores, present)
             case "spread":
                 return spread_loss(scores, present, _FIRST_SPREAD + (_LAST_SPREAD - _FIRST_SPREAD) * progress)
@@ -92,6 +96,17 @@ def likelihood_loss(scores: Tensor, present: Tensor) -> Tensor:
     return -(present * scores.logit(eps=1e-7).log_softmax(dim=1)).sum(dim=1).mean()
 
 
+def counting_loss(scores: Tensor, poses: Tensor, masks: Tensor) -> Tensor:
+    """The negative log-likelihood of the whole answer, by the logits of `capsserve.reading.counting`."""
+    speaks_for = torch.as_tensor(possible_answers(scores.shape[1]).evidence, device=scores.device)
+    evidence = torch.cat([scores - MIDDLE_SCORE, poses[:, :, -2], poses[:, :, -1].sum(dim=1, keepdim=True)], dim=1)
+    times = masks.sum(dim=1)
+    wanted = torch.cat([times > 0, times > 1, (times > 0).sum(dim=1, keepdim=True) > 1], dim=1)
+    with torch.autocast(scores.device.type, enabled=False):
+        logits = evidence @ speaks_for
+    return (logits.logsumexp(dim=1) - SCALE * (evidence * wanted).sum(dim=1)).mean()
+
+
 def reconstruction_loss(drawn: Tensor, sources: Tensor, labels: Tensor) -> Tensor:
     return ((drawn - sources).square().flatten(2).sum(dim=2) * (labels >= 0)).sum(dim=1).mean()
 
@@ -101,4 +116,7 @@ def _redrawing(decoder: nn.Module, batch: Batch, poses: Tensor, masks: Tensor) -
     if isinstance(decoder, VariationalDecoder):
         poses, divergences = decoder.draw_poses(poses)
         penalty = _POSE_DIVERGENCE_WEIGHT * (masks * divergences.unsqueeze(1)).sum(dim=(1, 2)).mean()
-    return reconstruction_loss(redraw(decoder, poses, masks), batch.sources, batch.labels) + penalty
+    # Two digits of one class have one capsule, which draws them both.
+    is_twice = (masks.sum(dim=1).amax(dim=1) > 1).view(-1, 1, 1, 1, 1)
+    sources = torch.where(is_twice, batch.sources.amax(dim=1, keepdim=True), batch.sources)
+    return reconstruction_loss(redraw(decoder, poses, masks), sources, batch.labels) + penalty

@@ -1,19 +1,23 @@
 """Run a network on images that it is not trained on."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from capsserve.backends.batches import join
 from capsserve.bundle.manifest import Manifest
-from capsserve.evaluation.calibration import fit_calibration
+from capsserve.evaluation.calibration import SINGLES_PER_PAIR, fit_calibration, fit_counting
 from capsserve.evaluation.measures import wrong_images
 from capsserve.nn.finder import Finder
 from capsserve.nn.line import LineCapsNet
 from capsserve.nn.networks import Network
+from capsserve.reading.calibration import Calibration
 from capsserve.reading.decisions import NO_DIGIT, decide
-from capsserve.tensors import Floats
+from capsserve.tensors import Floats, Outputs
 
 from ..config.recipe import Loss
 from ..data.batches import AnyBatch, Batch, LineBatch, TileBatch
@@ -29,7 +33,7 @@ _Batch = TypeVar("_Batch", Batch, LineBatch, TileBatch)
 class Validation(NamedTuple):
     scores: Floats
     loss: float
-    error: float  # Of whole answers, with the number of digits chosen by thresholds fitted to these images.
+    error: float  # Of whole answers, with the number of digits chosen by a calibration fitted to these images.
 
 
 @torch.no_grad()
@@ -50,11 +54,32 @@ def starting_error(network: Network, base: Manifest, new: Manifest, settings: Lo
         return None
     if not isinstance(batch, Batch):
         return validate(network, settings, batch, base.digit_counts).error
-    scores = torch.cat([network(chunk.images)[0].cpu() for chunk in _chunks(batch, network, CHUNK)]).numpy()
-    answers = decide(scores, "auto", new.digit_counts, base.calibration).digits
+    answers = decide(symbol_outputs(network, batch.images), "auto", new.digit_counts, base.calibration).digits
     # A class that the new model lacks gets an index past its last.
     indices = [new.labels.index(label) if label in new.labels else len(new.labels) for label in base.labels]
     return float(wrong_images(np.array([*indices, NO_DIGIT])[answers], batch.labels.cpu().numpy()).mean())
+
+
+@torch.no_grad()
+def symbol_outputs(network: Network, images: Tensor) -> Outputs:
+    device = next(network.parameters()).device
+    return join([_as_arrays(*network(chunk.to(device))) for chunk in torch.split(images, CHUNK)])
+
+
+def calibration_for(
+    outputs: Outputs, batch: Batch, digit_counts: Sequence[int], settings: Loss, singles_per_pair: float
+) -> Calibration:
+    """A network that counts gets thresholds too, for runners that take only its scores."""
+    truth = batch.labels.cpu().numpy()
+    saturating = settings.kind == "likelihood"  # It has no margin, so it drives scores on towards 0 and 1.
+    fitted = fit_calibration(outputs["scores"], truth, digit_counts, "", saturating, singles_per_pair)
+    return replace(
+        fitted, counting=fit_counting(outputs, truth, singles_per_pair) if settings.kind == "counting" else None
+    )
+
+
+def _as_arrays(scores: Tensor, poses: Tensor) -> Outputs:
+    return {"scores": scores.cpu().numpy(), "poses": poses.cpu().numpy()}
 
 
 def _chunks(batch: _Batch, network: Network, size: int) -> Iterator[_Batch]:
@@ -84,13 +109,14 @@ def _tiles(network: Finder, batch: TileBatch) -> Validation:
 
 
 def _digits(objective: Objective, batch: Batch, digit_counts: Sequence[int]) -> Validation:
-    scores, loss = [], 0.0
+    parts, loss = [], 0.0
     for chunk in _chunks(batch, objective.network, CHUNK):
-        chunk_scores, poses = objective.network(chunk.images)
-        loss += objective.losses(chunk, chunk_scores, poses).sum().item() * len(chunk.images)
-        scores.append(chunk_scores.cpu())
-    found, truth = torch.cat(scores).numpy(), batch.labels.cpu().numpy()
+        scores, poses = objective.network(chunk.images)
+        loss += objective.losses(chunk, scores, poses).sum().item() * len(chunk.images)
+        parts.append(_as_arrays(scores, poses))
+    outputs, truth = join(parts), batch.labels.cpu().numpy()
     if not np.isfinite(loss):
-        return Validation(found, loss, 1.0)
-    answers = decide(found, "auto", digit_counts, fit_calibration(found, truth, digit_counts, "")).digits
-    return Validation(found, loss / len(truth), float(wrong_images(answers, truth).mean()))
+        return Validation(outputs["scores"], loss, 1.0)
+    calibration = calibration_for(outputs, batch, digit_counts, objective.settings, SINGLES_PER_PAIR)
+    answers = decide(outputs, "auto", digit_counts, calibration).digits
+    return Validation(outputs["scores"], loss / len(truth), float(wrong_images(answers, truth).mean()))

@@ -108,9 +108,10 @@ def _pooled(symbols: digit.Symbols, lone: dict[Text, float], overlapping: float)
     own, scores = tuple(symbols.digits), symbols.scores.tolist()
     ranked = tuple(sorted(range(len(scores)), key=scores.__getitem__, reverse=True))
     # The line reader only says that there is a pair. Which one is for the model to say.
-    of_reader[ranked[:2]] = overlapping / total * (symbols.confidence if len(own) == 2 else 0.5)
+    pair = own if len(own) == 2 else ranked[:2]
+    of_reader[pair] = overlapping / total * (symbols.confidence if len(own) == 2 else 0.5)
     others: dict[Text, float] = {(index,): score**2 for index, score in enumerate(scores)}
-    others |= {(): (1 - scores[ranked[0]]) ** 2, ranked[:2]: scores[ranked[1]] ** 2}
+    others |= {(): (1 - scores[ranked[0]]) ** 2, pair: scores[ranked[1]] ** 2}
     others.pop(own, None)
     of_model = {answer: (1 - symbols.confidence) * weight / sum(others.values()) for answer, weight in others.items()}
     of_model[own] = symbols.confidence

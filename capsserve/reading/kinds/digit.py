@@ -65,12 +65,17 @@ def classify(fields: Sequence[Field], context: Context) -> Steps[list[Symbols]]:
     """All in one array, since for small pictures the time for each counts most."""
     manifest, shown = context.manifest, [_shown(field, context) for field in fields]
     outputs = yield Request("symbols", np.stack([image for image, _ in shown]))
+    decided = {
+        count: decide(outputs, count, manifest.digit_counts, manifest.calibration)
+        for count in {field.options.digits for field in fields}
+    }
     symbols = []
-    for field, (image, box), scores, poses in zip(fields, shown, outputs["scores"], outputs["poses"], strict=True):
-        blank = [not (field.found or field.ready)]
-        decision = decide(scores[None], field.options.digits, manifest.digit_counts, manifest.calibration, blank)
-        digits = [digit for digit in decision.digits[0].tolist() if digit != NO_DIGIT]
-        symbols.append(Symbols(image, box, scores, poses, digits, float(decision.confidence[0])))
+    for row, (field, (image, box)) in enumerate(zip(fields, shown, strict=True)):
+        decisions = decided[field.options.digits]
+        is_blank = not (field.found or field.ready) and isinstance(field.options.digits, str)
+        digits = [] if is_blank else [digit for digit in decisions.digits[row].tolist() if digit != NO_DIGIT]
+        scores, poses = outputs["scores"][row], outputs["poses"][row]
+        symbols.append(Symbols(image, box, scores, poses, digits, float(decisions.confidence[row])))
     return symbols
 
 

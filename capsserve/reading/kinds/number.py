@@ -141,7 +141,7 @@ def _as_classified(found: Found, transcript: Transcript, signs: Sequence[str], c
         return _Answer(confidence=transcript.confidence)
     images = symbol_images(found, transcript.columns, transcript.kept, manifest)
     outputs = yield Request("symbols", images)
-    decisions = decide(outputs["scores"], 1, manifest.digit_counts, manifest.calibration)
+    decisions = decide(outputs, 1, manifest.digit_counts, manifest.calibration)
     text, rows, characters, left_out = "", [], [], []
     for row, located in enumerate(transcript.kept):
         label = manifest.labels[decisions.digits[row, 0]]

@@ -14,10 +14,10 @@ from capsserve.images.symbol_inputs import InputSize
 
 from ..augment import place
 from ..batches import Batch, Sampler
-from ..synthetic.digit_samples import clean_digit, digit_sample
+from ..synthetic.digit_samples import Sample, clean_digit, digit_sample
 from ..synthetic.settings import CollectionName
 from ..synthetic.sources import Part, Sources, collections_in, open_sources
-from .settings import Mixture, PictureData
+from .settings import PictureData
 from .wear import noise, wear
 
 
@@ -44,7 +44,7 @@ class PictureSampler:
         self,
         sources: Sources,
         glyphs: int,
-        mixture: Mixture,
+        settings: PictureData,
         size: tuple[int, int],
         preparation: Preparation,
         device: torch.device,
@@ -57,7 +57,8 @@ class PictureSampler:
             digits.append((np.rint(ink * 255).astype(np.uint8), digit))
         self._images, self._labels = (torch.tensor(np.array(part), device=device) for part in zip(*digits, strict=True))
         self._sources, self._size, self._preparation = sources, size, preparation
-        self._weights: dict[str, float] = mixture.model_dump()
+        self._weights: dict[str, float] = settings.mixture.model_dump()
+        self._twins, self._letters = settings.twins, settings.letters
 
     def draw(self, size: int, generator: torch.Generator) -> Batch:
         ends = np.rint(np.cumsum([0, *self._weights.values()]) * size / sum(self._weights.values())).astype(int)
@@ -76,7 +77,7 @@ class PictureSampler:
 
     def _draw_digits(self, count: int, kind: _Kind, generator: torch.Generator) -> Batch:
         device = generator.device
-        # One hand writes both digits. The partner is the first of several candidates that is of another class.
+        # One hand writes both digits. The partner is the first of several candidates whose class suits.
         chances = torch.rand(count, 13, generator=generator, device=device)
         from_mnist = chances[:, :1] >= kind.other_hands
         candidates = torch.where(
@@ -84,7 +85,10 @@ class PictureSampler:
             (chances[:, 1:] * self._mnist_count).long(),
             (chances[:, 1:] * self._glyph_count).long() + self._mnist_count,
         )
-        partner = (self._labels[candidates] != self._labels[candidates[:, :1]]).int().argmax(dim=1, keepdim=True)
+        is_same = self._labels[candidates[:, 1:]] == self._labels[candidates[:, :1]]
+        # Their number is rounded by chance, since a kind may have only one image in the batch.
+        is_twin = torch.arange(count, device=device)[:, None] < self._twins * count - chances[0, 1]
+        partner = 1 + (is_same == is_twin).int().argmax(dim=1, keepdim=True)
         picks = torch.cat([candidates[:, :1], candidates.gather(1, partner)], dim=1)
 
         digits = self._images[picks.flatten()].unsqueeze(1) / 255
@@ -100,7 +104,7 @@ class PictureSampler:
 
     def _draw_pages(self, count: int, generator: torch.Generator) -> Batch:
         random = Random(generator.initial_seed())
-        samples = [digit_sample(self._sources, self._size[::-1], self._preparation, random) for _ in range(count)]
+        samples = [self._page(random) for _ in range(count)]
         images, sources, labels = (
             torch.as_tensor(np.array(part), device=generator.device) for part in zip(*samples, strict=True)
         )
@@ -108,6 +112,12 @@ class PictureSampler:
         keep_plain = torch.rand(count, 1, 1, 1, generator=generator, device=generator.device) < 0.5
         moved = torch.where(keep_plain, plain, place(plain, self._size, 0, True, generator))
         return Batch(moved[:, :1], moved[:, 1:].unsqueeze(2), labels)
+
+    def _page(self, random: Random) -> Sample:
+        while True:
+            sample = digit_sample(self._sources, self._size[::-1], self._preparation, random, self._twins)
+            if sample.labels[0] >= 0 or self._letters == 1 or random.random() < self._letters:
+                return sample
 
 
 def open_pictures(
@@ -122,7 +132,7 @@ def open_pictures(
 
     def sampler(part: Part, glyphs: int) -> PictureSampler:
         sources = open_sources(settings, names, data, part)
-        return PictureSampler(sources, glyphs, settings.mixture, input_size[1:], preparation, device)
+        return PictureSampler(sources, glyphs, settings, input_size[1:], preparation, device)
 
     count = settings.validation_images
     held_out = sampler("validation", count // 2 + 1).draw(count, torch.Generator(device).manual_seed(0))

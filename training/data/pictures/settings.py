@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from capsserve.schema import Schema
 
@@ -26,6 +26,8 @@ class PictureData(Fonts):
 
     kind: Literal["pictures"] = "pictures"
     mixture: Mixture = Mixture()
+    twins: float = Field(default=0.0, ge=0, le=0.5)  # The share of pairs of one class. They need the loss "counting".
+    letters: float = Field(default=1.0, ge=0, le=1)  # The share that is kept of the pages' letters and other marks.
     glyphs: PositiveInt = 30_000  # Digits of other hands that join MNIST's in singles and pairs.
     pages: PositiveInt = 20_000  # Accepted from stored recipes, without effect: each page is made when it is drawn.
     validation_images: PositiveInt = 3000

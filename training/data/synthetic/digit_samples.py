@@ -34,11 +34,13 @@ class Sample(NamedTuple):
     labels: list[int]  # Two, with -1 where a digit is absent.
 
 
-def digit_sample(sources: Sources, size: tuple[int, int], preparation: Preparation, random: Random) -> Sample:
-    """Draw one training picture. `size` is the input's width and height."""
+def digit_sample(
+    sources: Sources, size: tuple[int, int], preparation: Preparation, random: Random, twins: float = 0.0
+) -> Sample:
+    """Draw one picture. `size` is the input's width and height, and `twins` the share of pairs of one class."""
     if random.random() < _SCANNED:
         return _scanned(sources, size, preparation, random)
-    writing, empty = write_symbol(sources, random), random.random() < _EMPTY
+    writing, empty = write_symbol(sources, random, twins), random.random() < _EMPTY
     framing = _framing(writing, random)
     scene = compose(sources, writing, framing, random, empty)
     if empty:
@@ -50,7 +52,7 @@ def digit_sample(sources: Sources, size: tuple[int, int], preparation: Preparati
     layers, labels, whole = np.zeros((2, *image.shape), np.float32), list[int](), Canvas(size, to_image)
     pen = max(writing.pen, 0.07)
     for glyph, label in zip(writing.glyphs, writing.labels, strict=True):
-        if label in DIGITS and int(label) not in labels and len(labels) < 2:
+        if label in DIGITS and (twins or int(label) not in labels) and len(labels) < 2:
             alone = Canvas(size, to_image)
             alone.draw([glyph], pen)
             layers[len(labels)] = alone.coverage()

@@ -94,9 +94,9 @@ def write_other(hand: Hand, room: float, random: Random) -> Writing:
     return write_text(hand, [OTHER] * count, room, random.uniform(-0.05, 0.4), None, random)
 
 
-def write_pair(hand: Hand, random: Random, nearest: float = 0.22) -> Writing:
-    """Two different digits, one written over the other, their centres at least `nearest` apart."""
-    labels = random.sample(DIGITS, 2)
+def write_pair(hand: Hand, random: Random, nearest: float = 0.22, alike: bool = False) -> Writing:
+    """Two digits, one written over the other, their centres at least `nearest` apart."""
+    labels = [random.choice(DIGITS)] * 2 if alike else random.sample(DIGITS, 2)
     shifts = (0.0, 0.0), (random.uniform(nearest, 0.45), random.uniform(-0.3, 0.3))
     glyphs = [hand.write(label) for label in labels]
     glyphs = [

@@ -18,7 +18,7 @@ from .writing import Writing
 _FAVOURED_HANDS = {None: 70, "pendigits": 12, "styles": 8, "square": 8, "font": 10, "bhmsds": 2}
 
 
-def write_symbol(sources: Sources, random: Random) -> Writing:
+def write_symbol(sources: Sources, random: Random, twins: float = 0.0) -> Writing:
     """Mostly one digit. Else a pair, a digit with a neighbour, or something that is no digit."""
     hand, kind, digit = choose_hand(sources, random), random.random(), random.choice(DIGITS)
     if hand.uses_pen and kind > 0.12:  # A large drawing's stroke is thinner, and a marker's bolder, than a number's.
@@ -27,7 +27,8 @@ def write_symbol(sources: Sources, random: Random) -> Writing:
         hand.slant *= random.choice([0.3, 0.6, 1])
     pitch = random.uniform(0.85, 1.8) if random.random() < 0.12 else None
     if kind < 0.12 and not hand.printed:
-        return write_pair(hand, random, nearest=0.05)
+        # Twins any nearer are one digit that was traced over.
+        return write_pair(hand, random, alike=True) if kind < 0.12 * twins else write_pair(hand, random, nearest=0.05)
     if 0.12 < kind < 0.17:
         text = random.choice([[digit, random.choice(DIGITS)], [random.choice("--+$"), digit], [digit, "."]])
         return write_text(hand, text, 4, random.uniform(0, 0.3), None, random)
