@@ -1,6 +1,6 @@
-# docker build -t capsserve:0.1.0 .                             for CPUs
-# docker build -t capsserve:0.1.0-tensorrt --target tensorrt .  for NVIDIA GPUs
-# docker build -t capsserve:0.1.0-ray --target ray .            for scoring on KubeRay
+# docker build -t capsserve:0.2.0 .                             for CPUs
+# docker build -t capsserve:0.2.0-tensorrt --target tensorrt .  for NVIDIA GPUs
+# docker build -t capsserve:0.2.0-ray --target ray .            for scoring on KubeRay
 
 FROM python:3.11.16-slim-bookworm AS base
 ENV PATH=/opt/venv/bin:$PATH

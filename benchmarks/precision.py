@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from benchmarks.reading.data import data_folder
 from capsserve.backends import open_backend
 from capsserve.backends.batches import join, split
 from capsserve.backends.onnx.sessions import encoders, open_session, run_encoder, session_options
@@ -29,7 +30,7 @@ from capsserve.export.passes.half import emulate_half
 from capsserve.export.settings import ExportSettings
 from capsserve.tensors import Floats, Integers, Outputs, fit_batch
 
-_EXPORTS = (ExportSettings("cuda", "fp16"), ExportSettings("cpu", "int8"), ExportSettings("jetson", "int8"))
+_EXPORTS = (ExportSettings("cuda", "fp16", alone=True), ExportSettings("cpu", "int8"), ExportSettings("jetson", "int8"))
 
 
 def answers(infer: Callable[[Floats], Outputs], bundle: Bundle, trial: Trial) -> Integers:
@@ -61,7 +62,7 @@ def compare(bundle: Bundle, mnist: Path, threads: int) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mnist", type=Path)
+    parser.add_argument("mnist", type=data_folder("t10k-images-idx3-ubyte*"))
     parser.add_argument(
         "models", nargs="*", default=[name for name in shipped_names() if open_bundle(name).manifest.reads_symbols]
     )

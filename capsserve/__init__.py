@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .recognizer import Recognizer, load
 
 __all__ = ["CapsserveError", "Cell", "Notice", "Prediction", "Recognizer", "Table", "load"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `capsserve --help` does not wait for NumPy.
 _LAZY_MODULES = {

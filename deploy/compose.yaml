@@ -4,7 +4,7 @@ name: capsserve
 
 services:
   capsserve:
-    image: capsserve:0.1.0
+    image: capsserve:0.2.0
     build:
       context: ..
       target: cpu

@@ -30,7 +30,8 @@ from .tracing import Reference
 Report = Callable[[str], None]
 
 _INT8_FILE = "encoder-int8.onnx"
-_COMPANION_BATCH = 16  # Tiles and windows come a few at a time.
+_COMPANION_BATCH = 64  # A page has hundreds of tiles and windows.
+_EDGE_COMPANION_BATCH = 16
 
 
 def export_bundle(
@@ -46,6 +47,7 @@ def export_bundle(
     """
     builder = _find_builder(settings) if settings.builds_engine else None
     for_triton, for_device = settings.layout == "triton", settings.target == "jetson"
+    is_whole_reader = for_triton or (settings.target != "cpu" and not settings.alone)
 
     def write(model: Bundle, folder: Path, settings: ExportSettings) -> Bundle:
         folder.mkdir(parents=True, exist_ok=True)
@@ -61,7 +63,7 @@ def export_bundle(
     with staged_folder(out) as draft:
         bundle, companions = write(source, draft / inner, settings), {}
         bundle = _with_int8(bundle, source, report) if with_int8 else bundle
-        for role, name, own_settings in _companions(source.manifest, settings) if for_triton or for_device else ():
+        for role, name, own_settings in _companions(source.manifest, settings) if is_whole_reader else ():
             place = version_folder(name if version_folder(name) != inner else f"{name}-shipped") if for_triton else name
             written = write(open_bundle(name), draft / place, own_settings)
             if for_device:
@@ -88,7 +90,8 @@ def _with_int8(bundle: Bundle, source: Bundle, report: Report) -> Bundle:
 
 def _companions(manifest: Manifest, settings: ExportSettings) -> Iterator[tuple[str, str, ExportSettings]]:
     """The shipped networks that a model reads pictures with: their part in that, their name and their settings."""
-    shared = replace(settings, calibration=None, max_batch=None if settings.target == "cpu" else _COMPANION_BATCH)
+    batch = {"cpu": None, "jetson": _EDGE_COMPANION_BATCH}.get(settings.target, _COMPANION_BATCH)
+    shared = replace(settings, calibration=None, max_batch=batch)
     if manifest.preparation.method in ("crop", "ink", "line"):
         # The finder is tiny, and its rounding would move every box.
         yield "finder", FINDER, replace(shared, precision="fp32")

@@ -2,15 +2,19 @@
 
 import json
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from capsserve.cli import flags
 from capsserve.cli.terminal import printable
 from capsserve.errors import CapsserveError, needs_extra
+
+if TYPE_CHECKING:
+    from capsserve.images.decode import Picture
 
 # Spelled out again, because importing the manifest's types would slow down every --help.
 _Target = Literal["cpu", "cuda", "tensorrt", "rtx", "jetson"]
@@ -58,17 +62,34 @@ def bench(
     precision: _Precision = None,
     threads: flags.ThreadsFlag = None,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long each row is timed.")] = 1.0,
+    pictures: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, help="Time only whole pictures: this file or folder. May be repeated."),
+    ] = None,
     as_json: flags.JsonFlag = False,
 ) -> None:
-    """Time each back end beside PyTorch eager and a stock ONNX export, and check it against PyTorch."""
+    """Time each back end beside PyTorch eager and a stock ONNX export, and then whole pictures."""
     from capsserve.bundle import open_bundle, shipped_names
+    from capsserve.model import Model
 
+    from .bench.pictures import composed_pictures, pictures_in, render_pictures, time_pictures
     from .bench.runner import Bench, render
 
-    bundles = [open_bundle(name) for name in model or shipped_names()]
+    def show_pictures(name: str, kinds: "Mapping[str, Sequence[Picture]]") -> None:
+        rows = time_pictures(Model(name, backend, device, threads), kinds, seconds)
+        print("\n".join(json.dumps(asdict(row)) for row in rows) if as_json else f"\n{render_pictures(rows)}")
+
+    if pictures:
+        for name in model or ["digits"]:
+            show_pictures(name, {printable(str(path)): pictures_in(path) for path in pictures})
+        return
+    bundles = {name: open_bundle(name) for name in model or shipped_names()}
     runner = Bench(backend, device, precision, threads, batch or [], seconds, _progress)
-    rows = [row for bundle in bundles for row in runner.measure(bundle)]
+    rows = [row for bundle in bundles.values() for row in runner.measure(bundle)]
     print("\n".join(json.dumps(asdict(row)) for row in rows) if as_json else render(rows, runner.hardware))
+    for name, bundle in bundles.items():
+        if bundle.manifest.line_reader and not (as_json or runner.failures):
+            show_pictures(name, composed_pictures())
     if runner.failures:
         raise CapsserveError("; ".join(runner.failures))
 

@@ -26,6 +26,7 @@ _SAMPLE_SIZES: dict[Precision, int] = {"fp32": 32, "fp16": 256, "int8": 256}
 _MAX_CHANGED_ANSWERS: dict[Precision, float] = {"fp32": 0, "fp16": 0.01, "int8": 0.02}
 _TIE = 0.01  # Scores this close may swap places without the answer counting as changed.
 _MOVED_LINE = 0.25  # A change this large in a cell's chance of being on a line.
+_NARROW = 64  # The width at which a graph of any size is checked too.
 _FORBIDDEN = {"Loop", "Scan", "If", "Einsum"}
 
 
@@ -70,6 +71,9 @@ class Parity:
         allowed = int(len(gaps) * _MAX_CHANGED_ANSWERS[graph.precision])
         if not problem and changed > allowed:
             problem = f"{changed} of {len(gaps)} answers differ from PyTorch's, past the {allowed} allowed"
+        if not problem and graph.any_size:
+            narrow = np.ascontiguousarray(few[0][..., :_NARROW])
+            problem = mismatch(differences(infer(narrow), self._reference.infer(narrow)), graph.precision)
         # Routing is so unsettled on a saturated image that only overflow is worth looking for.
         if not problem and not _is_finite(infer(np.ones_like(self._images[:1]))):
             problem = "a saturated image gives NaN or infinity"

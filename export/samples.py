@@ -19,9 +19,9 @@ from capsserve.images.planes import Array, resized
 from capsserve.images.search import find_line
 from capsserve.images.settings import TILE, Limits
 from capsserve.images.symbol_inputs import symbol_input
-from capsserve.images.tiles import as_tile
+from capsserve.images.tiles import filled, finder_planes
 from capsserve.model import find_writing
-from capsserve.reading.columns import cut_windows
+from capsserve.reading.windows import cut_windows
 from capsserve.tensors import Floats
 
 Pixels = NDArray[np.uint8]
@@ -123,4 +123,4 @@ def _in_rows(digits: Pixels, manifest: Manifest) -> Pixels:
 
 def _one_tile(grey: Array) -> Floats:
     height, width = (max(1, round(side * TILE / max(grey.shape))) for side in grey.shape)
-    return as_tile(resized(grey, (width, height)))[None]
+    return filled(finder_planes(resized(grey, (width, height)))[None])

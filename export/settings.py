@@ -18,6 +18,7 @@ class ExportSettings:
     calibration: Path | None = None  # A folder of pictures, in place of the sample that ships.
     max_batch: int | None = None  # The most images in one run on a GPU.
     workspace_mib: int | None = None  # The scratch memory that an engine may use.
+    alone: bool = False  # Leaves out the networks that a GPU's bundle reads pictures with.
 
     def __post_init__(self) -> None:
         if self.calibration is not None and self.precision != "int8":

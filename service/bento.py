@@ -4,21 +4,24 @@ BentoML starts, stops and packages it. It declares no API of BentoML's kind, and
 which would fetch URLs named in uploads, take bodies of any size and add metric series for each unknown path.
 """
 
+from pathlib import Path
 from typing import Any
 
 import bentoml
 from bentoml._internal.utils.analytics.usage_stats import do_not_track
 from starlette.types import Receive, Scope, Send
 
+from capsserve.bundle.model_store import name_in_tag
 from capsserve.errors import CapsserveError
 
+from .http.openapi import describe_api, describe_for_bentoml_client
 from .inference.offload import Offload
 from .inference.registry import Registry
 from .monitoring.logs import log_line, write
 from .monitoring.otel_settings import drop_invalid_settings
 from .process.ports import reserve_grpc_port
 from .process.runtime import Runtime
-from .settings import load_settings
+from .settings import load_settings, split_name
 
 # BentoML's command line reads this switch, and keeps the answer, before it imports capsserve, which sets it.
 do_not_track.cache_clear()
@@ -28,6 +31,17 @@ _settings = load_settings()
 
 class _Service(bentoml.Service[Any]):  # type: ignore[misc]
     runtime: Runtime
+
+    def schema(self) -> dict[str, Any]:
+        """What a Bento stores of its routes."""
+        return describe_for_bentoml_client() | {
+            "paths": {path: {"mounted": True} for path in self.openapi_spec["paths"]}
+        }
+
+    @property
+    def openapi_spec(self) -> Any:
+        names = [name or name_in_tag(model) or Path(model).name for name, model in map(split_name, _settings.model)]
+        return describe_api(names, has_key=False)
 
     def to_asgi(self, is_main: bool = True) -> Any:
         for warning in drop_invalid_settings():  # First, since BentoML imports OpenTelemetry too.
@@ -59,7 +73,7 @@ def _config() -> dict[str, Any]:
 
 @bentoml.service(name="capsserve", service_class=_Service, **_config())
 class CapsServe:
-    """Reads handwritten digits, also where two overlap."""
+    """Reads handwritten numbers, tables and forms."""
 
     bento_service: _Service  # BentoML sets this.
 

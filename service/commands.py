@@ -11,7 +11,7 @@ def serve(
     model: Annotated[
         list[str] | None,
         typer.Option(
-            "--model", "-m", help="A shipped name, a bundle's folder or NAME=PATH; repeat for several. Default: digits."
+            "--model", "-m", help="A shipped name, a folder, a tag or NAME=PATH; repeat for several. Default: digits."
         ),
     ] = None,
     host: Annotated[str | None, typer.Option(help="The address of both ports. Default: 127.0.0.1.")] = None,
@@ -34,8 +34,14 @@ def serve(
     Each flag is also a variable, such as CAPSSERVE_PORT. The limits, the API key, TLS and CORS are variables only:
     see docs/operations.md.
     """
+    from capsserve.bundle.model_store import name_in_tag, stored_folder
+
     from .process.supervisor import supervise
-    from .settings import export_settings, load_settings
+    from .settings import export_settings, load_settings, split_name
+
+    def by_folder(wanted: str) -> str:
+        name, tag = split_name(wanted)
+        return f"{name or name_in_tag(tag)}={stored_folder(tag)}" if name_in_tag(tag) else wanted
 
     export_settings(
         model=model or None,
@@ -50,4 +56,7 @@ def serve(
         threads=threads,
         precision=precision,
     )
+    # Workers have a BentoML home of their own, and must all agree on which version is the latest.
+    if (folders := tuple(map(by_folder, load_settings().model))) != load_settings().model:
+        export_settings(model=folders)
     supervise(load_settings())

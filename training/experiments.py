@@ -93,7 +93,7 @@ EXPERIMENTS = {
             "paper": Scale("paper-mnist", "paper-cnn-multimnist", (*_SHIFTED, *_AS_GOOD_AS_THE_PAPER)),
         },
     ),
-    "norb": _on_smallnorb({"em": 0.018, "vb": 0.016, "uncertainty": 0.014, "star": 0.02, "cnn": 0.052}),
+    "norb": _on_smallnorb({"em": 0.018, "vb": 0.016, "uncertainty": 0.014, "cnn": 0.052}),
     "azimuth": _on_smallnorb({"em": 0.135, "cnn": 0.2}, "data.viewpoints=azimuth"),
     "elevation": _on_smallnorb({"em": 0.123, "cnn": 0.178}, "data.viewpoints=elevation"),
 }

@@ -32,7 +32,9 @@ def exported(model: str, precision: Precision, device: str, scratch: Path) -> Bu
             from capsserve.export.bundles import export_bundle
             from capsserve.export.settings import ExportSettings
 
-            export_bundle(open_bundle(model), folder, ExportSettings("cuda", precision, max_batch=_LARGEST_BATCH))
+            export_bundle(
+                open_bundle(model), folder, ExportSettings("cuda", precision, max_batch=_LARGEST_BATCH, alone=True)
+            )
     return open_bundle(folder)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import cv2
 
 import capsserve
+from benchmarks.reading.data import data_folder
 from benchmarks.reading.peer import started_peer
 from capsserve import Prediction, Recognizer
 from capsserve.cli.terminal import table
@@ -59,7 +60,7 @@ def measure(model: Recognizer, folder: Path, peer_python: str | None, detect: bo
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("folders", type=data_folder("labels.csv"), nargs="+")
     parser.add_argument("--model", default="digits")
     parser.add_argument("--peer", metavar="PYTHON")
     parser.add_argument("--detect", action="append", default=[], help="a folder in which the peer must find the lines")

@@ -9,7 +9,7 @@ def data_folder(*needed: str) -> Callable[[str], Path]:
     """An argument's type, which says what the folder lacks."""
 
     def checked(name: str) -> Path:
-        if missing := [each for each in needed if not (Path(name) / each).exists()]:
+        if missing := [each for each in needed if not any(Path(name).glob(each))]:
             raise ArgumentTypeError(f"{name} has no {missing[0]}")
         return Path(name)
 

@@ -6,13 +6,13 @@ python -m benchmarks.reading.forms DATA [--pages N]    (DATA holds forms/ and mn
 import argparse
 import json
 import time
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
 import capsserve
+from benchmarks.reading.data import data_folder
 from capsserve import Recognizer
 from capsserve.cli.terminal import table
 from capsserve.evaluation.datasets import read_idx_set
@@ -40,7 +40,7 @@ def measure(model: Recognizer, pages: list[bytes], template: dict[str, Any], tru
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=data_folder("mnist", "forms"))
     parser.add_argument("--model", default="digits")
     parser.add_argument("--pages", type=int, default=40)
     arguments = parser.parse_args()

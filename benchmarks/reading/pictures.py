@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 import capsserve
+from benchmarks.reading.data import data_folder
 from capsserve import Prediction, Recognizer
 from capsserve.evaluation.datasets import read_idx_set
 from capsserve.evaluation.pairs import make_pairs
@@ -125,7 +126,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=data_folder("mnist", "usps", "hands", "handwriting"))
     parser.add_argument("--model", default="digits")
     parser.add_argument("--pairs", type=int, default=10_000)
     arguments = parser.parse_args()

@@ -5,12 +5,12 @@ python -m benchmarks.reading.rows DATA [--model M]    (DATA holds mnist/ and han
 
 import argparse
 import time
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 import capsserve
+from benchmarks.reading.data import data_folder
 from capsserve import Recognizer
 from capsserve.evaluation.datasets import read_idx_set
 from tests.harness.composing import FRAMES, Glyph, compose, handwriting_glyphs, mnist_glyphs, numbers
@@ -44,7 +44,7 @@ def growth(model: Recognizer, glyphs: list[Glyph]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=data_folder("mnist", "handwriting"))
     parser.add_argument("--model", default="digits")
     parser.add_argument("--rows", type=int, default=500)
     arguments = parser.parse_args()

@@ -19,6 +19,7 @@ import numpy as np
 import orjson
 import uvloop
 
+from benchmarks.reading.data import data_folder
 from capsserve.cli.terminal import table
 from capsserve.evaluation.mnist_sample import digit_sheet
 from tests.harness import clients
@@ -64,7 +65,7 @@ async def _measure(server: Server, kind: Kind, requests: Iterator[bytes], second
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=data_folder("handwriting", "numbers"))
     parser.add_argument("--other", metavar="PYTHON")
     parser.add_argument("--seconds", type=float, default=3, help="for each cell of the table")
     arguments = parser.parse_args()

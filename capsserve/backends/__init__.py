@@ -97,7 +97,7 @@ def _open_on_gpu(bundle: Bundle, backend: str, gpu: Gpu) -> Backend:
         else:
             _log.info("%s runs on %s (%s) with %s", bundle.manifest.name, gpu.device, gpu.name, name)
             return opened
-    raise BackendError("; ".join(reasons))
+    raise BackendError("; ".join([*filter(None, [gpu.shortfall]), *reasons]))
 
 
 def _open_named(bundle: Bundle, name: str, gpu: Gpu) -> Backend:

@@ -9,6 +9,8 @@ from capsserve.errors import BackendError
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR.
+_CUDA, _OLDEST_CAPABILITY = 13000, (7, 5)  # Of the builds that the extras install.
+_CUDA_12 = "install a CUDA 12 build of PyTorch or TensorRT, and name it with --backend"
 
 
 @dataclass(frozen=True)
@@ -16,10 +18,21 @@ class Gpu:
     index: int
     name: str
     capability: str
+    cuda: int = _CUDA  # The newest version that its driver runs, as 1000 * major + 10 * minor.
 
     @property
     def device(self) -> str:
         return f"cuda:{self.index}"
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why the packages of capsserve's extras cannot use it, and what can."""
+        if tuple(map(int, self.capability.split("."))) < _OLDEST_CAPABILITY:
+            return f"CUDA 13 does not run on compute capability {self.capability}: {_CUDA_12}"
+        if self.cuda < _CUDA:
+            version = f"{self.cuda // 1000}.{self.cuda % 1000 // 10}"
+            return f"its driver runs CUDA {version}, not 13: install driver 580 or later, or {_CUDA_12}"
+        return None
 
 
 def find_gpu(device: str) -> Gpu:
@@ -49,7 +62,8 @@ def _describe(driver: ctypes.CDLL, index: int) -> Gpu:
     name = ctypes.create_string_buffer(256)
     _call(driver, "cuDeviceGetName", name, len(name), handle)
     capability = (_read(driver, "cuDeviceGetAttribute", attribute, handle) for attribute in _CAPABILITY_ATTRIBUTES)
-    return Gpu(index, name.value.decode(errors="replace"), ".".join(map(str, capability)))
+    cuda = _read(driver, "cuDriverGetVersion")
+    return Gpu(index, name.value.decode(errors="replace"), ".".join(map(str, capability)), cuda)
 
 
 def _read(driver: ctypes.CDLL, function: str, *arguments: int) -> int:

@@ -67,7 +67,8 @@ def _back_ends(bundle: Bundle) -> Iterator[Finding]:
             yield Finding(f"{backend} on cuda", "unavailable", str(error))
     else:
         for gpu in gpus:
-            yield Finding(gpu.device, "ok", f"{gpu.name}, compute capability {gpu.capability}")
+            about = gpu.shortfall or f"compute capability {gpu.capability}"
+            yield Finding(gpu.device, "unavailable" if gpu.shortfall else "ok", f"{gpu.name}, {about}")
         for backend in BACKENDS:
             yield _attempt(f"{backend} on cuda", partial(_run, bundle, backend, "cuda"), failure="unavailable")
     yield _attempt("auto", partial(_run, bundle, "auto", "auto"))

@@ -14,6 +14,7 @@ from capsserve.schema import first_problem
 
 from .contents import graph_problem, weights_problem
 from .manifest import FORMAT_VERSION, Manifest
+from .model_store import name_in_tag, stored_folder
 
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -39,7 +40,7 @@ def shipped_names() -> list[str]:
 
 
 def open_bundle(model: str | os.PathLike[str]) -> Bundle:
-    """Open a shipped model by name or a bundle by path, and check every file against its checksum and the manifest."""
+    """Open a model by its shipped name, path or tag, and check every file against its checksum and the manifest."""
     folder = _locate(model)
     manifest = read_manifest(folder)
     for name in [WEIGHTS_FILE, *(graph.file for graph in manifest.graphs)]:
@@ -54,6 +55,12 @@ def open_bundle(model: str | os.PathLike[str]) -> Bundle:
     if problem := weights_problem(folder / WEIGHTS_FILE) or next(filter(None, problems), None):
         raise _damaged(folder, problem)
     return Bundle(folder, manifest)
+
+
+def companion_of(bundle: Bundle, name: str) -> str | Path:
+    """The export of a shipped network that a GPU's bundle carries, unless this release ships other weights."""
+    shipped = read_manifest(PRETRAINED / name).files[WEIGHTS_FILE]
+    return bundle.folder / name if bundle.manifest.files.get(f"{name}/{WEIGHTS_FILE}") == shipped else name
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -105,6 +112,8 @@ def _locate(model: str | os.PathLike[str]) -> Path:
         path = path.parent
     if os.fspath(model) and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an overlong name.
         return path.resolve()
+    if isinstance(model, str) and name_in_tag(model):
+        return stored_folder(model)
     raise UnknownModelError(
         f"unknown model {os.fspath(model)!r}: give a bundle's folder or one of {', '.join(shipped_names())}"
     )

@@ -70,7 +70,7 @@ def _problems(kind: str, message: memoryview, shapes: dict[str, tuple[int, ...]]
     elif kind == "graph":
         found = dict(_name_and_shape(each) for end in _GRAPH_ENDS for each in fields[end])
         for name, shape in shapes.items():
-            if found.get(name) != shape:
+            if not _fits(found.get(name, ()), shape):
                 has = f"has {name} of shape {list(found[name])}" if name in found else f"has no {name}"
                 yield f"{has}, where the manifest's architecture has {list(shape)}"
     elif kind == "node":  # Some operators of a runtime's own load files.
@@ -88,6 +88,11 @@ def _problems(kind: str, message: memoryview, shapes: dict[str, tuple[int, ...]]
     for number, inner in _NESTED.get(kind, {}).items():
         for each in fields[number]:
             yield from _problems(inner, each, shapes, weights_file)
+
+
+def _fits(found: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """An axis of any length has none."""
+    return len(found) == len(shape) and all(one in (0, other) for one, other in zip(found, shape, strict=True))
 
 
 def _name_and_shape(description: memoryview) -> tuple[str, tuple[int, ...]]:

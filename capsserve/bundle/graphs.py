@@ -30,3 +30,4 @@ class Graph(Schema):
     chunk: PositiveInt = 16  # The most images in one run on a CPU; a larger batch is run in pieces.
     gpu_chunk: PositiveInt = 256  # The same on a GPU.
     pad: bool = False  # Whether a CPU fills each piece up to a multiple of PAD_MULTIPLE with blank images.
+    any_size: bool = False  # Whether it also takes a line reader's narrower windows, or the finder's smaller tiles.

@@ -9,7 +9,7 @@ EXIT_FAILED = 1
 EXIT_USAGE = 2
 EXIT_SOME_INPUTS_FAILED = 3
 
-_MODEL_HELP = "A shipped model's name or a bundle's folder."
+_MODEL_HELP = "A shipped model's name, a bundle's folder, or a tag in BentoML's model store."
 
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help=_MODEL_HELP)]
 ModelFlag = Annotated[str, typer.Option("--model", "-m", help=_MODEL_HELP)]

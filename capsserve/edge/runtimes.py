@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import BackendError, needs_module
+from ..images.tiles import filled
 from ..tensors import Floats, Outputs
 from .build_engine import BUNDLE, Network, networks
 from .engine import Engine
+from .versions import require_versions
 
 _Run = Callable[[Floats], list[Floats]]  # From images to scores and poses.
 
@@ -17,6 +19,7 @@ class Runtime:
     """Without a `backend` it takes TensorRT if the engines are built. Without a `role` it loads every network."""
 
     def __init__(self, backend: str | None = None, engine: Path | None = None, role: str | None = None) -> None:
+        require_versions()
         self._networks = {name: each for name, each in networks(engine).items() if role in (None, name)}
         self.backend = backend or ("tensorrt" if engine or (BUNDLE / "model.plan").exists() else "onnxruntime")
         opener = _on_tensorrt if self.backend == "tensorrt" else _on_onnxruntime
@@ -29,7 +32,7 @@ class Runtime:
         return {"scores": scores, "poses": poses}
 
     def find_writing(self, tiles: Floats) -> tuple[Floats, Floats]:
-        outputs = self.run("finder", tiles)
+        outputs = self.run("finder", filled(tiles))
         return outputs["scores"], outputs["poses"]
 
 

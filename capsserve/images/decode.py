@@ -160,7 +160,8 @@ def _to_square_pixels(image: Image.Image) -> tuple[float, float]:
 def _is_opaque(image: Image.Image) -> bool:
     """Canvases and screenshots have an alpha channel that they do not use."""
     if image.mode != "RGBA":
-        return not image.has_transparency_data
+        has_alpha = image.mode in ("LA", "La", "PA", "RGBa") or (image.palette and image.palette.mode == "RGBA")
+        return not (has_alpha or "transparency" in image.info)  # Pillow tells this itself only from 10.1 on.
     return all(strip.getchannel("A").getextrema() == (255, 255) for strip in _strips(image, 1))
 
 

@@ -26,7 +26,7 @@ _CLOSE_UP, _CLEAR = 0.2, 0.8  # A share of the picture's size, and a chance of b
 _BESIDE_A_CLOSE_UP = 3  # There, the finer view is this many times the glance. Anything smaller is dust.
 _NUMBER_BESIDE = 0.3  # And it counts only what has this chance of being a number.
 _OWN_MARGIN, _FAINTEST_MARK = 0.15, 0.3  # Of the close-up's height, and of the contrast of its own strokes.
-_SIZING_OVERLAP, _READING_OVERLAP = 12, 44  # Of tiles, in pixels.
+_GLANCE_OVERLAP, _SIZING_OVERLAP, _READING_OVERLAP = 44, 12, 24  # Of tiles, in pixels.
 _PRINT = LINE_MAPS.index("print")
 
 # Heights of digits, in pixels of a look.
@@ -99,13 +99,16 @@ class Survey(NamedTuple):
         return max(self.looks, key=lambda look: (len(look.detections), look.maps.size))
 
 
-def survey(decoded: Decoded, finder: Finder, extent: Extent = "writing") -> Survey:
-    """The look to read by covers the writing, or with it the `tables` that it stands in, or the `whole` picture."""
+def survey(decoded: Decoded, finder: Finder, extent: Extent = "writing", near: Sequence[Box] | None = None) -> Survey:
+    """The look to read by covers the writing, or with it the `tables` that it stands in, or the `whole` picture.
+
+    Given `near`, it covers only the writing in these boxes of the picture.
+    """
     whole, longer = (0, 0, *decoded.size), max(decoded.size)
     coarse = min(max(min(TILE / longer, MOST_ENLARGED), _LOWEST_STRIP / min(decoded.size)), _LONGEST_STRIP / longer)
     fine = min(max(_FINE_SIDE / longer, _FINE_SCALES[0]), _FINE_SCALES[1], _FINEST_SIDE / longer)
     views = Views(decoded, math.ceil(max(fine, coarse) * longer))
-    sizing = [_look(views.patch(whole, coarse), finder, _READING_OVERLAP)]
+    sizing = [_look(views.patch(whole, coarse), finder, _GLANCE_OVERLAP)]
     close_ups = [each.line for each in sizing[0].detections if _is_close_up(each, decoded.size)]
     fine = min(fine, _BESIDE_A_CLOSE_UP * coarse) if close_ups else fine
     if all(each.presence < _CLEAR for each in sizing[0].detections) and sizing[0].maps[_PRINT].max() > 0.5:
@@ -121,7 +124,7 @@ def survey(decoded: Decoded, finder: Finder, extent: Extent = "writing") -> Surv
 
     large = [] if angle else [each for each in sizing[0].detections if each.line.height * coarse >= _READABLE]
     looks, too_small = [replace(sizing[0], detections=large)], []
-    rest = [_turned_back(each, angle) for each in seen if each not in large]
+    rest = [_turned_back(each, angle) for each in seen if each not in large and _is_within(each.line, near)]
     pixels_left = float(_MOST_PIXELS)
     for count, band in enumerate(_bands(rest)):
         box, height = around([each.line for each in band], _SURROUNDINGS), _usual_height(band)
@@ -134,7 +137,10 @@ def survey(decoded: Decoded, finder: Finder, extent: Extent = "writing") -> Surv
             too_small += band
             continue
         pixels_left -= area * scale**2
-        looks.append(_keeping(_look(views.patch(box, scale, angle), finder, _READING_OVERLAP), *_READING_RANGE))
+        patch = views.patch(box, scale, angle)
+        # Writing of another size is mostly a few lines, which may lie all over the page.
+        only = [patch.inward(each.line).box(_SURROUNDINGS / 2) for each in band] if count or near else None
+        looks.append(_keeping(_look(patch, finder, _READING_OVERLAP, only), *_READING_RANGE))
 
     looks = _distinct(looks)
     found = [each for look in looks for each in look.detections]
@@ -180,6 +186,10 @@ def _grown(box: Box, points: Array, margin: float) -> Box:
     return left, top, width, height
 
 
+def _is_within(line: Line, boxes: Sequence[Box] | None) -> bool:
+    return boxes is None or bool(_shared(np.array(line.box(0)), np.array(boxes)).any())
+
+
 def _is_marked(line: Line, looks: Sequence[Look]) -> bool:
     cells = (look.ink.inward(line).scaled(1 / CELL, 1 / CELL, 0, 0).box(0.3) for look in looks)
     return any(look.maps[0][window(box)].max(initial=0) > FAINTEST for look, box in zip(looks, cells, strict=True))
@@ -204,8 +214,8 @@ def _marked_beside(close_ups: Sequence[Line], patch: Patch) -> Patch | None:
     return patch if marked.any() else None
 
 
-def _look(patch: Patch, finder: Finder, overlap: int) -> Look:
-    ink, maps = look_at(patch.pixels, finder, overlap)
+def _look(patch: Patch, finder: Finder, overlap: int, only: Sequence[Box] | None = None) -> Look:
+    ink, maps = look_at(patch.pixels, finder, overlap, only)
     detections = [replace(each, line=patch.outward(each.line)) for each in lines_in(maps)]
     return Look(replace(patch, pixels=ink), maps, detections)
 

@@ -27,13 +27,17 @@ def survey_in_colour(decoded: Decoded, finder: Finder, extent: Extent = "writing
     }
     if not 0 < len(tints) <= _MOST_COVERED:
         return grey
-    tinted = survey(decoded.tinted(tints[max(tints, key=lambda each: each.number * each.line.length)]), finder)
+    # A full page has shown which way up it is, and is not searched all over again.
+    is_full = len(grey.main_look.detections) > 2 * _MOST_COVERED and not grey.main_look.ink.angle
+    tint = tints[max(tints, key=lambda each: each.number * each.line.length)]
+    near = [each.line.box(2 * _STAMP) for each in tints] if is_full else None
+    tinted = survey(decoded.tinted(tint), finder, near=near)
     left = [each for look in tinted.looks for each in look.detections if each.presence >= LIKELY]
     bared = [each for each in left if each.number > 0.5 and any(_meet(each, covered) for covered in tints)]
     if not bared:
         return grey
     if abs(tinted.main_look.ink.angle - grey.main_look.ink.angle) > 0.01:  # The stamp's lettering has turned the page.
-        return tinted if len(bared) == sum(each.number > 0.5 for each in left) else grey
+        return tinted if not is_full and len(bared) == sum(each.number > 0.5 for each in left) else grey
 
     def without_stamp(line: Detection) -> Detection:
         is_hidden = any(_meet(line, each, _STAMP) for each in bared) and not any(_meet(line, each) for each in left)

@@ -1,12 +1,12 @@
 """Show a picture to the finder, in square tiles, and join what it sees in them."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 
-from .planes import Array
+from .planes import Array, Box, window
 from .settings import CELL, LINE_MAPS, TILE
 
 Finder = Callable[[Array], tuple[Array, Array]]  # From tiles to their ink and their line maps.
@@ -14,52 +14,75 @@ Finder = Callable[[Array], tuple[Array, Array]]  # From tiles to their ink and t
 _NEIGHBOURHOOD = (11, 11)
 _HALF_CONTRAST = 0.1  # Detail of this strength fills half of its plane's range, so that pencil shows beside print.
 _BLANK_CONTRAST = 0.015  # A tile with no more detail than this is bare paper, and not worth the finder's time.
-_TILES_AT_ONCE = 16
+_TILES_AT_ONCE = 32
+_COARSEST, _SMALLEST = (
+    16,
+    48,
+)  # A tile's sides are a multiple of the finder's widest step, and no less than it trained on.
 
 
 def finder_planes(grey: Array) -> Array:
     """The picture's brightness and its detail, [2, H, W] around 0.5."""
+    planes = np.empty((2, *grey.shape), np.float32)
+    _draw_planes(grey, planes)
+    return planes
+
+
+def _draw_planes(grey: Array, planes: Array) -> float:
+    """Returns the strongest contrast."""
     brightness = grey * np.float32(1 / max(int(grey.max()), 64))
-    around = cv2.blur(brightness, _NEIGHBOURHOOD, borderType=cv2.BORDER_REPLICATE)
-    detail = brightness - around
-    return np.stack([0.25 + 0.5 * brightness, 0.5 + 0.5 * detail / (np.abs(detail) + _HALF_CONTRAST)])
+    detail = brightness - cv2.blur(brightness, _NEIGHBOURHOOD, borderType=cv2.BORDER_REPLICATE)
+    strength = np.abs(detail)
+    planes[0] = 0.25 + 0.5 * brightness
+    planes[1] = 0.5 + 0.5 * detail / (strength + _HALF_CONTRAST)
+    return float(strength.max())
 
 
-def as_tile(grey: Array) -> Array:
-    """The finder's input, [2, TILE, TILE], for a picture no larger than that. What lies beyond the picture is 0.5."""
-    tile = np.full((2, TILE, TILE), 0.5, np.float32)
-    tile[:, : len(grey), : grey.shape[1]] = finder_planes(grey)
-    return tile
+def filled(parts: Array) -> Array:
+    """Whole tiles, [N, 2, TILE, TILE], for a graph that takes no smaller ones. What lies beyond a picture is 0.5."""
+    tiles = np.full((*parts.shape[:2], TILE, TILE), 0.5, np.float32)
+    tiles[:, :, : parts.shape[2], : parts.shape[3]] = parts
+    return tiles
 
 
-def look_at(grey: Array, finder: Finder, overlap: int) -> tuple[Array, Array]:
+def look_at(grey: Array, finder: Finder, overlap: int, only: Sequence[Box] | None = None) -> tuple[Array, Array]:
     """The chance that each pixel is written on, [H, W] from 0 to 255, and the line maps, [maps, H / CELL, W / CELL].
 
-    Neighbouring tiles share at least `overlap` pixels, over which one's maps fade into the other's.
+    Neighbouring tiles share at least `overlap` pixels, over which one's maps fade into the other's. Given `only`, those
+    that meet none of these boxes are taken for bare paper.
     """
     cells = -(-grey.shape[0] // CELL), -(-grey.shape[1] // CELL)
     ink, maps = np.zeros(grey.shape, np.uint8), np.zeros((len(LINE_MAPS), *cells), np.float32)
-    weights = np.zeros(cells, np.float32)
+    weights, wanted = np.zeros(cells, np.float32), np.full(cells, only is None)
+    for x, y, width, height in only or ():
+        wanted[window((x // CELL, y // CELL, width // CELL + 1, height // CELL + 1))] = True
     corners = [(top, left) for top in _starts(cells[0], overlap) for left in _starts(cells[1], overlap)]
-    for start in range(0, len(corners), _TILES_AT_ONCE):
-        shown = []
-        for top, left in corners[start : start + _TILES_AT_ONCE]:
-            pixels = np.s_[top * CELL : top * CELL + TILE, left * CELL : left * CELL + TILE]
-            under = weights[top : top + TILE // CELL, left : left + TILE // CELL]
-            under += _fading()[: len(under), : under.shape[1]]
-            if _has_detail(grey[pixels]):
-                shown.append(
-                    (as_tile(grey[pixels]), ink[pixels], maps[:, top:, left:][:, : len(under), : under.shape[1]])
-                )
-        if not shown:
-            continue
-        seen = finder(np.stack([tile for tile, _, _ in shown]))
-        for (_, ink_under, maps_under), tile_ink, tile_maps in zip(shown, *seen, strict=True):
-            rows, columns = ink_under.shape
-            np.maximum(ink_under, cv2.convertScaleAbs(tile_ink[:rows, :columns], alpha=255), out=ink_under)
-            maps_under += (tile_maps * _fading())[:, : maps_under.shape[1], : maps_under.shape[2]]
+    shape = (min(TILE, max(_SMALLEST, -(-side // _COARSEST) * _COARSEST)) for side in grey.shape)
+    tiles = np.empty((min(len(corners), _TILES_AT_ONCE), 2, *shape), np.float32)
+    shown: list[tuple[Array, Array]] = []
+    for count, (top, left) in enumerate(corners, 1):
+        pixels = np.s_[top * CELL : top * CELL + TILE, left * CELL : left * CELL + TILE]
+        under = np.s_[top : top + TILE // CELL, left : left + TILE // CELL]
+        (rows, columns), (cell_rows, cell_columns) = grey[pixels].shape, weights[under].shape
+        weights[under] += _fading()[:cell_rows, :cell_columns]
+        if wanted[under].any():
+            tile = tiles[len(shown)]
+            tile[:, rows:], tile[:, :, columns:] = 0.5, 0.5
+            if _draw_planes(grey[pixels], tile[:, :rows, :columns]) > _BLANK_CONTRAST:
+                shown.append((ink[pixels], maps[:, under[0], under[1]]))
+        if shown and (len(shown) == len(tiles) or count == len(corners)):
+            _lay_down(shown, *finder(tiles[: len(shown)]))
+            shown = []
     maps /= weights
     return ink, maps
+
+
+def _lay_down(places: Sequence[tuple[Array, Array]], inks: Array, maps: Array) -> None:
+    faded = maps * _fading()[: maps.shape[2], : maps.shape[3]]
+    for (ink_under, maps_under), tile_ink, tile_maps in zip(places, inks, faded, strict=True):
+        rows, columns = ink_under.shape
+        np.maximum(ink_under, cv2.convertScaleAbs(tile_ink[:rows, :columns], alpha=255), out=ink_under)
+        maps_under += tile_maps[:, : maps_under.shape[1], : maps_under.shape[2]]
 
 
 def _starts(cells: int, overlap: int) -> list[int]:
@@ -71,10 +94,6 @@ def _starts(cells: int, overlap: int) -> list[int]:
 
 def detail_of(grey: Array) -> Array:
     return cv2.absdiff(grey, cv2.blur(grey, _NEIGHBOURHOOD, borderType=cv2.BORDER_REPLICATE))
-
-
-def _has_detail(grey: Array) -> bool:
-    return int(detail_of(grey).max()) > _BLANK_CONTRAST * max(int(grey.max()), 64)
 
 
 @functools.cache

@@ -23,6 +23,7 @@ from ..images.settings import (
 from ..tensors import Floats
 from .alphabet import ALPHABET
 from .steps import Request, Steps
+from .windows import cut_windows
 
 _SHARED = 0.1  # Digit heights past the middle of a gap that are still shown, since the finder errs by as much.
 
@@ -95,13 +96,3 @@ def read_columns(found: Found, line: Line, width: int) -> Steps[Columns]:
     if lacking := len(ALPHABET) + 1 - odds.shape[1]:  # A stored reader keeps its own, shorter alphabet.
         odds = np.insert(odds, [-1] * lacking, 0, axis=1)
     return Columns(line, cut, to_patch, odds / odds.sum(axis=1, keepdims=True), joined(outputs["poses"]))
-
-
-def cut_windows(cut: Array, width: int) -> Floats:
-    """Cut a line into windows, [N, 1, LINE_HEIGHT, width], that overlap by two margins."""
-    starts = range(0, max(1, cut.shape[1] - 2 * WINDOW_MARGIN), width - 2 * WINDOW_MARGIN)
-    windows = np.zeros((len(starts), 1, LINE_HEIGHT, width), np.float32)
-    for window, start in zip(windows, starts, strict=True):
-        part = cut[:, start : start + width]
-        window[0, :, : part.shape[1]] = part
-    return windows

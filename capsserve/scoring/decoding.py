@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import groupby
 
 import cv2
@@ -11,7 +10,7 @@ from capsserve.bundle.manifest import Manifest
 from capsserve.images.notices import PictureError, hide_pillows_size_warning
 from capsserve.images.pages import Page, is_pdf, paged_file
 from capsserve.images.settings import Limits
-from capsserve.model import find_writing
+from capsserve.images.tiles import Finder
 from capsserve.reading.context import Context
 from capsserve.reading.field import FoundPage
 from capsserve.reading.options import ReadOptions
@@ -26,11 +25,11 @@ _Fetched = str | bytes | Page | PictureError
 
 
 def search_entries(
-    root: str, manifest: Manifest, options: ReadOptions, precision: str, entries: Sequence[Entry]
+    root: str, manifest: Manifest, options: ReadOptions, finder: Finder, entries: Sequence[Entry]
 ) -> list[FoundPage]:
     cv2.setNumThreads(0)  # There is a process for each core already.
     hide_pillows_size_warning()
-    context, pages = Context(manifest, options, partial(find_writing, precision=precision)), []
+    context, pages = Context(manifest, options, finder), []
     for entry, picture in zip(entries, fetch(root, entries, options.limits), strict=True):
         page = find_fields(Source(picture, entry.source), context)
         pages.append(replace(page, fields=list(page.fields)))

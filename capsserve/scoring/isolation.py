@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from capsserve.errors import CapsserveError
 
@@ -27,13 +27,32 @@ class Crash:
     cause: str
 
 
+@dataclass(frozen=True)
+class _Question:
+    argument: Any
+
+
+_to_parent: list[Connection] = []  # In a child.
+
+
+def ask_parent(argument: Any) -> Any:
+    """In a child: what the pool's `answer` gives for this."""
+    [pipe] = _to_parent
+    pipe.send(_Question(argument))
+    return pipe.recv()
+
+
 class IsolatedPool(Generic[Item, Result]):
     """Calls `function`, which maps items to one result each, in up to `size` processes. They start when needed."""
 
     def __init__(
-        self, function: Callable[[Sequence[Item]], list[Result]], size: int, patience: float = _PATIENCE_SECONDS
+        self,
+        function: Callable[[Sequence[Item]], list[Result]],
+        size: int,
+        patience: float = _PATIENCE_SECONDS,
+        answer: Callable[[Any], Any] | None = None,
     ) -> None:
-        self._workers = [_Worker(function, patience) for _ in range(size)]
+        self._workers = [_Worker(function, patience, answer) for _ in range(size)]
         self._idle: queue.LifoQueue[_Worker[Item, Result]] = queue.LifoQueue()
         for worker in self._workers:
             self._idle.put(worker)
@@ -63,8 +82,10 @@ class IsolatedPool(Generic[Item, Result]):
 
 
 class _Worker(Generic[Item, Result]):
-    def __init__(self, function: Callable[[Sequence[Item]], list[Result]], patience: float) -> None:
-        self._function = function
+    def __init__(
+        self, function: Callable[[Sequence[Item]], list[Result]], patience: float, answer: Callable[[Any], Any] | None
+    ) -> None:
+        self._function, self._answer = function, answer
         self._patience = patience
         self._process: BaseProcess | None = None
         self._retired = False
@@ -110,9 +131,12 @@ class _Worker(Generic[Item, Result]):
 
     def _receive(self, seconds: float) -> list[Result] | Crash:
         try:
-            if self._pipe.poll(seconds):
-                answer: list[Result] | Crash = self._pipe.recv()
-                return answer
+            while self._pipe.poll(seconds):
+                message: list[Result] | Crash | _Question = self._pipe.recv()
+                if not isinstance(message, _Question):
+                    return message
+                assert self._answer
+                self._pipe.send(self._answer(message.argument))
         except (EOFError, OSError):
             if self._process:
                 self._process.join(1)  # An exiting process closes its pipe a moment before it has a status.
@@ -131,6 +155,7 @@ def _shield_children_from_ctrl_c() -> None:
 
 def _serve(pipe: Connection, function: Callable[[Sequence[Item]], list[Result]]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _to_parent.append(pipe)
     answer: list[Result] | Crash = []
     with suppress(EOFError, OSError):  # The parent has gone.
         while True:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from capsserve.cpus import usable_cores
 from capsserve.images.notices import Notice
-from capsserve.model import Model
+from capsserve.model import Model, find_writing
 from capsserve.prediction import Prediction
 from capsserve.reading.batches import MOST_FIELDS
 from capsserve.reading.field import FoundPage
@@ -18,7 +18,7 @@ from capsserve.reading.pipeline import read_pages
 
 from .decoding import search_entries
 from .entries import Entry, ResultRow, as_text, in_groups
-from .isolation import Crash, IsolatedPool
+from .isolation import Crash, IsolatedPool, ask_parent
 
 # A batch goes through the model at once, and is decoded in chunks. No bound depends on the machine or on timing,
 # so every runner makes the same batches and gets the same roundings.
@@ -66,7 +66,11 @@ class Scorer:
     def __init__(self, model: Model, root: str, options: ReadOptions, decoders: int) -> None:
         self._model = model
         self._options = options
-        self._decoders = IsolatedPool(partial(search_entries, root, model.manifest, options, model.precision), decoders)
+        # On a CPU each process runs the finder itself. A GPU is shared, so they send their tiles here.
+        is_local = (model.backend.name, model.backend.device) == ("onnxruntime", "cpu")
+        finder = partial(find_writing, precision=model.precision) if is_local else ask_parent
+        search = partial(search_entries, root, model.manifest, options, finder)
+        self._decoders = IsolatedPool(search, decoders, answer=model.context(options).finder)
         self._inference = ThreadPoolExecutor(1)
 
     def score(self, batches: Iterable[list[Entry]]) -> Iterator[list[ResultRow]]:

@@ -22,7 +22,7 @@ spec:
       seccompProfile: {type: RuntimeDefault}
     containers:
       - name: kserve-container
-        image: capsserve:0.1.0
+        image: capsserve:0.2.0
         # KServe routes to the first port, and knows a gRPC port by its name.
         ports:
           - {name: http, containerPort: 3000, protocol: TCP}

@@ -19,7 +19,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: publish
-          image: capsserve:0.1.0
+          image: capsserve:0.2.0
           env:
             - {name: BUNDLE, value: /data/runs/digits}
             - {name: NAME, value: digits}

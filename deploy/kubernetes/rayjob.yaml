@@ -32,7 +32,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: ray
-              image: capsserve:0.1.0-ray
+              image: capsserve:0.2.0-ray
               resources:
                 requests: {cpu: "4", memory: 8Gi}
                 limits: {cpu: "4", memory: 8Gi}

@@ -139,7 +139,7 @@ class Bench:
         if not (scratch / target).exists():
             with needs_extra("train", f"exporting in {precision}"):
                 from ..bundles import export_bundle
-            export_bundle(bundle, scratch / target, ExportSettings(target, precision), self._report)
+            export_bundle(bundle, scratch / target, ExportSettings(target, precision, alone=True), self._report)
         return scratch / target
 
     def _race(self, model: str, workers: dict[Candidate, Executor], size: int) -> Iterator[Timing]:

@@ -11,6 +11,7 @@ from capsserve.bundle.graphs import Graph, Role
 from capsserve.bundle.manifest import Manifest
 from capsserve.tensors import Floats
 
+from ..passes.any_size import LINE_AXES, TILE_AXES, with_any_size
 from ..passes.batch_last import rewrite_convolutions
 from ..passes.batch_norm import fold_batch_norm
 from ..passes.convolutions import CHUNK, break_even_batch, find_convolutions, plan_convolutions
@@ -84,7 +85,11 @@ def standalone_encoder(trace: Trace, source: Bundle, settings: ExportSettings, c
     model = expand_routing(model, with_votes if target == "cpu" else partial(without_votes, half=precision != "fp32"))
     limits = _SMALL_GPU_LIMITS if target in ("cpu", "jetson") else _GPU_LIMITS
     changes = {"target": target, "precision": precision, "gpu_chunk": settings.max_batch or _chunk(trace, *limits)}
-    return ExportedGraph(plain.graph.model_copy(update=changes), fold_constants(model, weights))
+    graph, model = plain.graph.model_copy(update=changes), fold_constants(model, weights)
+    if (target, precision) == ("cpu", "int8") and not source.manifest.reads_symbols:  # No GPU gets this graph.
+        axes = LINE_AXES if source.manifest.reads_lines else TILE_AXES
+        return ExportedGraph(graph.model_copy(update={"any_size": True}), with_any_size(model, axes))
+    return ExportedGraph(graph, model)
 
 
 def _chunk(trace: Trace, max_values: int, max_images: int) -> int:

@@ -25,6 +25,11 @@ instance_group [
   {{ {instance} }}
 ]
 dynamic_batching {{ }}
+{parameters}\
+"""
+# By default, every profile takes the memory of the largest.
+_OWN_MEMORY = """\
+parameters { key: "execution_context_allocation_strategy" value { string_value: "ON_PROFILE_CHANGE" } }
 """
 
 
@@ -35,12 +40,14 @@ def version_folder(name: str) -> Path:
 def complete_repository(bundle: Bundle) -> None:
     """Add Triton's files. On a Jetson, `model.plan` is what the bundle's build_engine.py writes."""
     graph, architecture = encoders(bundle)[0], bundle.manifest.architecture
+    parameters = ""
     instance = "kind: KIND_CPU" if graph.target == "cpu" else "kind: KIND_GPU"
     if graph.target == "tensorrt":
         shutil.copyfile(next(bundle.folder.glob("*.engine")), bundle.folder / "model.plan")
         # For each batch, Triton takes the listed profile that is tuned nearest to it.
         profiles = [str(index) for index, _ in enumerate(BuildSettings(graph.gpu_chunk).batch_sizes)]
         instance += f" profile: {json.dumps(profiles)}"
+        parameters = _OWN_MEMORY
     elif graph.target != "jetson":
         shutil.copyfile(bundle.folder / graph.file, bundle.folder / "model.onnx")
     config = _CONFIG.format(
@@ -51,6 +58,7 @@ def complete_repository(bundle: Bundle) -> None:
         **{name: list(shape) for name, shape in bundle.manifest.output_shapes.items()},
         labels=f' label_filename: "{_LABELS_FILE}"' if bundle.manifest.reads_symbols else "",
         instance=instance,
+        parameters=parameters,
     )
     (bundle.folder.parent / "config.pbtxt").write_text(config)
     labels = "".join(" ".join(label.split()) + "\n" for label in bundle.manifest.labels)

@@ -91,8 +91,8 @@ def describe_for_bentoml_client() -> _Json:
 def _v1_paths(models: Sequence[str]) -> _Json:
     options = PredictOptions.model_json_schema()["properties"]
     choices = {
-        "model": _STRING | {"enum": models},
-        "digits": _STRING | {"enum": DIGITS_NAMES, "default": "auto"},
+        "model": _STRING | {"enum": list(models)},
+        "digits": _STRING | {"enum": list(DIGITS_NAMES), "default": "auto"},
         "template": _STRING | {"examples": ['{"regions": [{"name": "year", "box": [0, 0, 400, 100]}]}']},
     }
     query = [
@@ -234,7 +234,7 @@ def _probe(name: str, state: str) -> _Json:
 
 
 def _path_parameter(name: str, choices: Sequence[str]) -> _Json:
-    return {"name": name, "in": "path", "required": True, "schema": _STRING | {"enum": choices}}
+    return {"name": name, "in": "path", "required": True, "schema": _STRING | {"enum": list(choices)}}
 
 
 def _body(schemas: _Json) -> _Json:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from capsserve.backends.base import one_line
 from capsserve.backends.onnx.sessions import return_freed_memory
+from capsserve.bundle.model_store import name_in_tag
 from capsserve.errors import BundleError, CapsserveError, UsageError
 from capsserve.images.notices import hide_pillows_size_warning
 from capsserve.model import Model
@@ -107,7 +108,7 @@ class Registry:
         folders: dict[str, Path] = {}
         for given, wanted in map(split_name, dict.fromkeys(self._settings.named_models)):
             model = load_model(wanted, self._settings)
-            name = given or model.manifest.name
+            name = given or name_in_tag(wanted) or model.manifest.name
             if name in folders:
                 raise UsageError(
                     f"{folders[name]} and {model.bundle.folder} are both named {name!r}: "

@@ -86,7 +86,7 @@ class ServedModel:
         if self.offers(ReadOptions("row")):
             networks["lines"] = model.network("lines")
         self._batchers = {
-            name: Batcher(network.run, settings.max_batch, _lanes(network, settings), self.metrics)
+            name: Batcher(network.run_for_reading, settings.max_batch, _lanes(network, settings), self.metrics)
             for name, network in networks.items()
         }
         for batcher in self._batchers.values():

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from capsserve import backends
+from capsserve.backends import diagnosis
 from capsserve.backends.devices import Gpu
 from capsserve.backends.onnx.cuda import BoundBackend, cuda_settings
 from capsserve.backends.self_check import first_mismatch, read_reference
@@ -112,3 +113,16 @@ def test_the_rewritten_network_compiles_as_one_graph(model):
     network = rewrite_for_gpu(torch_reference(model).network, half=False)
     images = torch.from_numpy(read_reference(open_bundle(model))[0][:2])
     torch.testing.assert_close(compile_alone(network, "eager")(images), network(images))
+
+
+@without_gpu
+@pytest.mark.parametrize(
+    ("gpu", "remedy"),
+    [(Gpu(0, "L4", "8.9", 12040), "12.4, not 13: install driver 580"), (Gpu(0, "V100", "7.0"), "CUDA 12")],
+)
+def test_doctor_names_the_remedy_for_an_old_driver_or_gpu(gpu, remedy, monkeypatch):
+    monkeypatch.setattr(diagnosis, "list_gpus", lambda: [gpu])
+    monkeypatch.setattr(backends, "find_gpu", lambda device: gpu)
+    findings = {each.subject: each for each in diagnosis.diagnose("em-mnist")}
+    for subject in ("cuda:0", "onnxruntime on cuda"):
+        assert (findings[subject].status, remedy in findings[subject].detail) == ("unavailable", True)

@@ -13,6 +13,7 @@ from capsserve.evaluation.datasets import DIGITS, DataError, Labelled
 from capsserve.evaluation.measures import confusion_matrix, wilson_interval
 from capsserve.evaluation.pairs import make_pairs
 from capsserve.evaluation.results import Result, run_trial
+from capsserve.reading.calibration import Calibration
 
 
 @pytest.fixture
@@ -56,7 +57,8 @@ def test_pairs_are_scored_per_image_and_per_digit(manifest):
     trial = trials.Trial("pairs", np.zeros((4, 1, 36, 36), np.uint8), np.array([[1, 2], [2, 1], [1, 2], [1, 2]]), 4)
     scores = np.zeros((4, 10), np.float32)
     np.put_along_axis(scores, np.array([[1, 2], [1, 2], [3, 1], [4, 5]]), [[1, 1], [1, 0.01], [1, 1], [1, 0.3]], axis=1)
-    result = run_trial(trial, manifest, lambda _: scores)
+    by_thresholds = manifest.model_copy(update={"calibration": Calibration()})
+    result = run_trial(trial, by_thresholds, lambda _: {"scores": scores, "poses": scores[..., None]})
     assert (result.measurement.error, result.measurement.per_digit_error, result.auto_error) == (2 / 4, 3 / 8, 3 / 4)
     assert result.mistakes == [2, 3]
     matrix = confusion_matrix(result.answers, trial.truth, 10)

@@ -56,7 +56,11 @@ def random_bundle(folder, architecture=TINY, change=lambda network: None):
 
 
 def export(source, out, *settings, report=lambda line: None, **options):
-    """`export_bundle`, with each network traced once for the whole run: tracing takes most of the time."""
+    """`export_bundle`, with each network traced once for the whole run: tracing takes most of the time.
+
+    Unless a test says otherwise, only an edge bundle gets the networks that it reads with.
+    """
+    options.setdefault("alone", "jetson" not in settings)
     trace = Reference._trace
 
     def remembered(reference, module, inputs, outputs, *rest):

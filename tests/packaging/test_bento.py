@@ -52,3 +52,23 @@ def test_the_bento_serves_both_ports_where_capsserve_is_not_installed(bento, con
 
 def _pins(text):
     return set(re.findall(r"(?m)^\S+==\S+", text.lower().replace("_", "-")))
+
+
+def test_the_bento_lists_its_routes_and_says_that_it_is_for_a_cpu(bento):
+    described = yaml.safe_load((bento / "bento.yaml").read_text())
+    assert (described["labels"]["device"], described["schema"]["routes"][0]["route"]) == ("cpu", "/v1/predict")
+    assert {"/v1/predict", "/v1/template"} <= set(yaml.safe_load((bento / "apis/openapi.yaml").read_text())["paths"])
+
+
+def test_a_bento_for_a_gpu_carries_tensorrt_and_a_stored_model(checkout, tmp_path):
+    variables = os.environ | {"BENTOML_HOME": str(tmp_path), "BENTOML_DO_NOT_TRACK": "True"}
+    run(sys.executable, "-m", "capsserve", "store", "em-mnist", "mine:1", env=variables)
+    variables |= {"CAPSSERVE_BACKEND": "tensorrt", "CAPSSERVE_MODEL": "mine:latest"}
+    run(sys.executable, "-m", "bentoml", "build", "--version", "gpu", cwd=checkout, env=variables)
+    bento = tmp_path / "bentos" / "capsserve" / "gpu"
+    described = yaml.safe_load((bento / "bento.yaml").read_text())
+    [service] = described["services"]
+    assert ([model["tag"] for model in service["models"]], service["config"]["resources"]) == (["mine:1"], {"gpu": 1})
+    kept = {entry["name"]: entry["value"] for entry in described["envs"]}
+    assert (kept["CAPSSERVE_BACKEND"], kept["CAPSSERVE_MODEL"]) == ("tensorrt", "mine:latest")
+    assert "tensorrt>=10" in (bento / "env/python/requirements.txt").read_text()

@@ -199,3 +199,13 @@ def test_the_report_shows_in_a_browser(mixed):
         assert (page.locator("#doubtful figure").count(), page.locator("#failures figure").count()) == (26, 2)
         assert page.locator(".histogram div").count() == 20
         assert [url for url in requests if not url.startswith("data:")] == [report]
+
+
+@pytest.mark.slow
+def test_on_another_back_end_the_decoding_processes_send_their_tiles_to_it(tmp_path):
+    for backend in ("torch", "onnxruntime"):
+        flags = "--backend", backend, "--precision", "fp32", "--out", tmp_path / f"{backend}.csv"
+        assert run_cli("score", SAMPLES / "tables", "--tables", *flags).returncode == 0
+    on_torch, on_its_own = (read_csv(tmp_path / f"{backend}.csv") for backend in ("torch", "onnxruntime"))
+    assert [row["c3"] for row in on_torch] == [row["c3"] for row in on_its_own]
+    assert any(row["c3"] for row in on_torch)

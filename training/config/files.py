@@ -21,8 +21,8 @@ _SYNONYMS = {"lr": "rate", "learning_rate": "rate", "epochs": "steps", "ema": "a
 Document = dict[str, Any]
 
 
-def shipped_recipes() -> list[str]:
-    return sorted(path.stem for path in RECIPES.glob("*.toml"))
+def shipped_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(RECIPES.rglob("*.toml"))}
 
 
 def load_recipe(recipe: str, overrides: Sequence[str] = ()) -> Recipe:
@@ -57,11 +57,12 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str
 
 def _locate(recipe: str, beside: Path) -> Path:
     if recipe in shipped_recipes():
-        return RECIPES / f"{recipe}.toml"
+        return shipped_recipes()[recipe]
     path = beside / Path(recipe).expanduser()
     if path.is_file():
         return path.resolve()
-    raise UsageError(f"unknown recipe {recipe!r}: give a TOML file or one of {', '.join(shipped_recipes())}")
+    listed = (name for name, path in shipped_recipes().items() if path.parent == RECIPES)  # Without the controls.
+    raise UsageError(f"unknown recipe {recipe!r}: give a TOML file or one of {', '.join(listed)}")
 
 
 def _read(path: Path, extended_by: tuple[Path, ...]) -> Document:

@@ -10,7 +10,7 @@ from capsserve.images.planes import Array, bounds, window
 from capsserve.images.settings import COLUMN_WIDTH, DIGIT_HEIGHT, LINE_HEIGHT, STRETCH, WINDOW
 from capsserve.model import LINE_READER, Model
 from capsserve.reading.alphabet import DIGITS
-from capsserve.reading.columns import cut_windows
+from capsserve.reading.windows import cut_windows
 
 from .real_lines import LabelledLine
 from .synthetic.sources import Collection

@@ -3,6 +3,6 @@ kind: Kustomization
 resources:
   - ../base
 images:
-  - {name: capsserve, newTag: 0.1.0}
+  - {name: capsserve, newTag: 0.2.0}
 patches:
   - path: deployment.yaml

@@ -4,7 +4,7 @@ resources:
   - ../base
   - engines.yaml
 images:
-  - {name: capsserve, newTag: 0.1.0-tensorrt}
+  - {name: capsserve, newTag: 0.2.0-tensorrt}
 patches:
   - path: deployment.yaml
   - target: {kind: HorizontalPodAutoscaler}

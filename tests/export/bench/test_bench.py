@@ -7,8 +7,9 @@ import pytest
 
 from capsserve.backends.self_check import REFERENCE_FILE, read_reference, write_reference
 from capsserve.bundle import seal_bundle
+from capsserve.export.bench.pictures import composed_pictures
 from tests.export.support import export, random_bundle, without_gpu
-from tests.support import assert_one_line_error, require_program, run_cli
+from tests.support import SAMPLES, assert_one_line_error, require_program, run_cli
 
 QUICKLY = "--seconds", 0, "--threads", 1, "--device", "cpu"
 
@@ -78,3 +79,16 @@ def test_bench_runs_without_torch_and_fails_on_wrong_answers(tiny, tmp_path, mon
 @without_gpu
 def test_a_gpu_benchmark_never_runs_on_the_cpu():
     assert_one_line_error(run_cli("bench", "--device", "cuda"), 1, "cannot measure on a GPU")
+
+
+def test_whole_pictures_are_timed_with_the_share_that_a_gpu_could_take(tmp_path):
+    result = run_cli("bench", "--pictures", SAMPLES / "tables", "--pictures", SAMPLES / "seven.png", "--json", *QUICKLY)
+    table, digit = map(json.loads, result.stdout.splitlines())
+    assert (table["pictures"], digit["device"]) == (str(SAMPLES / "tables"), "cpu")
+    assert all(0 < row["network_share"] < 1 for row in (table, digit))
+    assert_one_line_error(run_cli("bench", "--pictures", tmp_path), 2, "no picture")
+
+
+def test_the_composed_pictures_are_what_their_names_say(load):
+    digit, number, page = (load("digits").predict(picture) for [picture] in composed_pictures().values())
+    assert (digit.kind, len(number.digits), [len(row) for row in page.tables[0].rows]) == ("digit", 4, [6] * 20)

@@ -225,3 +225,28 @@ def test_triton_is_given_every_profile_of_a_plan(tmp_path):
     graph = open_bundle("digits").manifest.graphs[0].model_copy(update={"target": "tensorrt", "gpu_chunk": 1024})
     complete_repository(type(bundle)(bundle.folder, bundle.manifest.model_copy(update={"graphs": (graph,)})))
     assert list(triton_config(bundle).instance_group[0].profile) == list("01234")
+    assert triton_config(bundle).parameters["execution_context_allocation_strategy"].string_value == "ON_PROFILE_CHANGE"
+
+
+@pytest.mark.slow
+def test_the_oldest_packages_read_what_the_newest_do(kit):
+    pictures = [
+        *(SAMPLES / f"{name}.png" for name in ("seven", "overlap", "number", "page")),
+        SAMPLES / "tables/marks.jpg",
+    ]
+    form = [kit.parent / "page.png", "--template", EXAM / "exam.json"]
+    form[0].write_bytes(encode(Decoded(EXAM / "scans" / "three-pages.pdf", Limits()).view(2000)))
+
+    def texts(python, arguments):
+        result = read(kit, *arguments, "--json", python=python)
+        assert result.returncode == 0, result.stdout + result.stderr
+        answers = map(json.loads, result.stdout.splitlines())
+        return [[each["text"], *(field["text"] for field in (each.get("fields") or {}).values())] for each in answers]
+
+    for arguments in (pictures, form):
+        assert texts("oldest-edge-python", arguments) == texts("edge-python", arguments)
+
+
+def test_a_package_that_is_too_old_is_named_at_the_start(kit):
+    pretend = ON_DEVICE.replace("sys.argv.pop(0)", "sys.argv.pop(0); import PIL.Image; PIL.__version__ = '8.4.0'")
+    assert_one_line_error(read(kit, SAMPLES / "seven.png", python=[sys.executable, "-c", pretend]), 1, "pillow>=9.0")

@@ -13,9 +13,12 @@ from onnx import TensorProto, helper
 from capsserve.backends.devices import Gpu
 from capsserve.backends.tensorrt.builder import RTX, BuildSettings, Library, build_engine
 from capsserve.backends.tensorrt.store import EngineStore
-from capsserve.bundle import open_bundle, shipped_names
+from capsserve.bundle import Bundle, companion_of, open_bundle, shipped_names
 from capsserve.errors import BackendError
+from capsserve.model import Model
+from capsserve.reading.options import ReadOptions
 from tests.export.support import export, random_bundle
+from tests.support import SAMPLES
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec(RTX) and not os.environ.get("CI"), reason="tensorrt-rtx is not installed"
@@ -125,3 +128,20 @@ def test_an_engines_name_follows_weights_precision_version_and_gpu(exported, mon
     monkeypatch.setattr(library, "name", "tensorrt")
     names += [name(), name(gpu="RTX 4060")]
     assert len(set(names)) == 6
+
+
+@pytest.mark.slow
+def test_a_gpu_export_is_the_whole_reader(tmp_path):
+    folder = export(open_bundle("digits"), tmp_path, "rtx", "fp16", alone=False).folder
+    model = Model(folder, device="cpu")
+    networks = [model.network(part) for part in ("symbols", "lines", "finder")]
+    assert [(each.bundle.folder, each.backend.precision) for each in networks] == [
+        (folder, "fp16"),
+        (folder / "numbers", "fp16"),
+        (folder / "finder", "fp32"),
+    ]
+    assert all(EngineStore(each.bundle, Library.load(RTX), None).file_name in each.manifest.files for each in networks)
+    assert model.read([SAMPLES / "number.png"], ReadOptions())[0].text == "2077"
+
+    older = model.manifest.model_copy(update={"files": model.manifest.files | {"numbers/weights.safetensors": "0"}})
+    assert companion_of(Bundle(folder, older), "numbers") == "numbers"

@@ -61,7 +61,7 @@ def test_weights_that_overflow_float16_are_not_bundled(tmp_path):
 
 @pytest.mark.slow
 def test_a_failed_export_keeps_the_weights_and_resuming_tries_again(tmp_path, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise CapsserveError("no room")
 
     with monkeypatch.context() as patch:
