@@ -16,7 +16,7 @@ _ROOT = Path(__file__).parents[1]
 # A Bento runs from a copy of the source tree, with nothing installed, and there service/ lies beside capsserve/.
 capsserve.__path__.append(str(_ROOT))
 
-from capsserve.bundle.model_store import name_in_tag  # noqa: E402
+from capsserve.model_store import name_in_tag  # noqa: E402
 from capsserve.service.bento import CapsServe  # noqa: E402
 from capsserve.service.settings import load_settings, split_name  # noqa: E402
 

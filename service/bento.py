@@ -11,8 +11,8 @@ import bentoml
 from bentoml._internal.utils.analytics.usage_stats import do_not_track
 from starlette.types import Receive, Scope, Send
 
-from capsserve.bundle.model_store import name_in_tag
 from capsserve.errors import CapsserveError
+from capsserve.model_store import name_in_tag
 
 from .http.openapi import describe_api, describe_for_bentoml_client
 from .inference.offload import Offload

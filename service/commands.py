@@ -34,14 +34,9 @@ def serve(
     Each flag is also a variable, such as CAPSSERVE_PORT. The limits, the API key, TLS and CORS are variables only:
     see docs/operations.md.
     """
-    from capsserve.bundle.model_store import name_in_tag, stored_folder
-
+    from .process.stored_models import by_folder
     from .process.supervisor import supervise
-    from .settings import export_settings, load_settings, split_name
-
-    def by_folder(wanted: str) -> str:
-        name, tag = split_name(wanted)
-        return f"{name or name_in_tag(tag)}={stored_folder(tag)}" if name_in_tag(tag) else wanted
+    from .settings import export_settings, load_settings
 
     export_settings(
         model=model or None,
@@ -56,7 +51,6 @@ def serve(
         threads=threads,
         precision=precision,
     )
-    # Workers have a BentoML home of their own, and must all agree on which version is the latest.
-    if (folders := tuple(map(by_folder, load_settings().model))) != load_settings().model:
-        export_settings(model=folders)
+    if (models := list(map(by_folder, named := load_settings().model))) != list(named):
+        export_settings(model=models)
     supervise(load_settings())

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from capsserve.atomic import write_atomically
 from capsserve.errors import BundleError, UnknownModelError
+from capsserve.model_store import name_in_tag, stored_folder
 from capsserve.schema import first_problem
 
 from .contents import graph_problem, weights_problem
 from .manifest import FORMAT_VERSION, Manifest
-from .model_store import name_in_tag, stored_folder
 
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"

@@ -12,7 +12,7 @@ def store(
 ) -> None:
     """Copy a model into BentoML's model store, and print its tag. From then on, NAME:latest names it too."""
     from capsserve.bundle import MANIFEST_FILE, open_bundle
-    from capsserve.bundle.model_store import store_files
+    from capsserve.model_store import store_files
 
     bundle = open_bundle(model)
     print(store_files(bundle.folder, [*bundle.manifest.files, MANIFEST_FILE], name))

@@ -16,6 +16,7 @@ from ..errors import CapsserveError
 from ..images.decode import Picture
 from ..images.settings import Preparation
 from ..images.symbol_inputs import SymbolInput, symbol_input
+from ..reading.alphabet import DIGITS
 from ..tensors import Floats
 from .build_engine import BUNDLE, BuildError
 from .runtimes import Runtime
@@ -27,7 +28,8 @@ _MAX_MEAN_DIFFERENCE = 0.01
 def preprocess(picture: Picture) -> SymbolInput:
     """Takes a path, bytes, a PIL image or an array. `inputs` is float32 [1, C, H, W], unless `error` is set."""
     size, preparation = tuple(_manifest()["architecture"]["input_size"]), Preparation(**_manifest()["preparation"])
-    return symbol_input(picture, size, preparation, _find_writing)
+    has_own_classes = not set(_manifest()["labels"]) <= set(DIGITS)  # The finder would pass over a dash.
+    return symbol_input(picture, size, preparation, _find_writing, any_mark=has_own_classes)
 
 
 def _find_writing(tiles: Floats) -> tuple[Floats, Floats]:

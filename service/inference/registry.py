@@ -10,10 +10,10 @@ from pathlib import Path
 
 from capsserve.backends.base import one_line
 from capsserve.backends.onnx.sessions import return_freed_memory
-from capsserve.bundle.model_store import name_in_tag
 from capsserve.errors import BundleError, CapsserveError, UsageError
 from capsserve.images.notices import hide_pillows_size_warning
 from capsserve.model import Model
+from capsserve.model_store import name_in_tag
 from capsserve.reading.template import read_template
 
 from ..errors import Refusal

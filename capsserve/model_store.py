@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from capsserve.errors import UnknownModelError, UsageError
+from .errors import UnknownModelError, UsageError
 
 # A name of one letter would be a drive on Windows.
 _TAG = re.compile(r"([a-z0-9][a-z0-9._-]+):[a-z0-9][a-z0-9._-]*")
