@@ -81,7 +81,6 @@ def test_the_readme_s_other_commands_make_their_files(checkout):
         ("README.md", "7 0.9"),
         ("docs/tables.md", "[None, 18, 24, 31, 73]"),
         ("docs/python.md", "[7]"),
-        ("docs/rows.md", "2077"),
     ],
 )
 def test_python_examples_print_their_answers(page, answer, monkeypatch, capsys):
@@ -91,9 +90,8 @@ def test_python_examples_print_their_answers(page, answer, monkeypatch, capsys):
     assert capsys.readouterr().out.startswith(answer)
 
 
-def test_the_documented_template_is_the_sample(load):
-    [template] = map(json.loads, blocks("docs/rows.md", "json"))
-    assert template == json.loads((SAMPLES / "form.json").read_text())
+def test_the_sample_template_may_be_given_as_an_object(load):
+    template = json.loads((SAMPLES / "form.json").read_text())
     fields = load("digits").predict(SAMPLES / "form.png", template=template).fields
     assert {name: field.text for name, field in fields.items()} == {"postcode": "04829", "grade": "3"}
 

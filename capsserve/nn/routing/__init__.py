@@ -1,4 +1,8 @@
-"""Routing algorithms, one to a module. A module named here defines `ROUTER`, its subclass of `Router`."""
+"""Routing algorithms, one to a module. A module named here defines `ROUTER`, its subclass of `Router`.
+
+In evaluation mode a router must draw no random numbers, loop a fixed number of times, use operators that ONNX has, keep
+to rank 8, and read the batch size as `x.shape[0]`, never `len(x)`. `tests/nn/test_matrix_networks.py` picks it up.
+"""
 
 import importlib
 import pkgutil

@@ -1,4 +1,8 @@
-"""EM routing (Hinton, Sabour and Frosst, "Matrix Capsules with EM Routing", 2018)."""
+"""EM routing (Hinton, Sabour and Frosst, "Matrix Capsules with EM Routing", 2018).
+
+Variances have a floor, as in the authors' code, and votes start below it: with large votes the first assignments are
+all or nothing. The inverse temperature has the paper's shape, scaled to each layer's width. Means are not damped.
+"""
 
 import math
 from typing import NamedTuple

@@ -1,6 +1,9 @@
 """After Ahmed and Torresani, "STAR-Caps: Capsule Networks with Straight-Through Attentive Routing" (2019).
 
-It is no reproduction: docs/routing.md lists the choices made here.
+It is no reproduction. Attention is 3 channels wide, and its softmax runs over the types and taps whose gate is open.
+Gates have temperature 1, start open and lose their noise at inference. With every gate shut, the pose is 0. The class
+layer treats positions as the taps of one window. A shut gate saves no time, since the graph is dense, and one at its
+threshold can flip between back ends.
 
 Every pair of child type and parent type has small networks of its own. They see the pair's votes as a square image
 with a channel for each tap, [pairs, taps, D, P, N], and all pairs run together as batched matrix products.

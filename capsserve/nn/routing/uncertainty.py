@@ -1,6 +1,8 @@
 """After Ribeiro, Leontidis and Kollias, "Introducing Routing Uncertainty in Capsule Networks" (2020).
 
-It is no reproduction: docs/routing.md lists the choices made here.
+It is no reproduction. The Dirichlet concentrations are free parameters, shared by all images and positions. Training
+draws once a step. Connections are weighed by the child's activation, and logits are batch-normalised. Inference takes
+the mean connection, where the paper averages random draws.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""Variational Bayes routing (Ribeiro, Leontidis and Kollias, "Capsule Routing via Variational Bayes", 2020)."""
+"""Variational Bayes routing (Ribeiro, Leontidis and Kollias, "Capsule Routing via Variational Bayes", 2020).
+
+Beside the authors' code: covariances are diagonal, and assignments are normalised in log space. The two learned offsets
+are left out, since the batch normalisation after them cancels them. Digamma is a series, because ONNX lacks it. The
+loss takes the logits, not their sigmoids.
+"""
 
 import math
 
