@@ -21,6 +21,7 @@ _FEWEST_CORNERS = 8
 # Shares of the form's corners that are found: on any page of it, on one that is laid well, and beyond improving.
 _SAME_FORM, _LIKELY, _SETTLED = 0.5, 0.7, 0.96
 _MOST_STRETCHED = 2.5  # The ratio of the areas that like parts of a sheet may have in a photo.
+_COARSER = 3  # At this reduction, a page's shift is still found within the reach of tracking.
 _ROUNDS, _FOLDED_ROUNDS = 4, 8
 _DARKNESSES = (np.arange(256) / 255 - 0.04).clip(0)
 _STRENGTHS = np.rint(300 * _DARKNESSES / (_DARKNESSES + 0.2)).astype(np.uint8)
@@ -151,9 +152,8 @@ class Print:
         turn = np.eye(3)
         for _ in range(4):
             filling = _from_shares(page) @ turn @ np.linalg.inv(_from_shares(self.pixels))
-            (across, down), _ = cv2.phaseCorrelate(
-                self.pixels.astype(np.float32), self._laid_over(page, filling).astype(np.float32)
-            )
+            coarse = (rescale(each, 1 / _COARSER) for each in (self.pixels, self._laid_over(page, filling)))
+            across, down = np.multiply(cv2.phaseCorrelate(*(each.astype(np.float32) for each in coarse))[0], _COARSER)
             yield filling @ np.array([[1, 0, across], [0, 1, down], [0, 0, 1]])
             turn = np.array([[0, -1, 1], [1, 0, 0], [0, 0, 1]]) @ turn
 

@@ -29,7 +29,8 @@ def hiding_tint(colours: Array | None, least: float = _LEAST_HIDDEN) -> Tint | N
     if colours is None or not colours.size:
         return None
     planes = colours[:: len(colours) // 32 + 1, :: colours.shape[1] // 128 + 1].reshape(-1, 3).T.astype(np.int16, "C")
-    if np.ptp(planes[0] - planes[1]) < _LEAST_COLOUR and np.ptp(planes[2] - planes[1]) < _LEAST_COLOUR:
+    hues = planes[::2] - planes[1]
+    if (hues.max(axis=1) - hues.min(axis=1)).max() < _LEAST_COLOUR:
         return None
     darkness = 1 - planes / np.maximum(np.sort(planes)[:, [9 * planes.shape[1] // 10]], 1)
     darkest = darkness.max(axis=0)

@@ -92,7 +92,8 @@ def _pieces(chances: Array, rows: Array, columns: Array) -> Array:
     count, faint = cv2.connectedComponents((chances > _TRAILING).view(np.uint8))
     pieces: Array = faint[rows, columns]
     weak = chances <= _FIRM
-    if weak.all():
+    # Where no two firm cells are apart, as in most close-ups, there is nothing to part.
+    if cv2.connectedComponents((~weak).view(np.uint8))[0] <= 2:
         return pieces
     nearest: Array = cv2.distanceTransformWithLabels(weak.view(np.uint8), cv2.DIST_L2, 3)[1]
     home = np.zeros(int(nearest.max()) + 1, pieces.dtype)

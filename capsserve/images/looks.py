@@ -259,8 +259,11 @@ def _page_angle(look: Look, seen: Sequence[Detection]) -> float:
     say = sum(each.say for each in seen)
     if say < _LEAST_SAY:
         return 0.0
+    is_sideways = sum(each.say * each.sideways for each in seen) > 0.5 * say
+    if len(seen) == 1 and not is_sideways and abs(seen[0].line.angle) < _LEVEL:
+        return 0.0
     slant = slant_of(look.maps)
-    if sum(each.say * each.sideways for each in seen) > 0.5 * say:
+    if is_sideways:
         return math.pi / 2 + slant * (abs(slant) > _LEVEL)
     return slant * (abs(slant) > _LEVEL * (1 if len(seen) > 1 else 3))  # A lone line is followed as it slants.
 

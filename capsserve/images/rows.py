@@ -20,6 +20,8 @@ _ROW_DRIFT = 0.015  # and as much more for each digit height between them.
 
 def rows_of(lines: Sequence[Line]) -> list[list[int]]:
     """The indices of the lines in reading order, row by row. A row follows its lines where the page bends."""
+    if len(lines) == 1:
+        return [[0]]
     rows: list[list[int]] = []
     ends, middles, heights = np.zeros((3, len(lines)))  # Of the last line of each row.
     for index in sorted(range(len(lines)), key=lambda index: lines[index].x - lines[index].length / 2):

@@ -25,8 +25,8 @@ class Patch:
 
     @property
     def to_picture(self) -> Array:
-        matrix: Array = turning(self.angle) @ [[self.across, 0, self.left], [0, self.down, self.top], [0, 0, 1]]
-        return matrix
+        straight = np.array([[self.across, 0, self.left], [0, self.down, self.top], [0, 0, 1.0]])
+        return turning(self.angle) @ straight if self.angle else straight
 
     def around(self, line: Line, margin: float) -> "Patch":
         """A copy of what surrounds a line of the page, by `margin` digit heights."""
@@ -121,5 +121,7 @@ class Views:
 def _bounds(box: Box, angle: float) -> tuple[int, int, int, int]:
     """The left, top, right and bottom of a box that is turned about the origin."""
     x, y, width, height = box
+    if not angle:
+        return x, y, x + width, y + height
     xs, ys = turning(angle)[:2, :2] @ [[x, x + width, x, x + width], [y, y, y + height, y + height]]
     return math.floor(xs.min()), math.floor(ys.min()), math.ceil(xs.max()), math.ceil(ys.max())

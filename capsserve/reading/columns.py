@@ -3,8 +3,11 @@
 Every line starts a window of its own, so lines share batches without changing each other's answers.
 """
 
+import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -25,6 +28,7 @@ from .alphabet import ALPHABET
 from .steps import Request, Steps
 from .windows import cut_windows
 
+_CORNER_SIDES = np.array([(0, 2), (1, 2), (0, 3), (1, 3)])  # Of left, right, top and bottom.
 _SHARED = 0.1  # Digit heights past the middle of a gap that are still shown, since the finder errs by as much.
 
 
@@ -41,15 +45,14 @@ class Columns:
     @property
     def characters(self) -> int:
         """How many there are along the likeliest path."""
-        path = self.chances.argmax(axis=1)
-        return int(((np.diff(path, prepend=-1) != 0) & (path != self.chances.shape[1] - 1)).sum())
+        return sum(label != len(ALPHABET) for label, _ in groupby(self.chances.argmax(axis=1).tolist()))
 
     @property
     def upside_down(self) -> float:
         """The chance of it, which every character has a say in."""
         return self._voted(GEOMETRY_SIZE - 1)
 
-    @property
+    @functools.cached_property
     def overlapping(self) -> float:
         """The chance that it is two digits on top of each other. Only for a reader that tells that."""
         return self._voted(-1)
@@ -61,19 +64,19 @@ class Columns:
     def overlap(self, one: int, other: int) -> float:
         """The share of their joint width that the characters at two columns have in common."""
         (left, right), (other_left, other_right) = (
-            (self.poses[column, :2] * LINE_HEIGHT + column * COLUMN_WIDTH).tolist() for column in (one, other)
+            [side * LINE_HEIGHT + column * COLUMN_WIDTH for side in self.poses[column, :2].tolist()]
+            for column in (one, other)
         )
         return float(
             (min(right, other_right) - max(left, other_left))
             / max(max(right, other_right) - min(left, other_left), 1e-3)
         )
 
-    def corners(self, column: int) -> Array:
-        """The corners of the character at this column, in the patch: [4, 2], the top two first."""
-        left, right, top, bottom = (self.poses[column, :4] * LINE_HEIGHT).tolist()
-        x, y = (column + 0.5) * COLUMN_WIDTH, LINE_HEIGHT / 2
-        box = [(x + across, y + down, 1) for down in (top, bottom) for across in (left, right)]
-        corners: Array = np.array(box) @ self.to_patch.T
+    def corners(self, columns: Sequence[int]) -> Array:
+        """The corners of the characters at these columns, in the patch: [N, 4, 2], the top two first."""
+        sides = self.poses[columns, :4].astype(float) * LINE_HEIGHT
+        middles = [[((column + 0.5) * COLUMN_WIDTH, LINE_HEIGHT / 2)] for column in columns]
+        corners: Array = (sides[:, _CORNER_SIDES] + middles) @ self.to_patch[:, :2].T + self.to_patch[:, 2]
         return corners
 
 
@@ -90,6 +93,8 @@ def read_columns(found: Found, line: Line, width: int) -> Steps[Columns]:
     count, margin = -(-cut.shape[1] // COLUMN_WIDTH), WINDOW_MARGIN // COLUMN_WIDTH
 
     def joined(windows: Floats) -> Floats:
+        if len(windows) == 1:
+            return windows[0, :count]
         return np.concatenate([windows[0, :margin], *windows[:, margin:-margin], windows[-1, -margin:]])[:count]
 
     odds = np.exp(SHARPNESS * joined(outputs["scores"]))

@@ -4,8 +4,6 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-import numpy as np
-
 from ..tensors import Floats
 
 _BEAM = 8
@@ -31,8 +29,8 @@ class _Prefix:
 def spellings(chances: Floats) -> dict[Text, Spelling]:
     """The likeliest texts by prefix beam search, given chances [T, classes + 1] whose last class is the blank."""
     options: dict[int, list[tuple[int, float]]] = defaultdict(list)
-    likely = chances[:, :-1] > _NEGLIGIBLE
-    for (column, label), chance in zip(np.argwhere(likely).tolist(), chances[:, :-1][likely].tolist(), strict=True):
+    columns, labels = (chances[:, :-1] > _NEGLIGIBLE).nonzero()
+    for column, label, chance in zip(columns.tolist(), labels.tolist(), chances[columns, labels].tolist(), strict=True):
         options[column].append((label, chance))
 
     beam: dict[Text, _Prefix] = {(): _Prefix(1.0, 0.0, 1.0, ())}

@@ -36,6 +36,10 @@ class Frame:
         """The upright box around points, [N, 2]."""
         return list(box_around(self._mapped(points, to_searched), self.size))
 
+    def each_box(self, groups: Array, to_searched: Array) -> list[list[int]]:
+        """The same for several, [G, N, 2]."""
+        return [list(box_around(points, self.size)) for points in self._mapped(groups, to_searched)]
+
     def _mapped(self, points: Array, to_searched: Array | None = None) -> Array:
         matrix = self.to_picture if to_searched is None else self.to_picture @ to_searched
         mapped: Array = points @ matrix[:2, :2].T + matrix[:2, 2]

@@ -1,6 +1,7 @@
 """Numbers that should add up: the likeliest readings that do, and the cells to look at where none do."""
 
 import heapq
+import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -33,24 +34,34 @@ class _Path(NamedTuple):
 
 def adding_up(terms: Sequence[Term]) -> list[Choices] | None:
     """The last term is the total of the others. None if it is likelier wrong on the paper than misread."""
-    paths = [_Path(1.0, Decimal(0), ())]
-    for place, term in enumerate(terms, 1):
-        options = [
+    options = [
+        [
             (pick, chance, -value if place == len(terms) else value)
             for pick, (chance, value) in enumerate(zip(chances_of(term.choices), term.values(), strict=True))
             if value is not None
         ]
+        for place, term in enumerate(terms, 1)
+    ]
+    if not all(options):
+        return None
+    spans = [(min(value for *_, value in own), max(value for *_, value in own)) for own in options]
+    least, most = (sum(ends) for ends in zip(*spans, strict=True))  # That the terms still to come can add.
+    paths = [_Path(1.0, Decimal(0), ())]
+    for own, (lowest, highest) in zip(options, spans, strict=True):
+        least, most = least - lowest, most - highest
         longer = [
-            _Path(path.chance * chance, path.balance + value, (*path.picks, pick))
+            _Path(path.chance * chance, balance, (*path.picks, pick))
             for path in paths
-            for pick, chance, value in options
+            for pick, chance, value in own
+            if least <= -(balance := path.balance + value) <= most
         ]
         paths = heapq.nlargest(_BEAM, longer) if len(longer) > _BEAM else longer
-    if not (holding := sorted((path for path in paths if not path.balance), reverse=True)):
+    if not (holding := sorted(paths, reverse=True)):
         return None
     unseen = sum(max(0.0, 1 - sum(chances_of(term.choices))) for term in terms)
     # In a long column hardly any reading is wholly right, so the odds are taken against the likeliest of them.
-    otherwise = (_WRONG_ON_PAPER + _JUST_THE_ONE * min(1.0, unseen)) * max(paths).chance
+    likeliest = math.prod(max(chance for _, chance, _ in own) for own in options)
+    otherwise = (_WRONG_ON_PAPER + _JUST_THE_ONE * min(1.0, unseen)) * likeliest
     if holding[0].chance <= otherwise:
         return None
     total = otherwise + sum(path.chance for path in holding)

@@ -29,7 +29,7 @@ def symbol_images(found: Found, columns: Columns, characters: Sequence[Character
     ink = found.clean(cut, to_patch)
     to_cut = cv2.invertAffineTransform(to_patch)
     for image, character in zip(images, characters, strict=True):
-        corners = cv2.transform(columns.corners(character.column)[None], to_cut)[0]
+        corners = cv2.transform(columns.corners([character.column]), to_cut)[0]
         own = _own_ink(ink, *np.rint([*corners.min(axis=0), *corners.max(axis=0)]).astype(int).tolist())
         if own.size:
             size = max(1, round(own.shape[1] / STRETCH)), len(own)

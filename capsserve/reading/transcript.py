@@ -55,8 +55,8 @@ class Transcript:
     @property
     def span(self) -> float:
         """From its first character to its last, in pixels of the patch."""
-        ends = [self.columns.corners(each.column)[:, 0] for each in (*self.kept[:1], *self.kept[-1:])]
-        return float(np.ptp(ends)) if ends else 0.0
+        ends = [each.column for each in (*self.kept[:1], *self.kept[-1:])]
+        return float(np.ptp(self.columns.corners(ends)[..., 0])) if ends else 0.0
 
     def rivals(self) -> Iterator["Transcript"]:
         """The likeliest readings, this one among them, each with its own chance for a confidence."""
@@ -211,8 +211,8 @@ def _likeliest(texts: dict[Text, Spelling], labels: Collection[str]) -> float:
 
 def _character(columns: Columns, label: int, column: int, least: float) -> Character:
     """A character is at least as sure as the text that holds it."""
-    near = columns.chances[max(0, column - 1) : column + 2, label]
-    return Character(ALPHABET[label], column, max(least, 1 - float(np.prod(1 - near))))
+    near = columns.chances[max(0, column - 1) : column + 2, label].tolist()
+    return Character(ALPHABET[label], column, max(least, 1 - math.prod(1 - chance for chance in near)))
 
 
 def _left_out(columns: Columns, unwanted: list[int], kept: list[Character]) -> list[Character]:
@@ -220,7 +220,8 @@ def _left_out(columns: Columns, unwanted: list[int], kept: list[Character]) -> l
     if not unwanted:
         return []
     chances = columns.chances[:, unwanted]
-    marked = chances.sum(axis=1) > 0.5
+    if not (marked := chances.sum(axis=1) > 0.5).any():
+        return []
     marked[[character.column for character in kept]] = False
     starts = np.flatnonzero(marked & ~np.roll(marked, 1)).tolist()
     return [_character(columns, unwanted[int(chances[column].argmax())], column, 0) for column in starts]

@@ -1,10 +1,12 @@
 """A line reader takes windows of one width. Where its graph allows, a short line pays only for its own."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
 
-from ..images.planes import Array
+from ..images.planes import Array, bounds
 from ..images.settings import LINE_HEIGHT, WINDOW_MARGIN
 from ..tensors import Floats, Outputs
 
@@ -23,12 +25,14 @@ def cut_windows(cut: Array, width: int) -> Floats:
 
 def run_trimmed(run: Callable[[Floats], Outputs], windows: Floats, shapes: dict[str, tuple[int, ...]]) -> Outputs:
     """Without the bare paper at each window's end, whose columns are then blanks."""
-    ends = windows.shape[3] - np.flip(windows.any(axis=(1, 2)), axis=1).argmax(axis=1)
-    widths = (-(-(ends + _PAPER_AFTER) // _WIDTH_STEP) * _WIDTH_STEP).clip(_NARROWEST, windows.shape[3])
+    rows_by_width = defaultdict(list)
+    for row, window in enumerate(windows):
+        left, _, length, _ = bounds(window[0] > 0)
+        width = math.ceil((left + length + _PAPER_AFTER) / _WIDTH_STEP) * _WIDTH_STEP
+        rows_by_width[min(max(width, _NARROWEST), windows.shape[3])].append(row)
     scores, poses = (np.zeros((len(windows), *shapes[name]), np.float32) for name in ("scores", "poses"))
     scores[:, :, -1] = 1
-    for width in set(widths.tolist()):
-        rows = widths == width
+    for width, rows in rows_by_width.items():
         outputs = run(np.ascontiguousarray(windows[rows, :, :, :width]))
         columns = outputs["scores"].shape[1]
         scores[rows, :columns], poses[rows, :columns] = outputs["scores"], outputs["poses"]

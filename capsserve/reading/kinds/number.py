@@ -179,7 +179,7 @@ def _prediction(field: Field, answer: _Answer, transcript: Transcript | None, co
         kind="number" if answer.text else "empty",
         digits=digits,
         labels=[each.label for each in answer.characters],
-        boxes=[_box(field, transcript, each) for each in answer.characters] if transcript else [],
+        boxes=_boxes(field, transcript, answer.characters) if transcript and answer.characters else [],
         confidence=confidence,
         scores=rounded(scores.max(axis=0, initial=0)),
         text=answer.text,
@@ -191,6 +191,7 @@ def _prediction(field: Field, answer: _Answer, transcript: Transcript | None, co
     )
 
 
-def _box(field: Field, transcript: Transcript, character: Character) -> list[int]:
+def _boxes(field: Field, transcript: Transcript, characters: Sequence[Character]) -> list[list[int]]:
     assert field.found is not None
-    return field.frame.box(transcript.columns.corners(character.column), field.found.patch.to_picture)
+    corners = transcript.columns.corners([each.column for each in characters])
+    return field.frame.each_box(corners, field.found.patch.to_picture)
