@@ -58,7 +58,7 @@ def train(
     settings += [f"data.labels={labels.expanduser().resolve()}"] if labels else []
     keep_freed_memory()
     with join_cluster(device, threads) as cluster:
-        skipped = run.train(run.Request(recipe, out, data, settings, resume, threads), cluster)
+        skipped = run.train(run.RunFlags(recipe, out, data, settings, resume, threads), cluster)
     if cluster.leads:
         manifest = read_manifest(out)
         for result in manifest.accuracy:

@@ -23,7 +23,7 @@ from capsserve.model import Model
 from .config.files import load_recipe
 from .output.checkpoints import CHECKPOINT_FILE, Record, parse_checkpoint
 from .output.plots import Bar, plot_errors
-from .run import Request, train
+from .run import RunFlags, train
 from .trainer.cluster import Cluster
 
 RESULTS_FILE, PLOT_FILE = "results.json", "results.png"
@@ -143,13 +143,13 @@ def run_experiment(study: Study, cluster: Cluster) -> str:
     return _table(outcomes)
 
 
-def requests_for(study: Study) -> list[Request]:
+def requests_for(study: Study) -> list[RunFlags]:
     variants, scales, _ = EXPERIMENTS[study.name]
     if study.scale not in scales:
         raise UsageError(f"the experiment {study.name} has only the small scale: enlarge it with --set")
     scale = scales[study.scale]
     return [
-        Request(
+        RunFlags(
             variant.recipe or (scale.cnn if variant.cnn else scale.capsules),
             study.out / variant.name,
             study.data,

@@ -32,7 +32,7 @@ from .trainer.validation import starting_error
 
 
 @dataclass(frozen=True)
-class Request:
+class RunFlags:
     recipe: str
     out: Path
     data: Path | None = None
@@ -41,7 +41,7 @@ class Request:
     threads: int | None = None
 
 
-def train(request: Request, cluster: Cluster) -> tuple[str, ...]:
+def train(request: RunFlags, cluster: Cluster) -> tuple[str, ...]:
     """Leave a bundle in the output folder. Returns why each unreadable picture was left out."""
     out = request.out
     with ExitStack() as cleanup:
@@ -68,7 +68,7 @@ def train(request: Request, cluster: Cluster) -> tuple[str, ...]:
     return data.skipped
 
 
-def _begin(request: Request, cluster: Cluster) -> tuple[TrainingData, Loop]:
+def _begin(request: RunFlags, cluster: Cluster) -> tuple[TrainingData, Loop]:
     recipe = load_recipe(request.recipe, request.overrides)
     start = open_bundle(recipe.start_from) if recipe.start_from else None
     base = start.manifest if start else None
@@ -100,7 +100,7 @@ def _begin(request: Request, cluster: Cluster) -> tuple[TrainingData, Loop]:
     return data, Loop(Learner(network, recipe, data.sampler, cluster), data, record, request.out, cluster)
 
 
-def _resume(request: Request, record: Record, saved: dict[str, Tensor], cluster: Cluster) -> tuple[TrainingData, Loop]:
+def _resume(request: RunFlags, record: Record, saved: dict[str, Tensor], cluster: Cluster) -> tuple[TrainingData, Loop]:
     torch.set_num_threads(request.threads or min(record.threads, usable_cores()))
     path = request.data or (Path(record.data) if record.data else None)
     data = open_data(_with_preparation(record.recipe, record.whole_pictures), record.base, path, cluster.device)
@@ -122,7 +122,7 @@ def _with_preparation(recipe: Recipe, whole_pictures: bool) -> Recipe:
     return recipe.model_copy(update={"preparation": Preparation("resize")}) if whole_pictures else recipe
 
 
-def _continued(request: Request, record: Record) -> Record:
+def _continued(request: RunFlags, record: Record) -> Record:
     """The recipe must be the run's own, except for a lower rate, which gets a run past a non-finite loss."""
     # A shipped recipe may have changed since the run began, which is none of the user's doing.
     is_same = request.recipe in shipped_recipes() and request.recipe == record.recipe.name

@@ -43,7 +43,7 @@ def explain(
     [prediction] = loaded.read([image], options)
     if prediction.error:
         raise CapsserveError(prediction.error.message)
-    if options.reads_lines(loaded.manifest) or prediction.kind in ("number", "page") or prediction.tables:
+    if options.answers_in_text(loaded.manifest) or prediction.kind in ("number", "page") or prediction.tables:
         drawing.save(draw_readings(Decoded(image, options.limits), prediction, options.template))
         found = (
             f"{len(prediction.parts):,} {'fields' if prediction.fields else 'numbers'}"

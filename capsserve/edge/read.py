@@ -21,12 +21,12 @@ from ..images.settings import Preparation
 from ..prediction import Prediction
 from ..reading.calibration import Calibration, Counting, LineOdds, Odds
 from ..reading.context import Context
+from ..reading.model_facts import ModelFacts
 from ..reading.options import ReadOptions, parse_digits, parse_pages
 from ..reading.pipeline import read_files
 from ..reading.sources import pages_of
 from ..reading.steps import complete
 from ..reading.template import read_template
-from ..reading.traits import Traits
 from .build_engine import BUNDLE, BuildError
 from .runtimes import Runtime
 
@@ -37,7 +37,7 @@ class Reader:
     """Loads the networks once. Without a `backend` it takes TensorRT if the engines are built."""
 
     def __init__(self, backend: str | None = None, engine: Path | None = None) -> None:
-        self._traits = _read_traits()
+        self._facts = _read_facts()
         self._runtime = Runtime(backend, engine)
         self.backend = self._runtime.backend
 
@@ -56,26 +56,24 @@ class Reader:
         options = ReadOptions(
             parse_digits(digits), min_confidence=min_confidence, template=regions, pages=parse_pages(pages)
         )
-        options.check(self._traits)
+        options.check(self._facts)
         files = (pages_of(picture, options) for picture in pictures)
-        steps = read_files(files, Context(self._traits, options, self._runtime.find_writing))
+        steps = read_files(files, Context(self._facts, options, self._runtime.find_writing))
         return complete(steps, lambda request: self._runtime.run(*request))
 
 
-def _read_traits() -> Traits:
+def _read_facts() -> ModelFacts:
     manifest = json.loads((BUNDLE / "model.json").read_text(encoding="utf-8"))
-    plain = json.loads((BUNDLE / "reader.json").read_text(encoding="utf-8"))["traits"]
+    plain = json.loads((BUNDLE / "reader.json").read_text(encoding="utf-8"))["facts"]
     fitted = manifest["calibration"]
     for case in ("auto", "given"):
         fitted[case] = {int(count): Odds(**odds) for count, odds in fitted[case].items()}
     fitted["line"] = fitted["line"] and LineOdds(**fitted["line"])
     fitted["counting"] = fitted["counting"] and Counting(**fitted["counting"])
-    traits: dict[str, Any] = {name: tuple(each) if isinstance(each, list) else each for name, each in plain.items()}
+    facts: dict[str, Any] = {name: tuple(each) if isinstance(each, list) else each for name, each in plain.items()}
     return cast(
-        Traits,
-        SimpleNamespace(
-            **traits, preparation=Preparation(**manifest["preparation"]), calibration=Calibration(**fitted)
-        ),
+        ModelFacts,
+        SimpleNamespace(**facts, preparation=Preparation(**manifest["preparation"]), calibration=Calibration(**fitted)),
     )
 
 

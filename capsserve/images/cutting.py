@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
-from .found import Found
+from .found import FoundLine
 from .inks import hiding_tint
 from .line_maps import LIKELY, Detection
 from .looks import Look, around
@@ -17,7 +17,7 @@ Seen = Mapping[Detection, Look]  # Each line of a page, with the look that saw i
 _MARGIN = 1.2  # Digit heights that are kept around a line.
 
 
-def cut_out(seen: Seen, wanted: Collection[Detection], views: Views) -> dict[Detection, Found]:
+def cut_out(seen: Seen, wanted: Collection[Detection], views: Views) -> dict[Detection, FoundLine]:
     """Those of one look share one patch where that takes less memory than one for each."""
     rooms, found = _rooms(list(seen)), {}
     for look in {id(seen[each]): seen[each] for each in wanted}.values():
@@ -33,7 +33,7 @@ def cut_out(seen: Seen, wanted: Collection[Detection], views: Views) -> dict[Det
             patch, ink = (part.around(each.line, _MARGIN) if is_apart else part for part in (shared, look.ink))
             tint = hiding(views.in_colour(patch)) if hiding else None
             seeing = each.presence, each.number, each.printed
-            found[each] = Found(patch, patch.inward(each.line), ink, *seeing, rooms[each], tint=tint)
+            found[each] = FoundLine(patch, patch.inward(each.line), ink, *seeing, rooms[each], tint=tint)
     return found
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from .crops import Line
 from .cutting import cut_out
 from .decode import Decoded
-from .found import Found
+from .found import FoundLine
 from .line_maps import LIKELY, MAYBE_A_NUMBER, PRINTED, Detection, promise
 from .looks import Look
 from .overlays import survey_in_colour
@@ -25,7 +25,7 @@ _MOST_LINES = 3  # In one field: a number, and two that were struck out.
 
 
 class FieldSearch(NamedTuple):
-    lines: list[Found]  # From the top.
+    lines: list[FoundLine]  # From the top.
     presence: float  # The chance that it holds any writing.
     missed: float  # The chance that it holds a number beside these lines.
     unread: float  # The chance that it holds writing too small to read.

@@ -17,7 +17,7 @@ _FAINTEST_INK = 26  # Of 255, in the finder's mask.
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundLine:
     patch: Patch  # The line's surroundings, finely enough to read. The lines of a full page share theirs.
     line: Line  # In the patch.
     ink: Patch  # The finder's chances of ink, from 0 to 255.
@@ -58,12 +58,12 @@ class Found:
         return cleaned
 
 
-def turned_round(lines: Sequence[Found]) -> list[Found]:
+def turned_round(lines: Sequence[FoundLine]) -> list[FoundLine]:
     """The lines of a page that is upside down, on the upright page. Those that shared a patch still do."""
     patches = {id(patch): patch for found in lines for patch in (found.patch, found.ink)}
     turned = {key: patch.turned_round() for key, patch in patches.items()}
 
-    def turn(found: Found) -> Found:
+    def turn(found: FoundLine) -> FoundLine:
         (rows, columns), (before, after) = found.patch.pixels.shape, found.room
         line = replace(found.line, x=columns - found.line.x, y=rows - found.line.y)
         patch, ink, tint = turned[id(found.patch)], turned[id(found.ink)], found.tint

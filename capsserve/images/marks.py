@@ -6,7 +6,7 @@ import numpy as np
 
 from .crops import Line
 from .decode import Decoded
-from .found import Found
+from .found import FoundLine
 from .planes import bounds
 from .search import Search
 from .settings import MOST_ENLARGED, TILE
@@ -29,4 +29,4 @@ def or_any_mark(search: Search, decoded: Decoded) -> Search:
         return search
     line = Line(x + width / 2, y + height / 2, width, max(width, height), 0, bool(contrast[marked].mean() > 0))
     ink = replace(patch, pixels=marked.view(np.uint8) * np.uint8(255))
-    return Search([Found(patch, line, ink, 1.0, 1.0, 0.0)], 1.0, 0.0, 0.0)
+    return Search([FoundLine(patch, line, ink, 1.0, 1.0, 0.0)], 1.0, 0.0, 0.0)

@@ -18,7 +18,7 @@ from PIL import Image
 
 from .notices import PictureError
 from .paged_files import PagedFile, identity
-from .pdf_messages import OUT_OF_MEMORY, OUT_OF_TIME, Answer, Request, Task, fill, receive, send
+from .pdf_messages import OUT_OF_MEMORY, OUT_OF_TIME, Answer, PdfOrder, Task, fill, receive, send
 from .settings import Limits
 
 _MOST_IDLE = 8
@@ -43,7 +43,7 @@ def open_pdf_page(file: PagedFile, number: int, limits: Limits) -> Image.Image:
 
 
 def _ask(task: Task, file: PagedFile, number: int, limits: Limits) -> Any:
-    request = Request(task, identity(file), number, limits)
+    request = PdfOrder(task, identity(file), number, limits)
     # A second try is for a child that was killed while it was idle.
     for take in (_children.borrow, _children.start):
         child = take()
@@ -87,7 +87,7 @@ class _Child:
         assert self.process.stdout
         self._requests, self._answers = self.process.stdin, self.process.stdout
 
-    def ask(self, request: Request, file: PagedFile) -> Answer:
+    def ask(self, request: PdfOrder, file: PagedFile) -> Answer:
         send(self._requests, request)
         if (answer := receive(self._answers)) is None:  # It does not have the file open.
             send(self._requests, request._replace(file=file))

@@ -19,7 +19,7 @@ from .notices import PictureError, no_such_page
 from .paged_files import PagedFile, size_of
 from .pdf_contents import Contents, contents_of
 from .pdf_damage import check_contents
-from .pdf_messages import OUT_OF_MEMORY, OUT_OF_TIME, Answer, Request, receive, send, write
+from .pdf_messages import OUT_OF_MEMORY, OUT_OF_TIME, Answer, PdfOrder, receive, send, write
 from .pdf_resolution import pixels_per_point
 
 # Processor time, so that a busy machine refuses no page that an idle one draws.
@@ -41,7 +41,7 @@ _RETIRING_BYTES = 2**27  # The many small objects of a drawing are not given bac
 def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # Whatever a library prints must stay out of the answers.
-    requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[PdfOrder] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     files: dict[Hashable, _OpenFile] = {}
     allowance = _Allowance()
@@ -56,7 +56,7 @@ def serve() -> None:
         os._exit(1)
 
 
-def _listen(requests: queue.SimpleQueue[Request]) -> None:
+def _listen(requests: queue.SimpleQueue[PdfOrder]) -> None:
     """PDFium is called through ctypes, which lets other threads run."""
     try:
         while True:
@@ -108,7 +108,7 @@ class _OpenFile:
         self.cached_bytes = 0
 
 
-def _answer(request: Request, files: dict[Hashable, _OpenFile], allowance: _Allowance, answers: IO[bytes]) -> None:
+def _answer(request: PdfOrder, files: dict[Hashable, _OpenFile], allowance: _Allowance, answers: IO[bytes]) -> None:
     if request.identity not in files and request.file is None:
         send(answers, None)
         return
@@ -126,7 +126,7 @@ def _answer(request: Request, files: dict[Hashable, _OpenFile], allowance: _Allo
             write(answers, bitmap.buffer)
 
 
-def _work(request: Request, files: dict[Hashable, _OpenFile], allowance: _Allowance) -> tuple[Any, Any]:
+def _work(request: PdfOrder, files: dict[Hashable, _OpenFile], allowance: _Allowance) -> tuple[Any, Any]:
     """The answer's value, and its bitmap if it has one."""
     try:
         opened = _open(request, files, allowance)
@@ -144,7 +144,7 @@ def _work(request: Request, files: dict[Hashable, _OpenFile], allowance: _Allowa
         raise PictureError("damaged_image", f"is a PDF that is cut short or damaged: {error}") from error
 
 
-def _open(request: Request, files: dict[Hashable, _OpenFile], allowance: _Allowance) -> _OpenFile:
+def _open(request: PdfOrder, files: dict[Hashable, _OpenFile], allowance: _Allowance) -> _OpenFile:
     opened = files.pop(request.identity, None)
     file = opened.file if opened else request.file
     assert file is not None
@@ -159,7 +159,7 @@ def _open(request: Request, files: dict[Hashable, _OpenFile], allowance: _Allowa
 
 
 def _measure_or_draw(
-    request: Request, page: Any, contents: Contents, file: PagedFile, allowance: _Allowance
+    request: PdfOrder, page: Any, contents: Contents, file: PagedFile, allowance: _Allowance
 ) -> tuple[Any, Any]:
     scale = pixels_per_point(contents) * (1 - 1e-6)  # The size is rounded up.
     width, height = (math.ceil(side * scale) for side in page.get_size())

@@ -14,7 +14,7 @@ OUT_OF_TIME, OUT_OF_MEMORY = 70, 71  # A child's exit statuses.
 _LENGTH = struct.Struct("<Q")
 
 
-class Request(NamedTuple):
+class PdfOrder(NamedTuple):
     task: Task
     identity: Hashable
     number: int

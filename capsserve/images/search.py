@@ -11,7 +11,7 @@ import numpy as np
 from .cells import FoundTable, Placed, in_tables
 from .cutting import Seen, cut_out
 from .decode import Decoded
-from .found import Cell, Found
+from .found import Cell, FoundLine
 from .line_maps import LIKELY, MAYBE_A_NUMBER, PRINTED, Detection, between, promise
 from .looks import Look, check_count, may_be_a_table, survey
 from .overlays import survey_in_colour
@@ -29,7 +29,7 @@ _FAINTEST_PRINT, _MOST_DUST = 0.2, 6e-4  # Shares of the paper's brightness, and
 
 
 class Search(NamedTuple):
-    lines: list[Found]
+    lines: list[FoundLine]
     presence: float  # The chance that the picture holds any writing.
     missed: float  # The chance that it holds a number beside these lines.
     unread: float  # The chance that it holds writing too small to read.

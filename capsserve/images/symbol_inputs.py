@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .crops import Line, cut_digit
 from .decode import Decoded, Picture
-from .found import Found
+from .found import FoundLine
 from .marks import or_any_mark
 from .mnist_style import as_mnist, has_mnist_size
 from .notices import SEVERAL_DIGITS, Notice, PictureError, unforeseen_errors
@@ -71,7 +71,7 @@ def as_it_is(
     return (_centred(ready[0], input_size), ready[1]) if ready else None
 
 
-def cut_symbol(found: Found, input_size: InputSize, preparation: Preparation) -> tuple[NDArray[np.float32], Line]:
+def cut_symbol(found: FoundLine, input_size: InputSize, preparation: Preparation) -> tuple[NDArray[np.float32], Line]:
     """The input, [C, H, W], and the box of the writing in its patch."""
     (_, height, width), box = input_size, found.ink_box()
     if preparation.method == "crop":

@@ -12,7 +12,7 @@ from itertools import groupby
 import numpy as np
 
 from ..images.crops import Line, cut_line
-from ..images.found import Found
+from ..images.found import FoundLine
 from ..images.planes import Array
 from ..images.settings import (
     COLUMN_WIDTH,
@@ -25,7 +25,7 @@ from ..images.settings import (
 )
 from ..tensors import Floats
 from .alphabet import ALPHABET
-from .steps import Request, Steps
+from .steps import NetworkCall, Steps
 from .windows import cut_windows
 
 _CORNER_SIDES = np.array([(0, 2), (1, 2), (0, 3), (1, 3)])  # Of left, right, top and bottom.
@@ -80,7 +80,7 @@ class Columns:
         return corners
 
 
-def read_columns(found: Found, line: Line, width: int) -> Steps[Columns]:
+def read_columns(found: FoundLine, line: Line, width: int) -> Steps[Columns]:
     """`line` is the found one, or another way to cut it."""
     cut, to_patch = cut_line(found.patch.pixels, line)
     if min(found.room) < math.inf:  # What belongs to a neighbour is wiped.
@@ -89,7 +89,7 @@ def read_columns(found: Found, line: Line, width: int) -> Steps[Columns]:
         before, after = reaches if math.cos(line.angle) > 0 else reaches[::-1]
         places = np.arange(cut.shape[1]) + 0.5 - cut.shape[1] / 2
         cut[:, (places < -before) | (places > after)] = 0
-    outputs = yield Request("lines", cut_windows(cut, width))
+    outputs = yield NetworkCall("lines", cut_windows(cut, width))
     count, margin = -(-cut.shape[1] // COLUMN_WIDTH), WINDOW_MARGIN // COLUMN_WIDTH
 
     def joined(windows: Floats) -> Floats:

@@ -10,8 +10,8 @@ from ..images.settings import WINDOW
 from ..images.tiles import Finder
 from ..prediction import Prediction
 from ..tensors import Floats
+from .model_facts import ModelFacts
 from .options import ReadOptions
-from .traits import Traits
 from .uncertainty import spread
 
 
@@ -21,7 +21,7 @@ def _needs_a_loaded_model(*_: object) -> NoReturn:
 
 @dataclass(frozen=True)
 class Context:
-    manifest: Traits  # Of the model that was named.
+    manifest: ModelFacts  # Of the model that was named.
     options: ReadOptions
     finder: Finder
     reconstruct: Callable[[Floats, Sequence[int]], Floats] = _needs_a_loaded_model

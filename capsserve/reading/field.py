@@ -9,7 +9,7 @@ import numpy as np
 from ..images.boxes import box_around
 from ..images.cells import FoundTable
 from ..images.decode import Decoded
-from ..images.found import Found
+from ..images.found import FoundLine
 from ..images.meshes import Mesh
 from ..images.notices import Notice
 from ..images.planes import Array, Box
@@ -67,7 +67,7 @@ class Field:
     kind: str  # Its reader's name in `kinds.KINDS`.
     options: ReadOptions
     frame: Frame
-    found: Found | None = None
+    found: FoundLine | None = None
     presence: float = 1.0  # The chance that anything is written in it.
     missed: float = 0.0  # The chance that it holds a number beside the one that was found.
     unread: float = 0.0  # The chance that it holds writing too small to read.

@@ -1,4 +1,4 @@
-"""Check the fields of a JSON document by hand, since an edge device has no pydantic."""
+"""Check the fields of a JSON document by hand, so that an edge device needs no package beyond its system's own."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

@@ -6,8 +6,8 @@ from typing import Literal, cast, get_args
 from ..errors import UsageError
 from ..images.settings import Limits
 from .decisions import Digits as Digits
+from .model_facts import ModelFacts
 from .template import Template
-from .traits import Traits
 
 Pages = Literal["auto", "all", "first"]
 
@@ -47,18 +47,18 @@ class ReadOptions:
     symbols_only: bool = False  # Whether `auto` takes the picture for one symbol or one pair, as `explain` draws it.
     poses_of_numbers: bool = True  # Whether `poses` is for the digits of numbers too, and not only for lone ones.
 
-    def reads_lines(self, manifest: Traits) -> bool:
+    def answers_in_text(self, manifest: ModelFacts) -> bool:
         """Whether every answer is a line or a form, and never a score for each class."""
         return is_line_mode(self.digits) or self.template is not None or manifest.reads_lines
 
-    def suit(self, manifest: Traits) -> bool:
+    def suit(self, manifest: ModelFacts) -> bool:
         try:
             self.check(manifest)
         except UsageError:
             return False
         return True
 
-    def check(self, manifest: Traits) -> None:
+    def check(self, manifest: ModelFacts) -> None:
         """Refuse what this model cannot do, before any picture is read."""
         if not (manifest.reads_symbols or manifest.reads_lines):
             raise UsageError(f"model {manifest.name} finds writing but does not read it: use digits or numbers")
@@ -71,7 +71,7 @@ class ReadOptions:
             if digits not in modes:
                 choices = " or ".join(map(str, modes))
                 raise UsageError(f"model {manifest.name} does not read digits={digits}: use {choices}")
-        if self.raw and self.reads_lines(manifest):
+        if self.raw and self.answers_in_text(manifest):
             raise UsageError("raw pictures are not searched for writing: leave raw off for a number or a template")
         if self.template and self.digits != "auto":
             raise UsageError("a template gives digits for each region: leave digits out")

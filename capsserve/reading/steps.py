@@ -13,7 +13,7 @@ Role = Literal["symbols", "lines"]  # A model for single symbols, or the line re
 Result = TypeVar("Result")
 
 
-class Request(NamedTuple):
+class NetworkCall(NamedTuple):
     network: Role
     images: Floats
 
@@ -27,7 +27,7 @@ class Pause:
     opening: Source | None = None
 
 
-Steps = Generator[Request | Pause, Outputs, Result]
+Steps = Generator[NetworkCall | Pause, Outputs, Result]
 
 
 class Stepper(Generic[Result]):
@@ -35,7 +35,7 @@ class Stepper(Generic[Result]):
 
     def __init__(self, steps: Steps[Result]) -> None:
         self._steps = steps
-        self.request: Request | Pause | None = None
+        self.request: NetworkCall | Pause | None = None
         self.result: Result
 
     def advance(self, outputs: Outputs | None = None) -> None:
@@ -45,11 +45,11 @@ class Stepper(Generic[Result]):
             self.request, self.result = None, finished.value
 
 
-def complete(steps: Steps[Result], run: Callable[[Request], Outputs]) -> Result:
+def complete(steps: Steps[Result], run: Callable[[NetworkCall], Outputs]) -> Result:
     stepper = Stepper(steps)
     stepper.advance()
     while (request := stepper.request) is not None:
-        stepper.advance(run(request) if isinstance(request, Request) else None)
+        stepper.advance(run(request) if isinstance(request, NetworkCall) else None)
     return stepper.result
 
 
@@ -60,10 +60,10 @@ def together(readings: Sequence[Steps[Result]]) -> Steps[list[Result]]:
     steppers = [Stepper(steps) for steps in readings]
     for stepper in steppers:
         stepper.advance()
-    while waiting := [(stepper, stepper.request) for stepper in steppers if isinstance(stepper.request, Request)]:
+    while waiting := [(stepper, stepper.request) for stepper in steppers if isinstance(stepper.request, NetworkCall)]:
         network = min(request.network for _, request in waiting)  # Lines first: they lead to further symbols.
         batch = [(stepper, request.images) for stepper, request in waiting if request.network == network]
-        outputs = yield Request(network, np.concatenate([images for _, images in batch]))
+        outputs = yield NetworkCall(network, np.concatenate([images for _, images in batch]))
         start = 0
         for stepper, images in batch:
             stepper.advance(slice_outputs(outputs, start, start + len(images)))

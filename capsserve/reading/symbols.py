@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 
 from ..images.crops import cut_line
-from ..images.found import Found
+from ..images.found import FoundLine
 from ..images.planes import Array, bounds
 from ..images.render import render
 from ..images.settings import DIGIT_HEIGHT, STRETCH
 from ..tensors import Floats
 from .alphabet import DIGITS, OTHER, SIGNS
 from .columns import Columns
-from .traits import Traits
+from .model_facts import ModelFacts
 from .transcript import Character
 
 _ZOOM = 2
@@ -22,7 +22,7 @@ _FAINTEST_STROKE = 0.25
 _SURE_SYMBOL = 0.7
 
 
-def symbol_images(found: Found, columns: Columns, characters: Sequence[Character], manifest: Traits) -> Floats:
+def symbol_images(found: FoundLine, columns: Columns, characters: Sequence[Character], manifest: ModelFacts) -> Floats:
     """Each character without its neighbours and the form around it, at the size that the model expects."""
     images = np.zeros((len(characters), *manifest.input_size), np.float32)
     cut, to_patch = cut_line(found.patch.pixels, columns.line, _ZOOM)

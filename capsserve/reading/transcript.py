@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..images.crops import Line
-from ..images.found import Found
+from ..images.found import FoundLine
 from .alphabet import ALPHABET, DIGITS
 from .columns import Columns, read_columns
 from .context import Context
@@ -72,7 +72,7 @@ class Transcript:
 
 
 def transcribe(
-    found: Found,
+    found: FoundLine,
     context: Context,
     wanted: Collection[str],
     prior: Prior | None = None,

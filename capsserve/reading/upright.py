@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..images.found import Found, turned_round
+from ..images.found import FoundLine, turned_round
 from .columns import read_columns
 from .context import Context
 from .field import FoundPage, Layout
@@ -48,7 +48,7 @@ def upright(page: FoundPage, context: Context) -> Steps[FoundPage]:
     return replace(page, fields=fields)
 
 
-def _in_turned_cell(found: Found, layouts: Sequence[Layout]) -> Found:
+def _in_turned_cell(found: FoundLine, layouts: Sequence[Layout]) -> FoundLine:
     if found.cell is None:
         return found
     (table, row, column), (rows, columns) = found.cell, layouts[found.cell[0]].found.traces.shape

@@ -98,7 +98,7 @@ class Job:
                 from .review import gather_review
 
                 title = as_text(self._listing.only or PurePath(self._listing.root).name) or "a list of paths"
-                has_text = summary.has_numbers or summary.tables or options.reads_lines(runner.bundle.manifest)
+                has_text = summary.has_numbers or summary.tables or options.answers_in_text(runner.bundle.manifest)
                 root = self._listing.root
                 review = gather_review(records(), root, self._report, options) if has_text else None
                 page = render_report(summary, review, title, root, runner.compute.decoders)

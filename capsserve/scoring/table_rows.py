@@ -11,8 +11,8 @@ import orjson
 from PIL import Image
 
 from capsserve.errors import UsageError
+from capsserve.reading.model_facts import ModelFacts
 from capsserve.reading.options import ReadOptions
-from capsserve.reading.traits import Traits
 from capsserve.review.items import loose_numbers
 from capsserve.review.upright import UprightPage
 
@@ -32,7 +32,7 @@ _NO_TABLE = {"code": "no_table", "message": "no table was found on the page"}
 _IMPLIED = "not_a_number", "ambiguous_value", "low_confidence"  # A line shows these in other ways.
 
 
-def check_finds_tables(options: ReadOptions, manifest: Traits) -> None:
+def check_finds_tables(options: ReadOptions, manifest: ModelFacts) -> None:
     if options.template and not any(region.type == "table" for region in options.template.regions):
         raise UsageError("the template has no region of type table: add one, or leave tables or the template out")
     if not options.template and (options.digits != "auto" or options.raw or not manifest.reads_numbers):

@@ -18,7 +18,7 @@ from capsserve.model import Model
 from capsserve.reading.options import ReadOptions
 from capsserve.reading.pipeline import read_files
 from capsserve.reading.sources import pages_of
-from capsserve.reading.steps import Request, complete
+from capsserve.reading.steps import NetworkCall, complete
 from capsserve.tensors import Floats, Outputs
 
 _MOST_FILES = 200
@@ -86,7 +86,7 @@ def _network_seconds(model: Model, picture: Picture) -> float:
         spent += time.perf_counter() - start
         return seen
 
-    def run(request: Request) -> Outputs:
+    def run(request: NetworkCall) -> Outputs:
         nonlocal spent
         start, outputs = time.perf_counter(), model.network(request.network).run_for_reading(request.images)
         spent += time.perf_counter() - start

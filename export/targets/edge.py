@@ -15,7 +15,7 @@ from capsserve.backends.self_check import OUTLIER_SHARE, OUTLIER_TOLERANCE, TOLE
 from capsserve.bundle import Bundle
 from capsserve.bundle.manifest import Manifest
 from capsserve.evaluation.mnist_sample import NOTICE, digit_sheet
-from capsserve.reading.traits import PLAIN_TRAITS
+from capsserve.reading.model_facts import PLAIN_FACTS
 
 from ..samples import Pixels, model_inputs
 
@@ -32,8 +32,8 @@ def write_edge_kit(bundle: Bundle, companions: Mapping[str, Bundle]) -> None:
     manifest, folder = bundle.manifest, bundle.folder
     own_role = "symbols" if manifest.reads_symbols else "lines" if manifest.reads_lines else "finder"
     places = {role: Path(os.path.relpath(each.folder, folder)).as_posix() for role, each in companions.items()}
-    traits = {name: getattr(manifest, name) for name in PLAIN_TRAITS}
-    (folder / "reader.json").write_text(json.dumps({"networks": {own_role: ".", **places}, "traits": traits}, indent=2))
+    facts = {name: getattr(manifest, name) for name in PLAIN_FACTS}
+    (folder / "reader.json").write_text(json.dumps({"networks": {own_role: ".", **places}, "facts": facts}, indent=2))
     write_vectors(bundle, with_pictures=manifest.reads_symbols)
     scripts = ["README.md", "build_engine.py", *["read.py"] * (own_role != "finder")]
     for name in scripts + ["preprocess.py"] * manifest.reads_symbols:

@@ -19,7 +19,7 @@ from capsserve.reading.decisions import NO_DIGIT, Decisions
 from capsserve.reading.options import ReadOptions
 from capsserve.reading.pipeline import read_files
 from capsserve.reading.sources import Source
-from capsserve.reading.steps import Request
+from capsserve.reading.steps import NetworkCall
 from capsserve.reading.uncertainty import spread
 from capsserve.tensors import Floats, Outputs, fit_batch
 
@@ -117,7 +117,7 @@ class ServedModel:
             if (memory := memory + answer_memory(answers)) > _MAX_ANSWER_MEMORY:
                 raise Refusal("answer_too_large", "the answer would be too large: send fewer pictures at once")
 
-        async def infer(request: Request) -> Outputs:
+        async def infer(request: NetworkCall) -> Outputs:
             with self._place_in_queue(
                 min(max(0, len(request.images) - places) * _PLACES[request.network], _MOST_PLACES), places
             ):
@@ -133,7 +133,7 @@ class ServedModel:
         return predictions
 
     async def read_tensor(self, batch: Floats, options: ReadOptions, call: Call) -> TensorAnswer:
-        if options.reads_lines(self.manifest):
+        if options.answers_in_text(self.manifest):
             raise UsageError("a tensor is not searched for writing: send a number or a form as input encoded")
         options.check(self.manifest)
         with self._place_in_queue(len(batch)):

@@ -11,7 +11,7 @@ from typing import Generic
 
 from capsserve.images.notices import PictureError
 from capsserve.reading.options import ReadOptions
-from capsserve.reading.steps import Pause, Request, Result, Stepper, Steps
+from capsserve.reading.steps import NetworkCall, Pause, Result, Stepper, Steps
 from capsserve.tensors import Outputs
 
 from .admission import Call
@@ -26,14 +26,14 @@ class Turns(Generic[Result]):
     def __init__(self, steps: Steps[Result], options: ReadOptions, offload: Offload, call: Call) -> None:
         self._reading, self._options, self._offload, self._call = Stepper(steps), options, offload, call
 
-    async def complete(self, infer: Callable[[Request], Awaitable[Outputs]], image_memory: int) -> Result:
+    async def complete(self, infer: Callable[[NetworkCall], Awaitable[Outputs]], image_memory: int) -> Result:
         """`image_memory` is what a step takes for each image that a network has answered."""
         reading, offload, options, page = self._reading, self._offload, self._options, PageMemory()
         reading.advance()
         answered = 0
         async with AsyncExitStack() as kept:
             while (step := reading.request) is not None:
-                if isinstance(step, Request):
+                if isinstance(step, NetworkCall):
                     # Where a step does more than decide, it leaves the event loop however few the images are.
                     answered += len(step.images)
                     is_heavy = (

@@ -168,7 +168,7 @@ async def infer(call: Call, request: Inference, models: Registry, offload: Offlo
         call.admission.limits, offload, models.templates, uncertainty="uncertainty" in wanted
     )
     # The poses of a number have another shape than the output.
-    if "poses" in wanted and not options.reads_lines(model.manifest):
+    if "poses" in wanted and not options.answers_in_text(model.manifest):
         options = replace(options, poses=True, poses_of_numbers=False)
     if isinstance(request.content, list):
         predictions = await model.read_pictures(request.content, options, call)

@@ -16,7 +16,7 @@ CPU = torch.device("cpu")
 
 def train(out, *overrides, recipe=TINY, data=MNIST_SAMPLE, resume=False):
     with join_cluster("cpu", 1) as cluster:
-        return run.train(run.Request(recipe, out, data, overrides, resume, 1), cluster)
+        return run.train(run.RunFlags(recipe, out, data, overrides, resume, 1), cluster)
 
 
 def checkpoint(out):

@@ -12,7 +12,7 @@ import numpy as np
 from capsserve.evaluation.datasets import DataError
 from capsserve.evaluation.progress_bar import with_progress
 from capsserve.images.crops import cut_line
-from capsserve.images.found import Found
+from capsserve.images.found import FoundLine
 from capsserve.images.planes import Array
 from capsserve.model import Model
 from capsserve.prediction import Prediction
@@ -37,7 +37,7 @@ Reader = Callable[[Floats], Outputs]
 
 @dataclass(frozen=True)
 class OwnLine:
-    found: Found
+    found: FoundLine
     box: list[int]  # In its picture.
     page: int  # Its place among the pages that are kept.
     title: str

@@ -19,7 +19,7 @@ from ..context import Context
 from ..decisions import NO_DIGIT, decide
 from ..doubts import with_doubts
 from ..field import Field
-from ..steps import Request, Steps, together
+from ..steps import NetworkCall, Steps, together
 from ..transcript import transcribe
 
 _NO_INK = Notice("no_ink", "the picture looks empty, so the digits that were asked for are a guess")
@@ -64,7 +64,7 @@ def read(fields: Sequence[Field], context: Context) -> Steps[list[Choices]]:
 def classify(fields: Sequence[Field], context: Context) -> Steps[list[Symbols]]:
     """All in one array, since for small pictures the time for each counts most."""
     manifest, shown = context.manifest, [_shown(field, context) for field in fields]
-    outputs = yield Request("symbols", np.stack([image for image, _ in shown]))
+    outputs = yield NetworkCall("symbols", np.stack([image for image, _ in shown]))
     decided = {
         count: decide(outputs, count, manifest.digit_counts, manifest.calibration)
         for count in {field.options.digits for field in fields}

@@ -8,7 +8,7 @@ from dataclasses import field as with_default
 import numpy as np
 
 from ...images.decode import Decoded
-from ...images.found import Found
+from ...images.found import FoundLine
 from ...images.notices import CROSSED_OUT, DOUBTFUL, SEVERAL_LINES, not_a_digit, too_many_digits
 from ...images.search import CLEARLY_WRITING, find_line
 from ...images.settings import GEOMETRY_SIZE, MAX_ROW_DIGITS
@@ -21,7 +21,7 @@ from ..context import Context
 from ..decisions import decide
 from ..doubts import guarded, with_doubts
 from ..field import Field
-from ..steps import Request, Steps, together
+from ..steps import NetworkCall, Steps, together
 from ..symbols import is_symbol, symbol_images
 from ..transcript import Character, Transcript, transcribe
 from ..values import prior_of
@@ -120,7 +120,7 @@ def read_number(field: Field, transcript: Transcript | None, context: Context) -
     return with_doubts(replace(prediction, warnings=warnings), field, transcript.turned)
 
 
-def _as_transcribed(field: Field, found: Found, transcript: Transcript, context: Context) -> Steps[_Answer]:
+def _as_transcribed(field: Field, found: FoundLine, transcript: Transcript, context: Context) -> Steps[_Answer]:
     """The line reader's own reading. A model for single symbols only adds poses and pictures, on request."""
     manifest, options = context.manifest, field.options
     digits = [each for each in transcript.kept if each.label in DIGITS]
@@ -129,18 +129,18 @@ def _as_transcribed(field: Field, found: Found, transcript: Transcript, context:
     wanted = (options.poses and options.poses_of_numbers) or options.reconstructions or options.crop
     if digits and wanted and not manifest.reads_lines:
         images = symbol_images(found, transcript.columns, digits, manifest)
-        symbols = images, (yield Request("symbols", images))
+        symbols = images, (yield NetworkCall("symbols", images))
     scores = chances[:, [ALPHABET.index(label) for label in manifest.labels]]
     return _Answer(transcript.text, digits, transcript.left_out, transcript.confidence, scores, symbols)
 
 
-def _as_classified(found: Found, transcript: Transcript, signs: Sequence[str], context: Context) -> Steps[_Answer]:
+def _as_classified(found: FoundLine, transcript: Transcript, signs: Sequence[str], context: Context) -> Steps[_Answer]:
     """The line reader says where the characters are, and the named model what each is."""
     manifest = context.manifest
     if not transcript.kept:
         return _Answer(confidence=transcript.confidence)
     images = symbol_images(found, transcript.columns, transcript.kept, manifest)
-    outputs = yield Request("symbols", images)
+    outputs = yield NetworkCall("symbols", images)
     decisions = decide(outputs, 1, manifest.digit_counts, manifest.calibration)
     text, rows, characters, left_out = "", [], [], []
     for row, located in enumerate(transcript.kept):

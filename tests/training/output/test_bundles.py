@@ -137,7 +137,7 @@ def test_quickstart_passes_99_percent(tmp_path, large_data):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_a_gpu_trains_in_bfloat16(tmp_path):
     with join_cluster("cuda", None) as cluster:
-        run.train(run.Request(TINY, tmp_path, MNIST_SAMPLE, ["steps=500", "validate_every=250"]), cluster)
+        run.train(run.RunFlags(TINY, tmp_path, MNIST_SAMPLE, ["steps=500", "validate_every=250"]), cluster)
     manifest = open_bundle(tmp_path).manifest
     assert manifest.training["hardware"].endswith("bfloat16")
     assert manifest.accuracy[0].error < 0.4

@@ -5,13 +5,13 @@ from typing import Literal, Protocol
 from ..images.settings import Preparation
 from .calibration import Calibration
 
-PLAIN_TRAITS = (
+PLAIN_FACTS = (
     *("name", "labels", "digit_counts", "input_size", "pose_dimensions"),
     *("reads_symbols", "reads_lines", "reads_numbers", "classifies_in_rows", "reconstructs", "has_draws"),
 )
 
 
-class Traits(Protocol):
+class ModelFacts(Protocol):
     @property
     def name(self) -> str: ...
     @property
