@@ -50,6 +50,20 @@ def test_overlapping_pairs_are_read(load, mnist, name, least):
     assert right(load(name).predict(pairs.images, 2), pairs.labels) >= least
 
 
+def test_two_of_one_class_are_read_with_no_option(load, mnist):
+    rng, labels = np.random.default_rng(0), mnist[1].astype(np.int64)
+    added, inked = (make_pairs(mnist[0], labels, count, count < 300, alike=True) for count in (300, 80))
+    assert right(answers := load("digits").predict(added.images), added.labels) >= 0.78
+    assert all(each.text == each.labels[0] * 2 for each in answers if len(set(each.digits)) < len(each.digits))
+    assert right(load("digits").predict([enlarged(image, rng) for image in inked.images]), inked.labels) >= 0.6
+
+
+def test_a_thumbnails_stroke_from_edge_to_edge_is_a_1(load):
+    stroke = np.zeros((16, 16), np.uint8)
+    stroke[:, 7:9], stroke[2:14, 6] = 255, 90
+    assert [each.text for each in load("digits").predict([stroke, 255 - stroke, 0 * stroke])] == ["1", "1", ""]
+
+
 def test_generated_crops_are_read(load, sources):
     random, preparation = Random(0), open_bundle("digits").manifest.preparation
     samples = [digit_sample(sources, (36, 36), preparation, random) for _ in range(400)]

@@ -46,6 +46,7 @@ def accuracy(model: Recognizer, data: Path, pairs: int) -> Answers:
     files, rng = sorted((data / "handwriting").glob("*/*/*")), np.random.default_rng(0)
     images, labels = read_idx_set(data, "test")
     added, inked = make_pairs(images, labels, pairs), make_pairs(images, labels, pairs // 5, as_ink=True)
+    twins, inked_twins = (make_pairs(images, labels, pairs // 10, as_ink, alike=True) for as_ink in (False, True))
     with np.load(data / "usps/test.npz") as usps:
         sets: dict[str, tuple[Any, Array]] = {
             "Handwriting": (files, np.array([int(file.parent.name) for file in files])),
@@ -55,6 +56,8 @@ def accuracy(model: Recognizer, data: Path, pairs: int) -> Answers:
             "MNIST": (images, labels),
             "MultiMNIST": (added.images, added.labels),
             "Pairs as pictures": ([enlarged(image, rng) for image in inked.images], inked.labels),
+            "Two of one class": (twins.images, twins.labels),
+            "Those as pictures": ([enlarged(image, rng) for image in inked_twins.images], inked_twins.labels),
         }
     print("| Set | Pictures | Right |\n|---|---|---|")
     answers: Answers = {}

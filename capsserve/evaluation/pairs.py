@@ -16,10 +16,12 @@ class Pairs(NamedTuple):
     labels: NDArray[np.int64]  # [N, 2]
 
 
-def make_pairs(images: NDArray[np.uint8], labels: NDArray[np.int64], count: int, as_ink: bool = False) -> Pairs:
+def make_pairs(
+    images: NDArray[np.uint8], labels: NDArray[np.int64], count: int, as_ink: bool = False, alike: bool = False
+) -> Pairs:
     """Each of the [N, H, W] images in turn with a partner of another class. A longer set begins with a shorter one.
 
-    `as_ink` overlays them by their maximum, since real ink does not add.
+    `as_ink` overlays them by their maximum, since real ink does not add. `alike` takes partners of the same class.
     """
     class_sizes = np.bincount(labels)
     if np.count_nonzero(class_sizes) < 2:
@@ -30,6 +32,8 @@ def make_pairs(images: NDArray[np.uint8], labels: NDArray[np.int64], count: int,
     own_size, own_end = class_sizes[labels[first]], class_sizes.cumsum()[labels[first]]
     # In class order, the other classes run from the end of this one round to its start.
     steps = (draws[:, 0] * (len(images) - own_size)).astype(np.int64)
+    if alike:
+        steps = -1 - (draws[:, 0] * own_size).astype(np.int64)
     second = np.argsort(labels, kind="stable")[(own_end + steps) % len(images)]
     picks = np.stack([first, second], axis=1)
     corners = (draws[:, 1:] * (2 * SHIFT + 1)).astype(np.int64).reshape(count, 2, 2)

@@ -1,5 +1,6 @@
 """Locate a lone mark that the finder takes for no writing, such as a dash. A user's own class may be just that."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,13 @@ from .settings import MOST_ENLARGED, TILE
 from .views import Views
 
 _LEAST_CONTRAST = 80  # Of 255, against the paper.
+_THUMBNAIL = 32
 _SIZES = 0.1, 0.95  # Shares of the picture's side. Anything smaller is a speck, and anything larger a rule or a shadow.
+
+
+def is_thumbnail(decoded: Decoded) -> bool:
+    """It has no room for ruling, so a stroke from edge to edge is for the readers to judge."""
+    return max(decoded.size) <= _THUMBNAIL
 
 
 def or_any_mark(search: Search, decoded: Decoded) -> Search:
@@ -25,7 +32,8 @@ def or_any_mark(search: Search, decoded: Decoded) -> Search:
     if not (marked := np.abs(contrast) > _LEAST_CONTRAST).any():
         return search
     x, y, width, height = bounds(marked)
-    if not _SIZES[0] < max(width / marked.shape[1], height / len(marked)) < _SIZES[1]:
+    largest = math.inf if is_thumbnail(decoded) else _SIZES[1]
+    if not _SIZES[0] < max(width / marked.shape[1], height / len(marked)) < largest:
         return search
     line = Line(x + width / 2, y + height / 2, width, max(width, height), 0, bool(contrast[marked].mean() > 0))
     ink = replace(patch, pixels=marked.view(np.uint8) * np.uint8(255))

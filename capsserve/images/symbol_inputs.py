@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .crops import Line, cut_digit
 from .decode import Decoded, Picture
 from .found import FoundLine
-from .marks import or_any_mark
+from .marks import is_thumbnail, or_any_mark
 from .mnist_style import as_mnist, has_mnist_size
 from .notices import SEVERAL_DIGITS, Notice, PictureError, unforeseen_errors
 from .pixels import grey_of
@@ -50,7 +50,7 @@ def symbol_input(
             if ready := as_it_is(decoded, input_size, preparation):
                 return SymbolInput(ready[0][None], warnings=tuple(decoded.warnings))
             search = find_line(decoded, finder)
-            search = or_any_mark(search, decoded) if any_mark else search
+            search = or_any_mark(search, decoded) if any_mark or is_thumbnail(decoded) else search
             if not search.lines:
                 return SymbolInput(np.zeros((1, *input_size), np.float32), True, tuple(decoded.warnings))
             image, _ = cut_symbol(search.lines[0], input_size, preparation)

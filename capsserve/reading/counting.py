@@ -51,7 +51,7 @@ def likeliest(outputs: Outputs, counts: Sequence[int], counting: Counting) -> tu
     """Each image's digits, best first, among the answers that have one of `counts`; and the chance of them."""
     scores = outputs["scores"]
     answers = possible_answers(scores.shape[1])
-    logits = counting.sharpness * answer_logits(outputs) + counting.pair_bias * (answers.counts == 2)
+    logits = _calibrated(outputs, counting)
     allowed = np.array([count in counts for count in range(3)])[answers.counts]
     best = np.where(allowed, logits, -np.inf).argmax(axis=1)
     rows = np.arange(len(best))
@@ -60,3 +60,22 @@ def likeliest(outputs: Outputs, counts: Sequence[int], counting: Counting) -> tu
     digits = answers.digits[best]
     is_reversed = (digits[:, 1] != NO_DIGIT) & (scores[rows, digits[:, 1]] > scores[rows, digits[:, 0]])
     return np.where(is_reversed[:, None], digits[:, ::-1], digits), (1 / odds.sum(axis=1)).astype(np.float32)
+
+
+def chances_of_answers(scores: Floats, poses: Floats, counting: Counting) -> dict[tuple[int, ...], float]:
+    """Of one image, by each answer's digits, best first."""
+    [logits] = _calibrated({"scores": scores[None], "poses": poses[None]}, counting)
+    odds, lengths = np.exp(logits - logits.max()), scores.tolist()
+    chances = {}
+    for (first, second), chance in zip(
+        possible_answers(len(scores)).digits.tolist(), (odds / odds.sum()).tolist(), strict=True
+    ):
+        pair = (second, first) if lengths[second] > lengths[first] else (first, second)
+        chances[() if first == NO_DIGIT else (first,) if second == NO_DIGIT else pair] = chance
+    return chances
+
+
+def _calibrated(outputs: Outputs, counting: Counting) -> Floats:
+    is_pair = possible_answers(outputs["scores"].shape[1]).counts == 2
+    logits: Floats = counting.sharpness * answer_logits(outputs) + counting.pair_bias * is_pair
+    return logits

@@ -15,7 +15,7 @@ class NotaryCounts(NamedTuple):
     numbers: int
     found: int  # A number is answered in its box.
     right: int  # With its digits.
-    sure: int  # FoundLine, with a confidence of 0.9 or more.
+    sure: int  # Found, with a confidence of 0.9 or more.
     sure_and_right: int
     word_lines: int
     taken_for_numbers: int  # At a confidence of 0.5 or more.

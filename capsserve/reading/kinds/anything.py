@@ -17,6 +17,7 @@ from ...prediction import Prediction
 from ..alphabet import ALPHABET, CROSSED_OUT, DIGITS, OTHER, SIGNS
 from ..choices import Choices
 from ..context import Context
+from ..counting import chances_of_answers
 from ..ctc import Text
 from ..doubts import guarded
 from ..field import Field
@@ -82,7 +83,7 @@ def _as_symbols(field: Field, transcript: Transcript, context: Context) -> Steps
     if overlapping + alone <= 0.5 and not (len(symbols.digits) == 1 and symbols.confidence > transcript.confidence):
         return None
     if not context.manifest.classifies_in_rows:
-        symbols = _pooled(symbols, lone, overlapping)
+        symbols = _pooled(symbols, _chances(symbols, context), lone, overlapping)
     return digit.as_prediction(field, symbols._replace(confidence=symbols.confidence * (overlapping + alone)), context)
 
 
@@ -101,25 +102,35 @@ def _lone_chances(transcript: Transcript) -> dict[Text, float]:
     return lone
 
 
-def _pooled(symbols: digit.Symbols, lone: dict[Text, float], overlapping: float) -> digit.Symbols:
-    """The answer that suits both networks best, by the geometric mean of their chances."""
-    total = overlapping + (1 - overlapping) * sum(lone.values())
-    of_reader = {text: (1 - overlapping) * chance / total for text, chance in lone.items()}
+def _chances(symbols: digit.Symbols, context: Context) -> dict[Text, float]:
+    """The model's chance of each answer. One that does not count gives only its own, and the rest share by score."""
+    if counting := context.manifest.calibration.counting:
+        return chances_of_answers(symbols.scores, symbols.poses, counting)
     own, scores = tuple(symbols.digits), symbols.scores.tolist()
     ranked = tuple(sorted(range(len(scores)), key=scores.__getitem__, reverse=True))
-    # The line reader only says that there is a pair. Which one is for the model to say.
-    pair = own if len(own) == 2 else ranked[:2]
-    of_reader[pair] = overlapping / total * (symbols.confidence if len(own) == 2 else 0.5)
     others: dict[Text, float] = {(index,): score**2 for index, score in enumerate(scores)}
-    others |= {(): (1 - scores[ranked[0]]) ** 2, pair: scores[ranked[1]] ** 2}
+    others |= {(): (1 - scores[ranked[0]]) ** 2, ranked[:2]: scores[ranked[1]] ** 2}
     others.pop(own, None)
-    of_model = {answer: (1 - symbols.confidence) * weight / sum(others.values()) for answer, weight in others.items()}
-    of_model[own] = symbols.confidence
+    share = (1 - symbols.confidence) / sum(others.values())
+    return {answer: share * weight for answer, weight in others.items()} | {own: symbols.confidence}
+
+
+def _pooled(
+    symbols: digit.Symbols, of_model: dict[Text, float], lone: dict[Text, float], overlapping: float
+) -> digit.Symbols:
+    """The answer that suits both networks best, by the geometric mean of their chances."""
+    total = overlapping + (1 - overlapping) * sum(lone.values())
     weights = {
-        answer: math.sqrt(max(of_reader.get(answer, 0), _LEAST_CHANCE) * chance) for answer, chance in of_model.items()
+        answer: math.sqrt(max((1 - overlapping) * lone.get(answer, 0) / total, _LEAST_CHANCE) * chance)
+        for answer, chance in of_model.items()
+        if len(answer) < 2
     }
+    # The line reader only says that there is a pair. Which one is for the model to say.
+    pairs = {answer: chance for answer, chance in of_model.items() if len(answer) == 2}
+    any_pair = max(sum(pairs.values()), 1e-30)
+    weights[pair := max(pairs, key=pairs.__getitem__)] = math.sqrt(max(overlapping / total, _LEAST_CHANCE) * any_pair)
     best = max(weights, key=weights.__getitem__)
     confidence = weights[best] / sum(weights.values())
-    if len(best) == 2:
-        confidence = min(confidence, symbols.confidence if best == own else 1 - symbols.confidence)
+    if best == pair:
+        confidence = min(confidence * pairs[pair] / any_pair, max(pairs[pair], 0.5))
     return symbols._replace(digits=list(best), confidence=confidence)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...images.decode import Decoded
-from ...images.marks import or_any_mark
+from ...images.marks import is_thumbnail, or_any_mark
 from ...images.notices import DOUBTFUL, NO_DIGIT_IN_WRITING, SEVERAL_DIGITS, Notice, not_a_digit
 from ...images.search import CLEARLY_WRITING, Search, find_line
 from ...images.symbol_inputs import LONGEST_PAIR, as_it_is, cut_symbol
@@ -46,10 +46,10 @@ def find(decoded: Decoded, field: Field, context: Context) -> list[Field]:
 
 
 def with_own_marks(search: Search, decoded: Decoded, field: Field, context: Context) -> Search:
-    """For a model with classes other than digits. A form's field is left out, since its print is a mark too."""
+    """For other classes than digits, or a thumbnail. A form's field is left out, since its print is a mark too."""
     manifest = context.manifest
     has_own_classes = manifest.reads_symbols and not set(manifest.labels) <= set(DIGITS)
-    return or_any_mark(search, decoded) if has_own_classes and not field.region else search
+    return or_any_mark(search, decoded) if (has_own_classes or is_thumbnail(decoded)) and not field.region else search
 
 
 def read(fields: Sequence[Field], context: Context) -> Steps[list[Choices]]:
