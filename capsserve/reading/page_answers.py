@@ -24,6 +24,8 @@ def page_answer(answers: Sequence[Answer], context: Context) -> Prediction:
     """What is likelier a word than a number is left out. It stays in the confidence, and in the warnings."""
     lines = [judged(each) for each in answers if not each.layout]
     tables = [_table(each, table, lines, context) for table, each in enumerate(each for each in answers if each.layout)]
+    # A woven cloth or a tiled floor around the page is a grid too, but nothing in it reads well as a number.
+    tables = [each for each in tables if _holds_numbers(each)] or tables
     kept = {index for index, each in enumerate(lines) if each.number > 0.5}
     kept = kept or {max(range(len(lines)), key=lambda at: (lines[at].number, answers[at].number))}
     whole = lines[min(kept)].choices[0] if len(kept) == 1 else _numbers([lines[at] for at in sorted(kept)], context)
@@ -35,6 +37,10 @@ def page_answer(answers: Sequence[Answer], context: Context) -> Prediction:
         notices += [notice for notice in each.choices[0].warnings if notice in (CROSSED_OUT, SMALL_WRITING)]
         notices += [NOT_A_NUMBER] * (each.number > _MAYBE_A_NUMBER)
     return replace(whole, confidence=round(confidence, 6), warnings=list(dict.fromkeys(notices)), tables=tables or None)
+
+
+def _holds_numbers(table: Table) -> bool:
+    return sum(cell.confidence for row in table.rows for cell in row if cell.text) > 0.5
 
 
 def _table(answer: Answer, table: int, lines: list[Answer], context: Context) -> Table:

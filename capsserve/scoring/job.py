@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from capsserve.bundle import MANIFEST_FILE, Bundle, sha256
+from capsserve.bundle import MANIFEST_FILE, PRETRAINED, Bundle, sha256
 from capsserve.errors import CapsserveError, UsageError
 from capsserve.reading.options import ReadOptions
 
@@ -25,7 +25,7 @@ from .isolation import Crash, IsolatedPool
 from .listing import Listing, locate
 from .meter import meter
 from .paging import with_pages
-from .preparation import PREPARATION_VERSION
+from .preparation import PREPARATION_VERSION, RELEASED_MANIFESTS
 from .progress import SUFFIX, Progress, open_progress, progress_files
 from .runners import Runner
 from .scorer import in_batches
@@ -76,7 +76,7 @@ class Job:
         for destination in self._destinations:
             destination.make_folder()
         with open_progress(self._out, overwrite=self._overwrite) as progress:
-            self._start(progress, self._settings(runner.bundle, options), options, writer)
+            self._start(progress, runner.bundle, options, writer)
             write_table = None if self._tables else writer(paged=progress.has_pages())
             summary = self._score(progress, runner, options)
             if self._corrections:
@@ -151,13 +151,13 @@ class Job:
             progress.allow_replacing(destination, checksum)
 
     def _start(
-        self, progress: Progress, settings: dict[str, Any], options: ReadOptions, writer: Callable[..., TableWriter]
+        self, progress: Progress, bundle: Bundle, options: ReadOptions, writer: Callable[..., TableWriter]
     ) -> None:
         self._refuse_to_replace()  # Again, now under the lock: another run may have finished since.
-        name = self._out.name
+        name, settings = self._out.name, self._settings(bundle, options)
         earlier = progress.earlier_settings() if self._resume else None
         if earlier is not None:
-            _refuse_other_settings(earlier, settings, name)
+            _refuse_other_settings(earlier, settings, name, bundle.folder.parent == PRETRAINED)
         elif self._resume and self._out.exists():
             raise CapsserveError(
                 f"{name} cannot be resumed without {name}{SUFFIX}: bring that back, or start again with --overwrite"
@@ -218,13 +218,14 @@ class Job:
         }
 
 
-def _refuse_other_settings(earlier: dict[str, Any], now: dict[str, Any], name: str) -> None:
+def _refuse_other_settings(earlier: dict[str, Any], now: dict[str, Any], name: str, is_shipped: bool) -> None:
     before, after = earlier["options"], now["options"]
     if earlier.get("preparation") != now["preparation"]:
         before, after = map(_without_default_modes, (before, after))
     differences = [_as_flag(key, before.get(key)) for key in before | after if before.get(key) != after.get(key)]
-    if earlier["model"]["sha256"] != now["model"]["sha256"]:
-        same_name = earlier["model"]["name"] == now["model"]["name"]
+    same_name = earlier["model"]["name"] == now["model"]["name"]
+    is_upgrade = is_shipped and same_name and earlier["model"]["sha256"] in RELEASED_MANIFESTS
+    if earlier["model"]["sha256"] != now["model"]["sha256"] and not is_upgrade:
         differences.append(f"with {'another version of ' * same_name}model {earlier['model']['name']}")
     if not set(earlier["folder"]) & set(now["folder"]):
         differences.append(f"on folder {earlier['folder'][0]}" if earlier["folder"][0] else "on a list of paths")

@@ -11,6 +11,13 @@ from capsserve.model import FINDER, LINE_READER
 # `--resume` then reads every picture again.
 PREPARATION_VERSION = 3
 
+# The SHA-256 of the manifests that earlier releases shipped. Their runs go on with what ships under that name now.
+RELEASED_MANIFESTS = {
+    "a8531f9c327b37784c18e54d5ab019964536bdc5377f36e1a82ffe5d75519800",  # digits
+    "c0fe9b1cc19102b0241aa3f2d2b3cbb371cb2e238bc0277300e3b6888ef4aad0",  # digits
+    "79f9987999275bd80fc1006f552036948d0c321ce9c500665ea53a7561fc16fa",  # numbers
+}
+
 _CORE = Path(__file__).parents[1]
 
 
