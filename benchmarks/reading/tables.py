@@ -41,7 +41,11 @@ def collected(model: Recognizer, folder: Path, peer: Peer | None) -> str:
             if peer:
                 texts, seconds = peer(page)
                 truth = Counter(digits_of(each.truth) for each in own if each.is_number)
-                found, theirs = found + (truth & Counter(map(digits_of, texts))).total(), theirs + seconds
+                lines = " ".join(map(digits_of, texts))  # It may join a row's cells into one line.
+                found, theirs = (
+                    found + sum(min(times, lines.count(each)) for each, times in truth.items()),
+                    theirs + seconds,
+                )
         shares = TableResult(readings, []).shares()
         row = [
             name,

@@ -19,7 +19,14 @@ def with_chances(choices: Choices, chances: Sequence[float], first: int | None =
     if choices[0].error:
         return choices
     order = sorted(range(len(choices)), key=lambda index: (index != first, -chances[index]))
-    return [replace(choices[index], confidence=round(min(1.0, chances[index]), 6)) for index in order]
+    return [_with_confidence(choices[index], round(min(1.0, chances[index]), 6)) for index in order]
+
+
+def _with_confidence(answer: Prediction, confidence: float) -> Prediction:
+    """A table does this thousands of times, and `replace` takes ten times as long."""
+    changed = object.__new__(Prediction)
+    vars(changed).update(vars(answer), confidence=confidence)
+    return changed
 
 
 def reweighed(choices: Choices, weights: Sequence[float], of_others: float) -> Choices:

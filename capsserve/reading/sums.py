@@ -1,7 +1,6 @@
 """Numbers that should add up: the likeliest readings that do, and the cells to look at where none do."""
 
 import heapq
-import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from .choices import Choices, chances_of, doubted, with_chances
 _WRONG_ON_PAPER = 7e-3
 _JUST_THE_ONE = 0.02  # The chance that a reading which nobody came upon is the one that would make the sum hold.
 _BEAM = 300
+_NEGLIGIBLE = _WRONG_ON_PAPER / 100  # Of the likeliest reading's chance.
 _SUSPECT = 0.2  # An addend with this share of a broken sum's doubt, and any to speak of, is one to look at.
 _LEAST_DOUBT = 0.02
 
@@ -46,21 +46,22 @@ def adding_up(terms: Sequence[Term]) -> list[Choices] | None:
         return None
     spans = [(min(value for *_, value in own), max(value for *_, value in own)) for own in options]
     least, most = (sum(ends) for ends in zip(*spans, strict=True))  # That the terms still to come can add.
-    paths = [_Path(1.0, Decimal(0), ())]
+    paths, likeliest = [_Path(1.0, Decimal(0), ())], 1.0
     for own, (lowest, highest) in zip(options, spans, strict=True):
         least, most = least - lowest, most - highest
+        likeliest *= max(chance for _, chance, _ in own)
         longer = [
-            _Path(path.chance * chance, balance, (*path.picks, pick))
+            _Path(both, balance, (*path.picks, pick))
             for path in paths
             for pick, chance, value in own
-            if least <= -(balance := path.balance + value) <= most
+            if (both := path.chance * chance) > _NEGLIGIBLE * likeliest
+            and least <= -(balance := path.balance + value) <= most
         ]
         paths = heapq.nlargest(_BEAM, longer) if len(longer) > _BEAM else longer
     if not (holding := sorted(paths, reverse=True)):
         return None
     unseen = sum(max(0.0, 1 - sum(chances_of(term.choices))) for term in terms)
     # In a long column hardly any reading is wholly right, so the odds are taken against the likeliest of them.
-    likeliest = math.prod(max(chance for _, chance, _ in own) for own in options)
     otherwise = (_WRONG_ON_PAPER + _JUST_THE_ONE * min(1.0, unseen)) * likeliest
     if holding[0].chance <= otherwise:
         return None

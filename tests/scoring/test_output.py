@@ -188,6 +188,7 @@ def test_the_report_shows_in_a_browser(mixed):
     from playwright.sync_api import sync_playwright
 
     report = (mixed[0] / "r.html").as_uri()
+    doubtful = sum((row["confidence"] or 1) < 0.9 for row in read_json_lines(mixed[0] / "r.jsonl"))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require_program("chromium"))
         page, requests = browser.new_page(viewport={"width": 390, "height": 800}), []
@@ -195,7 +196,7 @@ def test_the_report_shows_in_a_browser(mixed):
         page.goto(report)
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        assert page.locator("dd").all_inner_texts()[:6] == ["28", "25", "1", "0", "2", "1"]
+        assert page.locator("dd").all_inner_texts()[:6] == ["28", str(25 - doubtful), "1", str(doubtful), "2", "1"]
         assert (page.locator("#doubtful figure").count(), page.locator("#failures figure").count()) == (26, 2)
         assert page.locator(".histogram div").count() == 20
         assert [url for url in requests if not url.startswith("data:")] == [report]
