@@ -108,12 +108,9 @@ class Writer:
         if character == ".":
             self.stroke(*[(x + pen, y + 0.43 * height)] * 2, pen=2 * pen)
             return x + 2 * pen
-        own = [
-            glyph
-            for glyph in self._glyphs[int(rng.integers(len(self._glyphs) - 100)) :][:100]
-            if glyph.label == character
-        ]
-        ink = rescale(own[0].ink, height / max(own[0].ink.shape)).clip(0, 1)
+        start = int(rng.integers(len(self._glyphs) - 100))
+        own = next(glyph for glyph in (*self._glyphs[start:], *self._glyphs) if glyph.label == character)
+        ink = rescale(own.ink, height / max(own.ink.shape)).clip(0, 1)
         under = self.ink[round(y - len(ink) / 2) :, round(x) :][: len(ink), : ink.shape[1]]
         np.maximum(under, ink[: len(under), : under.shape[1]], out=under)
         return x + len(ink[0])
