@@ -66,7 +66,7 @@ def chances_of_answers(scores: Floats, poses: Floats, counting: Counting) -> dic
     """Of one image, by each answer's digits, best first."""
     [logits] = _calibrated({"scores": scores[None], "poses": poses[None]}, counting)
     odds, lengths = np.exp(logits - logits.max()), scores.tolist()
-    chances = {}
+    chances: dict[tuple[int, ...], float] = {}
     for (first, second), chance in zip(
         possible_answers(len(scores)).digits.tolist(), (odds / odds.sum()).tolist(), strict=True
     ):
