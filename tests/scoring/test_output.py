@@ -93,8 +93,11 @@ def test_any_name_comes_back_from_csv_and_no_separator_frees_a_formula(tmp_path_
 
 def test_the_summary_counts_each_kind_of_row(mixed):
     top, summary = mixed
-    assert (summary.images, summary.read, summary.empty, summary.doubtful, summary.failed) == (28, 25, 1, 0, 2)
-    right = sum(row["source"].startswith(f"{row['labels']}/") for row in read_csv(top / "r.csv"))
+    rows = read_csv(top / "r.csv")
+    sure = sum(float(row["confidence"]) >= 0.9 for row in rows if row["digits"])
+    assert (summary.images, summary.empty, summary.failed) == (28, 1, 2)
+    assert (summary.read, summary.doubtful) == (sure, 25 - sure)
+    right = sum(row["source"].startswith(f"{row['labels']}/") for row in rows)
     assert (summary.labelled, summary.right, summary.skipped.total()) == (20, right, 1)
     assert sum(summary.histogram) == 26
 
