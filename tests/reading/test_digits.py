@@ -239,6 +239,12 @@ def test_real_handwriting_is_read(model, large_data):
     assert hits[["phone-photos" in file.parts for file in files]].mean() >= 0.985
 
 
+def test_thumbnails_cropped_to_the_edge_are_not_taken_for_empty(model, large_data):
+    with np.load(large_data / "data/usps/train.npz") as usps:
+        answers = model.predict(usps["images"][-1000:])
+    assert sum(each.kind == "empty" for each in answers) <= 3
+
+
 @pytest.mark.slow
 def test_the_digits_bundle_of_release_1_still_reads_real_handwriting(large_data, tmp_path):
     command = [require_program("git"), "archive", f"{RELEASE_1}:capsserve/pretrained/digits"]
