@@ -105,7 +105,7 @@ def test_a_fax_reads_as_with_square_pixels_and_its_boxes_are_in_its_own(load, dp
     page = Image.open(SAMPLES / "form.png").convert("L").resize((1240, 520))
     size = np.rint(np.multiply(page.size, squeeze)).astype(int).tolist()
     fax = encode(np.asarray(page.resize(size)) > 150, "TIFF", compression="group4", dpi=dpi)
-    square, squeezed = load().predict([page, fax], template=SAMPLES / "form.json")
+    square, squeezed = load(precision="int8").predict([page, fax], template=SAMPLES / "form.json")
     for name, field in square.fields.items():
         assert squeezed.fields[name].text == field.text
         np.testing.assert_allclose(squeezed.fields[name].boxes, np.multiply(field.boxes, squeeze * 2), atol=8)

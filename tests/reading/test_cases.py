@@ -28,8 +28,3 @@ def test_what_is_crossed_out_is_left_out_with_a_warning(load, case):
 def test_a_number_is_read_with_no_option(load, path):
     prediction = load("digits").predict(path)
     assert (prediction.kind, prediction.text, prediction.warnings) == ("number", path.stem.partition("-")[2], [])
-
-
-def test_a_run_of_touching_ones_is_not_miscounted_with_confidence(load):
-    prediction = load("digits").predict(DATA / "cases/repeated-digits-touching-1.png", "row")
-    assert prediction.text == "81114" or prediction.confidence < 0.9

@@ -149,7 +149,7 @@ def test_the_commands_take_number(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "least", "least_when_sure"), [("cheques", 0.87, 0.97), ("amounts", 0.88, 0.97), ("register", 0.85, 0.96)]
+    ("name", "least", "least_when_sure"), [("cheques", 0.88, 0.98), ("amounts", 0.92, 0.98), ("register", 0.86, 0.97)]
 )
 def test_collected_numbers_are_read_with_honest_confidence(model, large_data, name, least, least_when_sure):
     pictures = read_labels(large_data / "data/numbers" / name / "labels.csv")

@@ -143,5 +143,6 @@ def test_the_commands_give_a_page_its_text(tmp_path):
 @pytest.mark.slow
 def test_numbers_are_told_from_words_on_pages_that_were_not_trained_on(model, large_data):
     counts = count_on_notary_pages(model, large_data / "data")
-    assert counts.found >= 0.9 * counts.numbers
+    assert counts.found >= 0.95 * counts.numbers
+    assert counts.right >= 0.86 * counts.numbers
     assert counts.taken_for_numbers < 0.03 * counts.word_lines
