@@ -28,7 +28,7 @@ from ..data.labelled_lines import HeldOut
 from ..data.loading import TrainingData
 from ..data.self_teaching import SelfTeaching
 from ..trainer.cluster import Cluster
-from ..trainer.validation import calibration_for, symbol_outputs, validate
+from ..trainer.validation import calibration_for, symbol_error, symbol_outputs, validate
 from .adaptation import WorseReaderError, assessed
 from .checkpoints import Record
 from .plots import plot_curves, plot_reconstructions
@@ -80,13 +80,19 @@ def _measured(network: Network, record: Record, data: TrainingData) -> Manifest:
         "Generated writing" if is_generated else f"{data.title}, validation split",
         data.manifest.digit_counts,
     )
-    result = validate(network, record.recipe.loss, data.validation, counts)
-    validated = Measurement(dataset=held_out, images=len(result.scores), error=result.error)
+    recipe, images = record.recipe, len(data.validation.images)
     if not isinstance(data.validation, Batch):
-        return data.manifest.model_copy(update={"accuracy": (validated,)})
-    outputs, recipe = symbol_outputs(network, data.validation.images), record.recipe
+        error = validate(network, recipe.loss, data.validation, counts).error
+        return data.manifest.model_copy(
+            update={"accuracy": (Measurement(dataset=held_out, images=images, error=error),)}
+        )
+    outputs = symbol_outputs(network, data.validation.images)
     calibration = calibration_for(outputs, data.validation, counts, recipe.loss, recipe.singles_per_pair)
     manifest = data.manifest.model_copy(update={"calibration": replace(calibration, fitted_on=held_out)})
+    # With the calibration that is shipped, as the error before fine-tuning was, so that the two can be compared.
+    validated = Measurement(
+        dataset=held_out, images=images, error=symbol_error(outputs, data.validation, counts, calibration)
+    )
 
     def run(batch: Floats) -> Outputs:
         return symbol_outputs(network, torch.from_numpy(batch))

@@ -78,6 +78,11 @@ def calibration_for(
     )
 
 
+def symbol_error(outputs: Outputs, batch: Batch, digit_counts: Sequence[int], calibration: Calibration) -> float:
+    answers = decide(outputs, "auto", digit_counts, calibration).digits
+    return float(wrong_images(answers, batch.labels.cpu().numpy()).mean())
+
+
 def _as_arrays(scores: Tensor, poses: Tensor) -> Outputs:
     return {"scores": scores.cpu().numpy(), "poses": poses.cpu().numpy()}
 
@@ -114,9 +119,10 @@ def _digits(objective: Objective, batch: Batch, digit_counts: Sequence[int]) -> 
         scores, poses = objective.network(chunk.images)
         loss += objective.losses(chunk, scores, poses).sum().item() * len(chunk.images)
         parts.append(_as_arrays(scores, poses))
-    outputs, truth = join(parts), batch.labels.cpu().numpy()
+    outputs = join(parts)
     if not np.isfinite(loss):
         return Validation(outputs["scores"], loss, 1.0)
     calibration = calibration_for(outputs, batch, digit_counts, objective.settings, SINGLES_PER_PAIR)
-    answers = decide(outputs, "auto", digit_counts, calibration).digits
-    return Validation(outputs["scores"], loss / len(truth), float(wrong_images(answers, truth).mean()))
+    return Validation(
+        outputs["scores"], loss / len(batch.images), symbol_error(outputs, batch, digit_counts, calibration)
+    )
