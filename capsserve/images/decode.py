@@ -162,7 +162,7 @@ def _is_opaque(image: Image.Image) -> bool:
     if image.mode != "RGBA":
         has_alpha = image.mode in ("LA", "La", "PA", "RGBa") or (image.palette and image.palette.mode == "RGBA")
         return not (has_alpha or "transparency" in image.info)  # Pillow tells this itself only from 10.1 on.
-    return all(strip.getchannel("A").getextrema() == (255, 255) for strip in _strips(image, 1))
+    return all(np.frombuffer(strip.tobytes("raw", "A"), np.uint8).min() == 255 for strip in _strips(image, 1))
 
 
 def _strips(image: Image.Image, multiple: int) -> Iterator[Image.Image]:

@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -44,13 +45,13 @@ def promise(detection: Detection) -> float:
 
 def lines_in(maps: Array) -> list[Detection]:
     """Takes time in proportion to the size of the maps, however many lines they show."""
-    rows, columns = np.nonzero(maps[0] > _TRAILING)
+    rows, columns = (maps[0] > _TRAILING).nonzero()
     if not len(rows):
         return []
-    values, pieces = maps[:, rows, columns], _pieces(maps[0], rows, columns)
-    order = np.argsort(pieces, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1)
-    lines = (_fitted(values[:, each], rows[each], columns[each]) for each in groups if values[0, each].max() > FAINTEST)
+    pieces = _pieces(maps[0], rows, columns)
+    order = pieces.argsort(kind="stable")
+    rows, columns, sizes = rows[order], columns[order], np.bincount(pieces)
+    lines = _fitted(maps[:, rows, columns], rows, columns, sizes[sizes > 0])
     return [_unless_in_a_phrase(each, maps) if each.printed > 0.5 else each for each in lines]
 
 
@@ -102,24 +103,32 @@ def _pieces(chances: Array, rows: Array, columns: Array) -> Array:
     return np.where(home[owners] == pieces, count + owners, pieces)
 
 
-def _fitted(values: Array, rows: Array, columns: Array) -> Detection:
-    """The straight line through the middles that these cells point to."""
-    chance = values[0]
-    weights = chance**2 / (chance @ chance)
-    number, light, _, log_height, sideways = (values[1:_PRINT] @ (weights / chance)).tolist()
-    height = math.exp(min(2.0, max(-4.0, log_height))) * TILE / 4
-    xs, ys = (columns + 0.5) * CELL, (rows + 0.5) * CELL + values[3] / chance * height
-    mean_x, mean_y = weights @ xs, weights @ ys
-    # A short line says little about its slope, so it is drawn towards level.
-    slope = weights @ ((xs - mean_x) * (ys - mean_y)) / (weights @ (xs - mean_x) ** 2 + 0.1 * height**2)
-    presence = float(chance.max())
+def _fitted(values: Array, rows: Array, columns: Array, sizes: Array) -> Iterator[Detection]:
+    """The straight line through the middles that each piece's cells point to. The pieces have `sizes` cells each."""
+    starts = sizes.cumsum() - sizes
+    chance, xs, ys = values[0].astype(float), (columns + 0.5) * CELL, (rows + 0.5) * CELL
+    presences = np.maximum.reduceat(chance, starts)
     # A firm end is blurred over a cell or so, which is no part of the line.
-    firm = xs[chance > 0.3 * presence]
-    left = min(float(firm.min()), float(xs.min()) + CELL) - CELL / 2
-    right = max(float(firm.max()), float(xs.max()) - CELL) + CELL / 2
+    inset = CELL * (chance <= 0.3 * presences.repeat(sizes))
+    ends = np.maximum.reduceat([-xs - inset, xs - inset, -ys, ys], starts, axis=1)
+    # Cells count by the square of their chance. What describes a line comes multiplied by it once.
+    weights = chance**2
+    described, pulls = values[1:_PRINT] * chance, weights * xs
+    terms = [weights, pulls, pulls * xs, weights * ys, pulls * ys, described[2] * xs, weights * values[_PRINT]]
+    sums = np.add.reduceat([*terms, *described], starts, axis=1)
+    for presence, sides, means in zip(presences.tolist(), ends.T.tolist(), (sums / sums[0]).T.tolist(), strict=True):
+        if presence > FAINTEST:
+            yield _detection(presence, sides, means[1:])
+
+
+def _detection(presence: float, sides: list[float], means: list[float]) -> Detection:
+    mean_x, mean_xx, mean_y, mean_xy, mean_x_offset, printed, number, light, offset, log_height, sideways = means
+    height = math.exp(min(2.0, max(-4.0, log_height))) * TILE / 4
+    mean_y, mean_xy = mean_y + offset * height, mean_xy + mean_x_offset * height
+    # A short line says little about its slope, so it is drawn towards level.
+    slope = (mean_xy - mean_x * mean_y) / (mean_xx - mean_x**2 + 0.1 * height**2)
+    left, right, depth = -sides[0] - CELL / 2, sides[1] + CELL / 2, sides[2] + sides[3]
     x, angle = (left + right) / 2, math.atan(slope)
-    y, length = float(mean_y + slope * (x - mean_x)), (right - left) / math.cos(angle) + 2 * LINE_INSET * height
-    line = Line(x, y, length, height, angle, light > 0.5)
-    extent = max(right - left, CELL * float(rows.max() - rows.min())) / height
-    printed = min(1.0, float(weights @ values[_PRINT]) / presence)
-    return Detection(line, presence, presence * number, printed, sideways, extent + 2 * LINE_INSET)
+    y, length = mean_y + slope * (x - mean_x), (right - left) / math.cos(angle) + 2 * LINE_INSET * height
+    line, extent = Line(x, y, length, height, angle, light > 0.5), max(right - left, depth) / height
+    return Detection(line, presence, presence * number, min(1.0, printed / presence), sideways, extent + 2 * LINE_INSET)

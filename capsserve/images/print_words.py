@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from operator import itemgetter
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from .tiles import Finder, look_at
 
 _PRINT = LINE_MAPS.index("print")
 _SLACK = 5  # Pixels by which a word may lie elsewhere on the page.
+_AROUND = _SLACK + 8
 _OTHER_WORD = 0.62  # Of the correlation that the page's other words have with the form's.
 _INKED = 0.35  # Of a word's own strength and area.
 # One place may differ from copy to copy, as a serial number or a sticker does.
@@ -33,6 +35,18 @@ def printed_words(grey: Array, ink: Array, fields: Sequence[Box], finder: Finder
             words += [(start, top, end - start, depth) for start, end in pairwise(starts)]
     inside = [box for box in words if box[1] >= 0 and box[1] + box[3] <= len(ink) and ink[window(box)].std() > 10]
     return inside[:: len(inside) // _MOST_WORDS + 1]
+
+
+def strips_around(words: Sequence[Box], shape: tuple[int, ...]) -> list[Box]:
+    """The parts of a page that `differ` looks at, with enough paper around them to tell the print from."""
+    edges = np.cumsum(np.reshape(words, (-1, 2, 2)), axis=1) + np.array([[-_AROUND], [_AROUND]])
+    strips: list[list[int]] = []
+    for left, top, right, bottom in sorted(edges.clip(0, shape[::-1]).reshape(-1, 4).tolist(), key=itemgetter(1)):
+        if strips and top < (last := strips[-1])[3]:
+            strips[-1] = [min(left, last[0]), last[1], max(right, last[2]), max(bottom, last[3])]
+        else:
+            strips.append([left, top, right, bottom])
+    return [(left, top, right - left, bottom - top) for left, top, right, bottom in strips]
 
 
 def differ(form: Array, page: Array, words: Sequence[Box]) -> bool:

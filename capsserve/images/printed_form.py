@@ -12,7 +12,7 @@ from .meshes import Mesh
 from .notices import PictureError
 from .pixels import grey_of
 from .planes import Array, Box, rescale, resized, window
-from .print_words import differ, printed_words
+from .print_words import differ, printed_words, strips_around
 from .tiles import Finder
 
 _MOSTLY_BLACK = 0.8  # A form with more than this share of its print in black looks the same without the rest.
@@ -65,9 +65,11 @@ class Form:
         diagonal = math.dist(*(mesh(np.array([(0, 0), (1, 1)])) * grey.shape[::-1]))
         if (scale := 1.3 * math.hypot(*ink.shape) / diagonal) < 0.8:
             grey = resized(grey, (max(1, round(grey.shape[1] * scale)), max(1, round(len(grey) * scale))))
-        return differ(
-            ink, print_on(mesh.cut(grey, np.zeros(2), np.ones(2), (ink.shape[1], len(ink))), _WORDS_SIDE), words
-        )
+        page, size = np.zeros_like(ink), np.array(ink.shape[::-1])
+        for x, y, width, height in strips_around(words, ink.shape):
+            strip = mesh.cut(grey, (x, y) / size, (x + width, y + height) / size, (width, height))
+            page[window((x, y, width, height))] = print_on(strip, max(width, height))
+        return differ(ink, page, words)
 
 
 def _in_pixels(box: Shares, pixels: Array) -> Box:

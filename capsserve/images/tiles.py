@@ -30,12 +30,15 @@ def finder_planes(grey: Array) -> Array:
 
 def _draw_planes(grey: Array, planes: Array) -> float:
     """Returns the strongest contrast."""
-    brightness = grey * np.float32(1 / max(int(grey.max()), 64))
-    detail = brightness - cv2.blur(brightness, _NEIGHBOURHOOD, borderType=cv2.BORDER_REPLICATE)
+    white, levels = max(int(grey.max()), 64), grey.astype(np.float32)
+    detail = levels - cv2.boxFilter(grey, cv2.CV_32F, _NEIGHBOURHOOD, borderType=cv2.BORDER_REPLICATE)
     strength = np.abs(detail)
-    planes[0] = 0.25 + 0.5 * brightness
-    planes[1] = 0.5 + 0.5 * detail / (strength + _HALF_CONTRAST)
-    return float(strength.max())
+    contrast = float(strength.max()) / white
+    strength += _HALF_CONTRAST * white
+    np.add(cv2.divide(detail, strength, detail, 0.5), 0.5, out=planes[1])
+    levels *= 0.5 / white
+    np.add(levels, 0.25, out=planes[0])
+    return contrast
 
 
 def filled(parts: Array) -> Array:

@@ -19,14 +19,14 @@ def with_chances(choices: Choices, chances: Sequence[float], first: int | None =
     if choices[0].error:
         return choices
     order = sorted(range(len(choices)), key=lambda index: (index != first, -chances[index]))
-    return [_with_confidence(choices[index], round(min(1.0, chances[index]), 6)) for index in order]
+    return [changed(choices[index], confidence=round(min(1.0, chances[index]), 6)) for index in order]
 
 
-def _with_confidence(answer: Prediction, confidence: float) -> Prediction:
+def changed(answer: Prediction, **fields: object) -> Prediction:
     """A table does this thousands of times, and `replace` takes ten times as long."""
-    changed = object.__new__(Prediction)
-    vars(changed).update(vars(answer), confidence=confidence)
-    return changed
+    other = object.__new__(Prediction)
+    vars(other).update(vars(answer), **fields)
+    return other
 
 
 def reweighed(choices: Choices, weights: Sequence[float], of_others: float) -> Choices:

@@ -1,79 +1,105 @@
-"""Decode the columns of a line reader: connectionist temporal classification (Graves et al., 2006)."""
+"""Decode the columns of a line reader: connectionist temporal classification (Graves et al., 2006).
+
+Where no character runs on from one column into the next, the two sides are spelled independently. So a search is needed
+only within a stretch of a few columns, and a line's likeliest texts differ from its best in a few stretches.
+"""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
 
 from ..tensors import Floats
 
-_BEAM = 8
+_MOST_TEXTS, _BEAM = 8, 12
 _NEGLIGIBLE = 1e-3  # A class less likely than this in a column, or a text this much less likely than the best.
+_FAINTEST_PATH = 2e-4
+_BLANK = -1
 
 Text = tuple[int, ...]
+_Column = tuple[int, list[tuple[int, float]]]  # Its place, and the chance of each class that it may hold.
+_Piece = tuple[float, Text, tuple[int, ...]]  # A stretch's chance of this text, with the characters' columns.
 
 
-@dataclass(frozen=True)
-class Spelling:
+class Spelling(NamedTuple):
     chance: float  # Summed over every way in which the columns spell the text.
     columns: tuple[int, ...]  # Where each character is, in the likeliest of them.
 
 
-@dataclass(slots=True)
-class _Prefix:
-    closed: float  # The chance of the text so far, with a blank in the last column.
-    running: float  # The same, with its last character there.
-    lead: float  # The weight of the way that `columns` describes.
-    columns: tuple[int, ...]
-
-
 def spellings(chances: Floats) -> dict[Text, Spelling]:
-    """The likeliest texts by prefix beam search, given chances [T, classes + 1] whose last class is the blank."""
-    options: dict[int, list[tuple[int, float]]] = defaultdict(list)
-    columns, labels = (chances[:, :-1] > _NEGLIGIBLE).nonzero()
+    """The likeliest texts, given chances [T, classes + 1] whose last class is the blank."""
+    written = chances[:, :-1]
+    columns, labels = (written > _NEGLIGIBLE).nonzero()
+    blanks, running_on, last = chances[:, -1].tolist(), np.einsum("tc,tc->t", written[:-1], written[1:]).tolist(), -2
+    stretches: list[list[_Column]] = []
     for column, label, chance in zip(columns.tolist(), labels.tolist(), chances[columns, labels].tolist(), strict=True):
-        options[column].append((label, chance))
-
-    beam: dict[Text, _Prefix] = {(): _Prefix(1.0, 0.0, 1.0, ())}
-    blanks, done = chances[:, -1].tolist(), 0
-    for column, choices in options.items():
-        if done < column:  # Nothing but blanks in between.
-            gap = math.prod(blanks[done:column])
-            for prefix in beam.values():
-                prefix.closed, prefix.running = (prefix.closed + prefix.running) * gap, 0.0
-        beam, done = _extended(beam, choices, blanks[column], column), column + 1
-    gap = math.prod(blanks[done:])
-    return {text: Spelling((each.closed + each.running) * gap, each.columns) for text, each in beam.items()}
+        if column > last:
+            if column > last + 1 or running_on[last] < _NEGLIGIBLE:
+                stretches.append([])
+            stretches[-1].append((column, [(_BLANK, blanks[column])]))
+            blanks[column], last = 1.0, column
+        stretches[-1][-1][1].append((label, chance))
+    return _joined([_pieces(stretch) for stretch in stretches], math.prod(blanks))
 
 
-def _extended(
-    beam: dict[Text, _Prefix], choices: list[tuple[int, float]], blank: float, column: int
-) -> dict[Text, _Prefix]:
-    """The beam one column further, best first."""
-    best = next(iter(beam.values()))
-    least = _NEGLIGIBLE * (best.closed + best.running)
-    following = {
-        text: _Prefix(
-            (each.closed + each.running) * blank, 0.0, min(each.lead, each.closed + each.running), each.columns
-        )
-        for text, each in beam.items()
-    }
-    for text, prefix in beam.items():
-        last = text[-1] if text else None
-        for label, chance in choices:
-            if label == last:
-                following[text].running += prefix.running * chance
-            weight = (prefix.closed if label == last else prefix.closed + prefix.running) * chance
-            if weight < least:
-                continue
-            longer = following.get((*text, label))
-            if longer is None:
-                following[(*text, label)] = _Prefix(0.0, weight, weight, (*prefix.columns, column))
-                continue
-            longer.running += weight
-            if weight > longer.lead:
-                longer.lead, longer.columns = weight, (*prefix.columns, column)
-    ranked = sorted([(-each.closed - each.running, text) for text, each in following.items()])[:_BEAM]
-    return {text: following[text] for chance, text in ranked if chance <= _NEGLIGIBLE * ranked[0][0]}
+def _pieces(stretch: list[_Column]) -> list[_Piece]:
+    """Best first, by beam search. Paths that have spelled one text and end in one class go on as one."""
+    if len(stretch) == 1:
+        [(column, options)] = stretch
+        pieces = [(chance, (label,), (column,)) if label != _BLANK else (chance, (), ()) for label, chance in options]
+        return sorted(pieces, reverse=True)
+    # Their chance, and the chance and the columns of the likeliest among them.
+    beam: dict[tuple[Text, int], tuple[float, float, tuple[int, ...]]] = {((), _BLANK): (1.0, 1.0, ())}
+    for column, options in stretch:
+        paths, beam = sorted(beam.items(), key=itemgetter(1), reverse=True)[:_BEAM], {}
+        least = _FAINTEST_PATH * paths[0][1][0]
+        for (text, last), (total, lead, places) in paths:
+            for label, chance in options:
+                if total * chance < least:
+                    continue
+                is_new = label not in (_BLANK, last)
+                key = (*text, label) if is_new else text, label
+                other_total, other_lead, other_places = beam.get(key, (0.0, -1.0, ()))
+                if lead * chance > other_lead:
+                    other_lead, other_places = lead * chance, (*places, column) if is_new else places
+                beam[key] = other_total + total * chance, other_lead, other_places
+    texts: dict[Text, _Piece] = {}
+    for (text, _), (total, _, places) in sorted(beam.items(), key=itemgetter(1)):
+        texts[text] = total + texts[text][0] if text in texts else total, text, places
+    return sorted(texts.values(), reverse=True)
+
+
+def _joined(stretches: list[list[_Piece]], between: float) -> dict[Text, Spelling]:
+    """`between` is the chance that the columns between the stretches are blank."""
+    changes = [
+        (piece[0] / pieces[0][0], place, piece) for place, pieces in enumerate(stretches) for piece in pieces[1:]
+    ]
+    # Each line is its chance as a share of the best one's, and the pieces in which it differs from that.
+    lines: list[tuple[float, dict[int, _Piece]]] = [(1.0, {})]
+    least = _NEGLIGIBLE
+    for odds, place, piece in sorted(changes, reverse=True):
+        if odds < least:
+            break
+        for share, changed in lines[:]:
+            if share * odds < least:
+                break
+            if place not in changed:
+                lines.append((share * odds, changed | {place: piece}))
+        lines.sort(key=itemgetter(0), reverse=True)
+        if len(lines) >= _BEAM:
+            lines, least = lines[:_BEAM], lines[_BEAM - 1][0]
+    chances, best_labels, best_columns = zip(*[pieces[0] for pieces in stretches], (between, (), ()), strict=True)
+    best, texts = math.prod(chances), dict[Text, Spelling]()
+    for share, changed in lines:
+        labels, columns = [*best_labels], [*best_columns]
+        for place, piece in changed.items():
+            _, labels[place], columns[place] = piece
+        if earlier := texts.get(text := sum(labels, ())):  # A character that may stand in either of two stretches.
+            texts[text] = Spelling(earlier.chance + best * share, earlier.columns)
+        elif len(texts) < _MOST_TEXTS:
+            texts[text] = Spelling(best * share, sum(columns, ()))
+    return texts
 
 
 def without(chances: Floats, labels: list[int]) -> Floats:

@@ -11,6 +11,7 @@ from .field import FoundPage, Layout
 from .steps import Steps, together
 
 _VOTERS = 24
+_FIRST_VOTERS, _CLEARLY_UPRIGHT = 6, -12.0  # If these agree, and their votes add up to this, no others are asked.
 _LONGEST_VOTER = 12  # In digit heights. Of a longer line, the middle votes.
 _USUAL_LOG_ODDS = -3.0  # The reader gives these to a line that shows nothing. They count once, and not for each line.
 _LOUDEST_VOTE = 4.0
@@ -23,16 +24,10 @@ def upright(page: FoundPage, context: Context) -> Steps[FoundPage]:
     if len(lines := [field.found for field in fields if field.found]) < 2:
         return page
     voters = sorted(lines, key=lambda found: -found.number * min(3, found.line.length / found.line.height))[:_VOTERS]
-    middles = (
-        replace(found.line, length=min(found.line.length, _LONGEST_VOTER * found.line.height)) for found in voters
-    )
-    readings = yield from together(
-        [read_columns(*voter, context.window) for voter in zip(voters, middles, strict=True)]
-    )
-    votes = (
-        max(-_LOUDEST_VOTE, min(_LOUDEST_VOTE, _log_odds(each.upside_down) - _USUAL_LOG_ODDS)) for each in readings
-    )
-    if sum(found.number * vote for found, vote in zip(voters, votes, strict=True)) + 2 * _USUAL_LOG_ODDS <= 0:
+    votes = yield from together([_vote(found, context) for found in voters[:_FIRST_VOTERS]])
+    if max(votes) > 0 or sum(votes) > _CLEARLY_UPRIGHT:
+        votes += yield from together([_vote(found, context) for found in voters[_FIRST_VOTERS:]])
+    if sum(votes) + 2 * _USUAL_LOG_ODDS <= 0:
         return page
     turned = iter(turned_round(lines))
     layouts = [field.layout for field in fields if field.layout]
@@ -46,6 +41,13 @@ def upright(page: FoundPage, context: Context) -> Steps[FoundPage]:
         if field.layout
     ]
     return replace(page, fields=fields)
+
+
+def _vote(found: FoundLine, context: Context) -> Steps[float]:
+    """Above 0 for upside down."""
+    middle = replace(found.line, length=min(found.line.length, _LONGEST_VOTER * found.line.height))
+    columns = yield from read_columns(found, middle, context.window)
+    return found.number * max(-_LOUDEST_VOTE, min(_LOUDEST_VOTE, _log_odds(columns.upside_down) - _USUAL_LOG_ODDS))
 
 
 def _in_turned_cell(found: FoundLine, layouts: Sequence[Layout]) -> FoundLine:

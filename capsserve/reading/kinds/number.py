@@ -16,7 +16,7 @@ from ...prediction import Prediction, rounded
 from ...tensors import Floats, Outputs
 from .. import alphabet
 from ..alphabet import ALPHABET, DIGITS, SIGNS, has_figures
-from ..choices import Choices
+from ..choices import Choices, changed
 from ..context import Context
 from ..decisions import decide
 from ..doubts import guarded, with_doubts
@@ -40,6 +40,7 @@ class _Answer:
     confidence: float = 1.0
     scores: Floats | None = None  # [characters, classes]
     symbols: tuple[Floats, Outputs] | None = None  # What a model for single symbols saw of each, and made of it.
+    boxes: list[list[int]] | None = None  # If they are known already.
 
 
 def find(decoded: Decoded, field: Field, context: Context) -> list[Field]:
@@ -83,13 +84,16 @@ def with_alternatives(answer: Prediction, field: Field, transcript: Transcript |
     rivals = [each for each in transcript.rivals() if each.text != answer.text and has_figures(each.text)]
     sureness = min(1.0, answer.confidence / max(transcript.confidence, 1e-6))
     share = min(sureness, (1 - answer.confidence) / max(sum(each.confidence for each in rivals), 1e-9))
-    choices = [answer]
-    for rival in rivals:
-        figures = [each for each in rival.kept if each.label in DIGITS]
-        other = _prediction(field, _Answer(rival.text, figures, confidence=share * rival.confidence), rival, context)
-        kind = "digit" if rival.text in DIGITS and field.kind == "anything" else other.kind
-        choices.append(replace(other, kind=kind, scores=answer.scores, warnings=answer.warnings))
-    return choices
+    return [answer, *(_alternative(answer, rival, share * rival.confidence, field, context) for rival in rivals)]
+
+
+def _alternative(answer: Prediction, rival: Transcript, chance: float, field: Field, context: Context) -> Prediction:
+    """Most differ in one digit's class or in a sign, and so have the answer's boxes."""
+    text, figures = rival.text, [each for each in rival.kept if each.label in DIGITS]
+    boxes = answer.boxes if len(figures) == len(answer.boxes) else None
+    other = _prediction(field, _Answer(text, figures, confidence=chance, boxes=boxes), rival, context)
+    kind = "digit" if text in DIGITS and field.kind == "anything" else other.kind
+    return changed(other, kind=kind, scores=answer.scores, warnings=answer.warnings)
 
 
 def read_number(field: Field, transcript: Transcript | None, context: Context) -> Steps[Prediction]:
@@ -117,7 +121,7 @@ def read_number(field: Field, transcript: Transcript | None, context: Context) -
     if any(each.label == alphabet.CROSSED_OUT for each in answer.left_out):
         warnings.append(CROSSED_OUT)
     prediction = _prediction(field, replace(answer, confidence=confidence), transcript, context)
-    return with_doubts(replace(prediction, warnings=warnings), field, transcript.turned)
+    return with_doubts(changed(prediction, warnings=warnings), field, transcript.turned)
 
 
 def _as_transcribed(field: Field, found: FoundLine, transcript: Transcript, context: Context) -> Steps[_Answer]:
@@ -162,8 +166,25 @@ def _as_classified(found: FoundLine, transcript: Transcript, signs: Sequence[str
 def _prediction(field: Field, answer: _Answer, transcript: Transcript | None, context: Context) -> Prediction:
     manifest, options = context.manifest, field.options
     digits = [manifest.labels.index(each.label) for each in answer.characters]
-    scores = np.zeros((0, len(manifest.labels)), np.float32) if answer.scores is None else answer.scores
-    confidence = round(min(1.0, answer.confidence), 6)
+    scores = [0.0] * len(manifest.labels) if answer.scores is None else rounded(answer.scores.max(axis=0, initial=0))
+    prediction = Prediction(
+        kind="number" if answer.text else "empty",
+        digits=digits,
+        labels=[each.label for each in answer.characters],
+        boxes=answer.boxes or (_boxes(field, transcript, answer.characters) if transcript and digits else []),
+        confidence=round(min(1.0, answer.confidence), 6),
+        scores=scores,
+        text=answer.text,
+        digit_confidences=[round(min(1.0, each.confidence), 6) for each in answer.characters],
+    )
+    wants_more = options.uncertainty or options.poses or options.reconstructions or options.crop
+    return _with_extras(prediction, field, answer, transcript, context) if wants_more else prediction
+
+
+def _with_extras(
+    prediction: Prediction, field: Field, answer: _Answer, transcript: Transcript | None, context: Context
+) -> Prediction:
+    manifest, options, digits = context.manifest, field.options, prediction.digits
     images = np.zeros((0, *manifest.input_size), np.float32)
     poses = np.zeros((0, len(manifest.labels), manifest.pose_dimensions), np.float32)
     if answer.symbols:
@@ -175,15 +196,8 @@ def _prediction(field: Field, answer: _Answer, transcript: Transcript | None, co
             :, : manifest.pose_dimensions
         ]
         crop = transcript.columns.cut[None]
-    return Prediction(
-        kind="number" if answer.text else "empty",
-        digits=digits,
-        labels=[each.label for each in answer.characters],
-        boxes=_boxes(field, transcript, answer.characters) if transcript and answer.characters else [],
-        confidence=confidence,
-        scores=rounded(scores.max(axis=0, initial=0)),
-        text=answer.text,
-        digit_confidences=[round(min(1.0, each.confidence), 6) for each in answer.characters],
+    return replace(
+        prediction,
         uncertainty=context.uncertainty(images),
         poses=own_poses if options.poses and options.poses_of_numbers else None,
         reconstructions=context.reconstruct(poses, digits) if options.reconstructions else None,
