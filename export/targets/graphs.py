@@ -31,6 +31,7 @@ _MAX_BREAK_EVEN = 12  # Past this, Toom-Cook gains too little for the digits tha
 _CPU_LIMITS = 5 * 2**18, 32
 _GPU_LIMITS = 2**28, 1024
 _SMALL_GPU_LIMITS = 2**25, 256  # For an edge device, and for a bundle that was not made for a GPU.
+_WIDE_IMAGES = 4  # Lines or tiles in one int8 run. More are no faster, and their memory is never given back.
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ def standalone_encoder(trace: Trace, source: Bundle, settings: ExportSettings, c
     graph, model = plain.graph.model_copy(update=changes), fold_constants(model, weights)
     if (target, precision) == ("cpu", "int8") and not source.manifest.reads_symbols:  # No GPU gets this graph.
         axes = LINE_AXES if source.manifest.reads_lines else TILE_AXES
-        return ExportedGraph(graph.model_copy(update={"any_size": True}), with_any_size(model, axes))
+        graph = graph.model_copy(update={"any_size": True, "chunk": _WIDE_IMAGES})
+        return ExportedGraph(graph, with_any_size(model, axes))
     return ExportedGraph(graph, model)
 
 

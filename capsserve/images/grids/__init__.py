@@ -32,7 +32,8 @@ def find_grids(pieces: Pieces, look: Look, height: float, blank: bool = False) -
             if blank or numbers > 2 or (numbers and np.prod(grid.shape) >= _FEWEST_CELLS_FOR_TWO):
                 grids.append(grid)
                 free &= ~inside
-        elif network.is_a_box(height):  # A field of a form.
+                continue
+        if network.is_a_box(height):  # A field of a form, or two that stand one over the other.
             free &= ~_within(pieces.centres, rules, 0)
     return [*grids, *([] if blank else unruled_grids(pieces.only(free), across, height))]
 
