@@ -7,6 +7,7 @@ from torch.nn import functional
 from ..batches import Batch
 
 _INK = 0.25  # The level at which a box is drawn around it.
+_BOLD_SINGLES, _BOLD_PAIRS = 0.35, 0.02
 
 
 def wear(batch: Batch, digit_size: float, generator: torch.Generator) -> Batch:
@@ -24,6 +25,10 @@ def wear(batch: Batch, digit_size: float, generator: torch.Generator) -> Batch:
     image = torch.where(how < 0.6, torch.maximum(first, second), stacked)
 
     fine = functional.interpolate(torch.cat([image, layers], dim=1), scale_factor=2, mode="bicubic")
+    # A marker's stroke is as wide as two digits that nearly coincide, and is still one digit.
+    is_bold = uniform(0, 1) < torch.where(batch.labels[:, 1] < 0, _BOLD_SINGLES, _BOLD_PAIRS).view(-1, 1, 1, 1)
+    if (bold := is_bold.flatten()).any():
+        fine[bold] = torch.lerp(fine[bold], _thickened(fine[bold]), uniform(0.6, 1.5).clamp(max=1)[bold])
     steepness = torch.where(uniform(0, 1) < 0.15, uniform(2, 10), uniform(1.0, 1.5))
     fine = ((fine - uniform(0.4, 0.6)) * steepness + 0.5).clamp(0, 1)
 
@@ -56,6 +61,12 @@ def noise(count: int, size: tuple[int, int], generator: torch.Generator) -> Tens
     sprinkled = (uniform(*size) < uniform(1, 1) ** 3 / 2).float()
     grainy = (texture * 1.5 * uniform(1, 1) + uniform(1, 1) - 0.6).clamp(0, 1)
     return torch.where(kind < 0.25, flat, torch.where(kind < 0.45, sprinkled, grainy))
+
+
+def _thickened(layers: Tensor) -> Tensor:
+    """By a round pen of five pixels."""
+    wide, tall = (functional.max_pool2d(layers, size, 1, (size[0] // 2, size[1] // 2)) for size in ((3, 5), (5, 3)))
+    return torch.maximum(wide, tall)
 
 
 def _extent_and_centre(image: Tensor) -> tuple[Tensor, Tensor]:

@@ -108,8 +108,8 @@ class Hand:
             bars = glyph.strokes[1:]
             letter = letter.moved(0.62 / max(letter.box[2] - letter.box[0], 0.3), yy=0.8, y=0.1)
             return _joined(letter.moved(x=-letter.box[0]), bars)
-        if sign == "," and random.random() < 0.15:  # It hangs under the line.
-            return glyph.moved(y=random.uniform(0.03, 0.18))
+        if sign == "," and random.random() < 0.25:  # It hangs under the line.
+            return glyph.moved(y=random.uniform(0.03, 0.22))
         if small:
             return glyph.moved(y=-random.uniform(0.15, 0.55) * (sign == "." and random.random() < self._raised_points))
         size = random.uniform(0.8, 1.15) if sign not in "/()" else random.uniform(0.92, 1.1)

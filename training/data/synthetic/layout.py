@@ -119,6 +119,7 @@ def write_text(
     slant = hand.slant * (random.choice([0, 0.5, 0.7]) if pitch else 1)
     # Boxes give no line to stand on, so each digit lands at a height of its own.
     straying = random.uniform(0.1, 0.4 if pitch else 0.16) * (random.random() < (0.5 if pitch else 0.06))
+    pause = random.uniform(0.2, 0.8) * (random.random() < 0.1)  # Some leave a gap after each separator.
     right = drift = space = 0.0
     blot: Glyph | None = None
     for place, character in enumerate(text):
@@ -150,6 +151,8 @@ def write_text(
                 across *= random.uniform(0.9, 1.45)
         elif closing:
             space = random.uniform(0, 0.8) * (random.random() < 0.6)
+        if place and text[place - 1] in ".," and character in DIGITS and not hand.printed:
+            space = pause * random.uniform(0.5, 1.2)
         turn = random.gauss(0, 0.05 * hand.unrest)
         if character == "1" and hand.unrest and random.random() < (0.25 if place else 0.45):
             turn += random.uniform(0, 0.4)
@@ -167,6 +170,9 @@ def write_text(
             glyph = glyph.moved(squeeze, x=centre - squeeze * (left + end) / 2)
         elif character == "." and writing.glyphs and hand.unrest and random.random() < 0.18:
             glyph = blot = _blot(writing.glyphs[-1], random)
+        elif character == "," and writing.glyphs and hand.unrest and random.random() < 0.2:  # Put in afterwards.
+            below = max(0, random.uniform(0.85, 1.02) - glyph.box[1])
+            glyph = blot = glyph.moved(x=right - end + random.uniform(-0.03, 0.14), y=below)
         elif writing.glyphs and writing.glyphs[-1] is blot:  # No room was left for it.
             glyph = glyph.moved(x=right - glyph.box[0] + random.uniform(0.02, 0.16) + hand.pen * hand.uses_pen)
         elif writing.glyphs:

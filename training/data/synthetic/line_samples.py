@@ -148,6 +148,8 @@ def line_scene(sources: Sources, room: float, random: Random) -> Scene:
     scale *= 2 if writing.on_screen else 1  # A pad is large, and a point fades more than a stroke as that is shrunk.
     before, after = (0.6 * random.random() ** 2 if tight else 1 for _ in range(2))
     over, under = (random.uniform(-0.04, 0.35) if tight else 0.5 for _ in range(2))
+    if tight and length > 1.3 and random.random() < 0.15:  # A cell was cut out, and the writing overran it.
+        before, over = random.choice([(-random.uniform(0, 0.14), over), (before, -random.uniform(0, 0.14))])
     under = max(under, 0.15 * ("," in writing.labels))
     size = max(4, round(scale * (before + length + after))), round(scale * (over + 1 + under))
     centre = scale * (before + length / 2), scale * (over + 0.5)

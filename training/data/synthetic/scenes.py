@@ -216,16 +216,15 @@ def _photograph(
     if not clean:
         pressure = np.abs(paper.clouds(shape, max(2, scale * random.uniform(0.12, 0.6)), random))
         darkness = darkness * np.maximum(1 - 0.45 * random.random() ** 1.5 * pressure, 0.3)
-        if random.random() < 0.1:  # Pencil, or a pen that runs dry, marks only the tops of the paper's grain.
-            tops = paper.clouds(shape, random.uniform(1, 2.5), random)
+        if random.random() < 0.16:  # Pencil, or a pen that runs dry, marks only the tops of the paper's grain.
+            tops = paper.clouds(shape, random.uniform(1, 3), random)
             darkness = darkness * (0.7 + random.uniform(0.1, 0.3) * tops).clip(0.1, 1)
     reflectance = 1 - contrast * darkness
     if overlay.used:
         reflectance *= 1 - contrast * random.uniform(0.12, 0.55) * overlay.coverage()
     if printed.used:
-        reflectance *= (
-            1 - min(0.95, contrast * random.uniform(0.25, 1.2) + 0.3 * (random.random() < 0.1)) * printed.coverage()
-        )
+        bolder = random.uniform(0.15, 0.55) * (random.random() < 0.2)  # Print is often darker than pencil.
+        reflectance *= 1 - min(0.95, contrast * random.uniform(0.25, 1.2) + bolder) * printed.coverage()
     # A thin stroke covers little of a pixel, so whatever lies behind it has to be paler still.
     visible = contrast * min(1, 0.25 + writing.pen * scale / 1.6)
     if random.random() < (0.13 if ink.any() else 0.6):

@@ -23,18 +23,16 @@ def print_form(canvas: Canvas, writing: Writing, page: Extent, random: Random) -
     # Writing often touches the line that it stands on, and now and then crosses it.
     above = top - (random.uniform(0.08, 0.6) if random.random() < 0.85 else random.uniform(-0.08, 0.08))
     below = bottom + (random.uniform(0.05, 0.55) if random.random() < 0.7 else random.uniform(-0.18, 0.05))
-    if random.random() < (
-        0.22 if "," in writing.labels else 0.08
-    ):  # A rule that the writer took no notice of. Unlike a strike, it is straight and long.
+    # A rule that the writer took no notice of. Unlike a strike, it is straight and long.
+    if random.random() < (0.25 if "," in writing.labels else 0.1):
         y = random.triangular(top - 0.1, bottom + 0.1, bottom)
         rule = page[0], y, page[2], y
         if random.random() < (0.2 if "," in writing.labels else 0.5):
             y = random.uniform(top + 0.15, bottom)
             canvas.rule([(page[0], y, page[2], y)], min(max(pen, 0.045), writing.pen))
         else:
-            canvas.rule(
-                _dashes(rule, random.uniform(0.12, 0.35), random.uniform(0.1, 0.55)), random.choice([pen, 0.08])
-            )
+            dots = _dashes(rule, random.uniform(0.12, 0.35), random.uniform(0.1, 0.55))
+            canvas.rule(dots, random.choice([pen, random.uniform(0.05, 0.1)]))
     if writing.pitch:
         if random.random() < 0.25:  # Boxes that the digits fill.
             above, below = top - random.uniform(0.05, 0.18), bottom + random.uniform(0.05, 0.18)

@@ -19,7 +19,7 @@ def number_text(length: int, random: Random) -> list[str]:
             text = text[: max(1, length - 1)] + "."
         elif length > 1 and random.random() < 0.025:
             return [*text[:-1], OTHER]
-    elif kind < 0.48:  # A measurement.
+    elif kind < 0.5:  # A measurement.
         digits = _digits(max(2, length - random.randint(0, 1)), random)
         cut = max(1, len(digits) - random.choice([1, 1, 1, 2, 2, 3]))
         text = digits[:cut] + random.choice("..,,,") + digits[cut:]
