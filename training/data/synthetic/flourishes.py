@@ -26,6 +26,18 @@ def flourishes(writing: Writing, random: Random) -> list[Glyph]:
     return marks
 
 
+def pencilled_check(writing: Writing, random: Random) -> list[Glyph]:
+    """A second reader's cross or dagger, as large as a digit and in line with them. It is paler than they are."""
+    left, top, right, bottom = writing.extent
+    size, lean = random.uniform(0.3, 0.55), random.uniform(-0.1, 0.6)
+    gap = random.uniform(0.2, 0.9)
+    x, y = right + gap if random.random() < 0.85 else left - gap, random.uniform(top + 0.35, bottom + 0.1)
+    up, reach, fall = size * random.uniform(0, 0.6), random.uniform(0.12, 0.4), random.gauss(0.2, 0.4)
+    stem = curve((x + lean * size, y - size), (x + random.gauss(0, 0.04), y), (x - lean * size, y + size))
+    x, y = x + lean * up, y - up
+    return [stem, curve((x - reach, y - fall * reach), (x + reach * random.uniform(0.5, 1.2), y + fall * reach))]
+
+
 def _ring(writing: Writing, random: Random) -> Glyph:
     left, top, right, bottom = writing.extent
     x, y = (left + right) / 2, (top + bottom) / 2

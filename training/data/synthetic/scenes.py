@@ -14,7 +14,7 @@ from capsserve.reading.alphabet import FRACTIONS, OTHER
 
 from . import paper
 from .canvas import Canvas
-from .flourishes import flourishes
+from .flourishes import flourishes, pencilled_check
 from .hands import Hand
 from .layout import write_number, write_ones, write_other, write_pair
 from .overlays import highlight, stamp
@@ -90,6 +90,10 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
     written.widen(nib, random.gauss(0.2, 0.4))
     if not empty:
         marks.draw(flourishes(writing, random), writing.pen * random.uniform(0.5, 1))
+        if writing.is_number and not (writing.pitch or writing.on_screen) and random.random() < 0.035:
+            marks.draw(
+                pencilled_check(writing, random), writing.pen * random.uniform(0.6, 1), random.uniform(0.25, 0.6)
+            )
 
     if not writing.on_screen:
         print_form(printed, writing, page, random)
