@@ -14,7 +14,7 @@ from ..tensors import Floats
 
 _MOST_TEXTS, _BEAM = 8, 12
 _NEGLIGIBLE = 1e-3  # A class less likely than this in a column, or a text this much less likely than the best.
-_FAINTEST_PATH = 2e-4
+_FAINTEST_PATH = 2e-4  # Of the best one's chance. It is less, since several paths add up to a text.
 _BLANK = -1
 
 Text = tuple[int, ...]
@@ -70,12 +70,11 @@ def _pieces(stretch: list[_Column]) -> list[_Piece]:
     return sorted(texts.values(), reverse=True)
 
 
-def _joined(stretches: list[list[_Piece]], between: float) -> dict[Text, Spelling]:
-    """`between` is the chance that the columns between the stretches are blank."""
+def _variants(stretches: list[list[_Piece]]) -> list[tuple[float, dict[int, _Piece]]]:
+    """The likeliest lines: each one's chance as a share of the best one's, and the pieces in which it differs."""
     changes = [
         (piece[0] / pieces[0][0], place, piece) for place, pieces in enumerate(stretches) for piece in pieces[1:]
     ]
-    # Each line is its chance as a share of the best one's, and the pieces in which it differs from that.
     lines: list[tuple[float, dict[int, _Piece]]] = [(1.0, {})]
     least = _NEGLIGIBLE
     for odds, place, piece in sorted(changes, reverse=True):
@@ -89,9 +88,14 @@ def _joined(stretches: list[list[_Piece]], between: float) -> dict[Text, Spellin
         lines.sort(key=itemgetter(0), reverse=True)
         if len(lines) >= _BEAM:
             lines, least = lines[:_BEAM], lines[_BEAM - 1][0]
+    return lines
+
+
+def _joined(stretches: list[list[_Piece]], between: float) -> dict[Text, Spelling]:
+    """`between` is the chance that the columns between the stretches are blank."""
     chances, best_labels, best_columns = zip(*[pieces[0] for pieces in stretches], (between, (), ()), strict=True)
     best, texts = math.prod(chances), dict[Text, Spelling]()
-    for share, changed in lines:
+    for share, changed in _variants(stretches):
         labels, columns = [*best_labels], [*best_columns]
         for place, piece in changed.items():
             _, labels[place], columns[place] = piece
