@@ -56,6 +56,8 @@ class Hand:
             if self.uses_pen
             else random.uniform(0.07, 0.13)
         )
+        if self.uses_pen and not neat and random.random() < 0.08:  # Small, round writing with a gel pen.
+            self.pen, self.breadth = random.uniform(0.11, 0.17), random.uniform(1, 1.55)
 
     def write(self, character: str) -> Glyph:
         """The character, upright, beside digits that run from 0 to 1."""

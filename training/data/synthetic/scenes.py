@@ -1,7 +1,7 @@
 """Compose a picture of writing on paper, and say what is where in it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from string import ascii_uppercase
 
@@ -15,6 +15,7 @@ from capsserve.reading.alphabet import FRACTIONS, OTHER
 from . import paper
 from .canvas import Canvas
 from .flourishes import flourishes, pencilled_check
+from .glyphs import Glyph
 from .hands import Hand
 from .layout import write_number, write_ones, write_other, write_pair
 from .overlays import highlight, stamp
@@ -88,12 +89,12 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
     for line in lines:
         draw_writing(written, line, nib, random)
     written.widen(nib, random.gauss(0.2, 0.4))
+    check: list[Glyph] = []
     if not empty:
         marks.draw(flourishes(writing, random), writing.pen * random.uniform(0.5, 1))
         if writing.is_number and not (writing.pitch or writing.on_screen) and random.random() < 0.035:
-            marks.draw(
-                pencilled_check(writing, random), writing.pen * random.uniform(0.6, 1), random.uniform(0.25, 0.6)
-            )
+            check = pencilled_check(writing, random)
+            marks.draw(check, writing.pen * random.uniform(0.6, 1), random.uniform(0.25, 0.6))
 
     if not writing.on_screen:
         print_form(printed, writing, page, random)
@@ -108,7 +109,15 @@ def compose(sources: Sources, writing: Writing, framing: Framing, random: Random
         highlight(overlay, writing, random) if kind < 0.02 else stamp(overlay, sources, writing, random)
     pixels = _photograph(sources, ink, (marks, printed, overlay), writing, framing, random)
     placed = [_placed(line, to_pixels, framing, light) for line in lines]
-    return Scene(255 - pixels if light else pixels, ink, _placed(writing, to_pixels, framing, light).line, placed)
+    field = _reaching(_placed(writing, to_pixels, framing, light).line, check, to_pixels)
+    return Scene(255 - pixels if light else pixels, ink, field, placed)
+
+
+def _reaching(line: Line, strokes: list[Glyph], to_pixels: Array) -> Line:
+    """As long as a finder makes it that takes these strokes for a character."""
+    xs = [float(to_pixels[0] @ (x, 0.5, 1)) for stroke in strokes for x in stroke.box[::2]]
+    left, right = min([line.x - line.length / 2, *xs]), max([line.x + line.length / 2, *xs])
+    return replace(line, x=(left + right) / 2, length=right - left) if strokes else line
 
 
 def scan_scene(
