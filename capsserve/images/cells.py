@@ -1,5 +1,6 @@
 """Give a page's writing to the cells of its tables."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,14 +12,15 @@ import numpy as np
 from .cutting import Seen
 from .found import Cell
 from .grids import Grid, find_grids, pieces_on
-from .line_maps import LIKELY, Detection
+from .line_maps import LIKELY, Detection, between
 from .looks import Look
 from .planes import Array
-from .rows import joined_in_field, part_of, with_overflow
+from .rows import gap_between, joined_in_field, part_of, with_overflow
 from .views import turning
 
 _HANGING = 0.1  # Of its height. Writing that crosses a rule hangs down more often than it reaches up.
 _FILLED = 0.45  # A line that covers this share of two cells is two numbers.
+_AT_A_WALL = 0.4  # In digit heights. Pieces any nearer may be one number that crosses it.
 _COLUMNS_SAY = 1.5  # The most that a column adds to the log-odds of a cell's being a number.
 
 
@@ -55,7 +57,7 @@ def in_tables(seen: Seen, look: Look) -> Placed:
                 held[place][part] = own_look
         says = _columns_says(held, grid.shape)
         for (row, column), own in held.items():
-            for line, look_of_line in joined_in_field(own).items():
+            for line, look_of_line in joined_in_field(own, functools.partial(_is_walled_off, look)).items():
                 swayed = _swayed(line, says[row, column])
                 lines[swayed], cells[swayed] = look_of_line, (table, row, column)
                 disputed.update([swayed] * (line in overflowing))
@@ -63,6 +65,12 @@ def in_tables(seen: Seen, look: Look) -> Placed:
         corners = grid.corners() @ turning(look.ink.angle)[:2, :2].T
         tables.append(FoundTable(corners, _strongest(grid, *look.traces(seen)) ** 2, has_words))
     return Placed(lines, cells, disputed, tables)
+
+
+def _is_walled_off(look: Look, first: Detection, second: Detection) -> bool:
+    """Where a grid has missed a wall, the numbers on either side of it are still two."""
+    wall, _ = between(look.maps, look.ink.inward(first.line), look.ink.inward(second.line))
+    return wall > 0.5 and gap_between(first.line, second.line) > _AT_A_WALL
 
 
 def _in_order(grids: Sequence[Grid]) -> list[Grid]:

@@ -69,6 +69,7 @@ SEVERAL_IN_FIELD = Notice("several_lines", "there is more than one number in it,
 UNCLEAR_OWNER = Notice("between_fields", "writing stands between this field and the next, and may be the other's")
 CUT_OFF = Notice("cut_off", "the picture's edge cuts the field, so some of its writing may be missing")
 GAP = Notice("gap", "a box between two of its characters is empty")
+GAP_AFTER_MARK = Notice("gap", "it may be one number with its neighbour, with a gap after a point or a comma")
 SUM_MISMATCH = Notice("sum_mismatch", "the sum that it is part of does not add up")
 BLANK_PAGE = Notice("blank_page", "the page is blank")
 

@@ -48,11 +48,13 @@ def joined(detections: Sequence[Detection], continues: Callable[[Detection, Dete
     return list(map(_as_one, _runs(detections, continues)))
 
 
-def joined_in_field(pieces: Mapping[Detection, _Source]) -> dict[Detection, _Source]:
+def joined_in_field(
+    pieces: Mapping[Detection, _Source], parted: Callable[[Detection, Detection], bool] | None = None
+) -> dict[Detection, _Source]:
     """In one field, numbers in a row are one however far apart they are. Each keeps the value of its longest piece."""
     if len(pieces) < 2:
         return dict(pieces)
-    runs = _runs(list(pieces), _goes_on)
+    runs = _runs(list(pieces), lambda *pair: _goes_on(*pair) and not (parted and parted(*pair)))
     return {_as_one(run): pieces[max(run, key=lambda each: each.line.length)] for run in runs}
 
 

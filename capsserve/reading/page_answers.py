@@ -1,15 +1,18 @@
 """The answer for a page that has no template: its numbers in reading order, and its tables."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from ..images.notices import CROSSED_OUT, NOT_A_NUMBER, SMALL_WRITING, WORDS_IN_CELL
-from ..images.rows import rows_of
+from ..images.notices import CROSSED_OUT, GAP_AFTER_MARK, NOT_A_NUMBER, SMALL_WRITING, WORDS_IN_CELL
+from ..images.rows import gap_between, rows_of
 from ..prediction import Prediction, Table
 from .batches import Answer
+from .choices import doubted
 from .context import Context, with_confidence_warning
 from .judging import field_choices, is_struck, judged
 from .tables import Place, settle_table
@@ -18,6 +21,8 @@ from .wholes import whole_of
 _MAYBE_A_NUMBER = 0.25
 _MOST_DIGITS_IN_A_LETTER = 2
 _LEAST_DOUBT = 0.3  # What is taken for a word only because of its column is one to look at.
+_GAP_IN_A_NUMBER = 2.0  # In digit heights.
+_ONE_NUMBER = re.compile(r"\S*\d[.,] \d{2,3}(\D\S*)?")
 
 
 def page_answer(answers: Sequence[Answer], context: Context) -> Prediction:
@@ -87,11 +92,21 @@ def _no_number(line: Answer) -> Prediction:
 
 
 def _numbers(answers: Sequence[Answer], context: Context) -> Prediction:
-    rows = [[_placed(answer.choices[0], context) for answer in row] for row in _in_rows(answers)]
+    rows = [[_placed(number, context) for number in _doubting_gaps(row)] for row in _in_rows(answers)]
     numbers = [number for row in rows for number in row]
     text = "\n".join("\t".join(number.text or "" for number in row) for row in rows)
     named = {f"number {place}": number for place, number in enumerate(numbers, 1)}
     return replace(whole_of("page", text, named, context), numbers=numbers)
+
+
+def _doubting_gaps(row: Sequence[Answer]) -> list[Prediction]:
+    """Nothing on the paper tells the list 120, 340 from the amount 120,340 with a wide gap in it."""
+    numbers, parts = [each.choices[0] for each in row], set[int]()
+    for place, (first, second) in enumerate(pairwise(row)):
+        is_near = first.line and second.line and gap_between(first.line, second.line) < _GAP_IN_A_NUMBER
+        if is_near and not first.cell and _ONE_NUMBER.fullmatch(f"{numbers[place].text} {numbers[place + 1].text}"):
+            parts |= {place, place + 1}
+    return [doubted(number, GAP_AFTER_MARK) if place in parts else number for place, number in enumerate(numbers)]
 
 
 def _in_rows(answers: Sequence[Answer]) -> list[list[Answer]]:

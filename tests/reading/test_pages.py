@@ -64,6 +64,17 @@ def test_a_sideways_line_is_read(model, quarters, digits):
     assert (prediction.text, codes(prediction)) == ("274.35", ["sideways"])
 
 
+def test_a_gap_after_a_comma_is_no_sure_end_of_a_number(model):
+    def with_gap(pixels):
+        return model.predict(scanned(np.hstack([signed("27,")[:, :150], blank(pixels, 110), signed("405")])))
+
+    parted = [answer for answer in map(with_gap, range(0, 70, 10)) if answer.kind == "page"]
+    for answer in parted:
+        assert [(codes(each), each.confidence <= 0.3) for each in answer.numbers] == [(["gap"], True)] * 2
+    assert parted
+    assert [(each.text, codes(each)) for each in with_gap(250).numbers] == [("27,", []), ("405", [])]
+
+
 def test_a_page_may_mix_sizes(model):
     page = write(write(blank(2000, 1500), "275", 500, 150, 170, 190), "4827", 900, 1100, 22, 24)
     assert model.predict(scanned(page)).text == "275\n4827"

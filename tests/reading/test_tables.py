@@ -1,9 +1,13 @@
 """Tables that are read with no template."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from capsserve.evaluation.tables import TableResult, compare_cells, measure_tables, pages_with_tables, read_cells
+from capsserve.images import cells
+from capsserve.images.grids import find_grids
 from tests.harness.composing import mnist_glyphs
 from tests.harness.filling import printed_fields
 from tests.harness.tables import RULINGS, VIEWS, numbers, seen, sums_on_slips, written_table
@@ -61,6 +65,17 @@ def test_two_tables_on_a_page_stay_two(model, glyphs, axis):
     page = np.concatenate([written_table(texts, "ruled", glyphs, rng) for texts in both], axis)
     for table, texts in zip(model.predict(seen(page, "straight", rng)).tables, both, strict=True):
         assert_in_place(table, texts)
+
+
+def test_numbers_stay_apart_at_a_wall_that_the_grid_has_missed(model, glyphs, monkeypatch):
+    def without_inner_walls(*arguments):
+        return [replace(grid, down=[grid.down[0], grid.down[-1]]) for grid in find_grids(*arguments)]
+
+    texts = numbers(np.random.default_rng(2), 5, 3, empty=0)
+    monkeypatch.setattr(cells, "find_grids", without_inner_walls)
+    page = read(model, glyphs, texts)
+    assert len(page.tables[0].rows[0]) == 1
+    assert [len(row.split("\t")) for row in page.text.splitlines()] == [3] * 5
 
 
 def test_a_comb_is_no_table(model):
