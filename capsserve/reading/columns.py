@@ -28,6 +28,7 @@ from .alphabet import ALPHABET
 from .steps import NetworkCall, Steps
 from .windows import cut_windows
 
+USUAL_LOG_ODDS = -3.0  # Of being upside down: what the reader gives a line that shows nothing of it.
 _CORNER_SIDES = np.array([(0, 2), (1, 2), (0, 3), (1, 3)])  # Of left, right, top and bottom.
 _SHARED = 0.1  # Digit heights past the middle of a gap that are still shown, since the finder errs by as much.
 
@@ -50,16 +51,20 @@ class Columns:
     @property
     def upside_down(self) -> float:
         """The chance of it, which every character has a say in."""
+        return _chance(self.upside_down_log_odds)
+
+    @property
+    def upside_down_log_odds(self) -> float:
         return self._voted(GEOMETRY_SIZE - 1)
 
     @functools.cached_property
     def overlapping(self) -> float:
         """The chance that it is two digits on top of each other. Only for a reader that tells that."""
-        return self._voted(-1)
+        return _chance(self._voted(-1))
 
     def _voted(self, entry: int) -> float:
         written = 1 - self.chances[:, -1] + 1e-4
-        return 0.5 + 0.5 * math.tanh(SHARPNESS * float(written @ self.poses[:, entry] / written.sum()) / 2)
+        return SHARPNESS * float(written @ self.poses[:, entry] / written.sum())
 
     def overlap(self, one: int, other: int) -> float:
         """The share of their joint width that the characters at two columns have in common."""
@@ -78,6 +83,10 @@ class Columns:
         middles = [[((column + 0.5) * COLUMN_WIDTH, LINE_HEIGHT / 2)] for column in columns]
         corners: Array = (sides[:, _CORNER_SIDES] + middles) @ self.to_patch[:, :2].T + self.to_patch[:, 2]
         return corners
+
+
+def _chance(log_odds: float) -> float:
+    return 0.5 + 0.5 * math.tanh(log_odds / 2)
 
 
 def read_columns(found: FoundLine, line: Line, width: int) -> Steps[Columns]:

@@ -11,7 +11,7 @@ import numpy as np
 from ..images.crops import Line
 from ..images.found import FoundLine
 from .alphabet import ALPHABET, DIGITS
-from .columns import Columns, read_columns
+from .columns import USUAL_LOG_ODDS, Columns, read_columns
 from .context import Context
 from .ctc import Spelling, Text, spellings, without
 from .steps import Steps, together
@@ -80,7 +80,7 @@ def transcribe(
     pairs_apart: bool = False,
 ) -> Steps[Transcript]:
     """The `wanted` characters of a line. A `prior` decides between close readings."""
-    line, width, odds = found.line, context.window, context.manifest.calibration.line
+    line, width, fitted = found.line, context.window, context.manifest.calibration.line
 
     def read(cut: Line) -> Steps[Columns]:
         columns = yield from read_columns(found, cut, width)
@@ -92,9 +92,9 @@ def transcribe(
     upright = 1 - first.upside_down * (may_turn and first.characters > 1)
     if upright < 0.5 and short:
         other = yield from read(replace(line, angle=line.angle + math.pi))
-        if turned := other.upside_down < first.upside_down:
-            first, upright = other, 1 - other.upside_down
-        upright = min(upright, 0.9)
+        # Each way up has a say, and most writing is upright.
+        odds = math.exp((first.upside_down_log_odds - other.upside_down_log_odds) / 2 + USUAL_LOG_ODDS)
+        first, turned, upright = other if odds > 1 else first, odds > 1, min(max(odds, 1) / (1 + odds), 0.9)
 
     unwanted = [index for index, label in enumerate(ALPHABET) if label not in wanted]
     cuts = [(first, _spell(first, unwanted))]
@@ -111,7 +111,7 @@ def transcribe(
         ways = _CLOSER_CUTS if ways == _WIDER_CUTS and _is_torn(chances) else ()
 
     text = max(chances, key=chances.__getitem__)
-    confidence = (odds.confidence(chances[text]) if odds else chances[text]) * upright
+    confidence = (fitted.confidence(chances[text]) if fitted else chances[text]) * upright
     columns, kept = _spelled(text, cuts, confidence)
     same_count = upright * sum(chance for other_text, chance in chances.items() if len(other_text) == len(text))
     return Transcript(
