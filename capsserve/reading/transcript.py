@@ -1,5 +1,6 @@
 """From a line that was found to its characters, and the chance that all of them are right."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -8,7 +9,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..images.crops import Line
 from ..images.found import FoundLine
 from .alphabet import ALPHABET, DIGITS
 from .columns import USUAL_LOG_ODDS, Columns, read_columns
@@ -21,8 +21,8 @@ _TORN = 0.2  # If the wider cuts leave other digits this likely, the closer ones
 # Factors on the line's height, and shifts of its middle in heights: for the digits' tails, and for a small point.
 _WIDER_CUTS, _CLOSER_CUTS = ((1.2, 0.0), (1.08, -0.05)), ((0.88, 0.06), (0.8, 0.12))
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
-_SLASH_AMONG_DIGITS = 0.1
-_PER_CHARACTER = 2.5  # In doubt, CTC leans towards its blank, and so drops characters more often than it adds them.
+_PER_CHARACTER = 1.8  # In doubt, CTC leans towards its blank, and so drops characters more often than it adds them.
+_FIRST_CUTS_SAY = 1.5  # Beside each of the others, which are off the mark on purpose.
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
 _MOST_RIVALS, _LEAST_RIVAL = 7, 5e-4
 _LONGEST_REREAD = 24  # In digit heights. It bounds the time that a picture can take.
@@ -81,11 +81,7 @@ def transcribe(
 ) -> Steps[Transcript]:
     """The `wanted` characters of a line. A `prior` decides between close readings."""
     line, width, fitted = found.line, context.window, context.manifest.calibration.line
-
-    def read(cut: Line) -> Steps[Columns]:
-        columns = yield from read_columns(found, cut, width)
-        return columns if "/" in wanted else _expecting_no_slash(columns)
-
+    read = functools.partial(read_columns, found, width=width)
     first = yield from read(line)
     short, turned = line.length < _LONGEST_REREAD * line.height, False
     # A lone 9 is no 6, however it is written.
@@ -126,13 +122,6 @@ def transcribe(
     )
 
 
-def _expecting_no_slash(columns: Columns) -> Columns:
-    """Where only digits are asked for, a leaning stroke is mostly a 1."""
-    chances = columns.chances.copy()
-    chances[:, ALPHABET.index("/")] *= _SLASH_AMONG_DIGITS
-    return replace(columns, chances=chances / chances.sum(axis=1, keepdims=True))
-
-
 def _spelled(
     text: Text, cuts: Sequence[tuple[Columns, dict[Text, Spelling]]], least: float
 ) -> tuple[Columns, list[Character]]:
@@ -169,10 +158,11 @@ def _spell(columns: Columns, unwanted: list[int]) -> dict[Text, Spelling]:
 
 def _pooled(readings: Sequence[dict[Text, Spelling]], prior: Prior | None) -> dict[Text, float]:
     """The geometric mean of the readings, so that a text has to suit every cut. Their total chance is kept."""
+    says = [_FIRST_CUTS_SAY] + [1.0] * (len(readings) - 1)
+    shares = [(texts, say / sum(says)) for texts, say in zip(readings, says, strict=True)]
     unseen = Spelling(_UNSEEN * min(_total(texts) for texts in readings), ())
     weights = {
-        text: _PER_CHARACTER ** len(text)
-        * math.prod(each.get(text, unseen).chance for each in readings) ** (1 / len(readings))
+        text: _PER_CHARACTER ** len(text) * math.prod(each.get(text, unseen).chance ** share for each, share in shares)
         for texts in readings
         for text in texts
     }

@@ -37,7 +37,7 @@ def test_a_batch_depends_on_its_seed_alone(sources, sampler):
 
 
 def test_every_class_is_written_and_some_fields_are_empty_or_upside_down(sources):
-    batch = LineSampler(sources).validation(800)
+    batch = LineSampler(sources).validation(1200)
     assert set(batch.labels.flatten().tolist()) == {-1, *range(len(ALPHABET))}
     assert (batch.labels[:, 0] < 0).any()
     assert batch.upside_down.any()
