@@ -53,9 +53,9 @@ def test_overlapping_pairs_are_read(load, mnist, name, least):
 def test_two_of_one_class_are_read_with_no_option(load, mnist):
     rng, labels = np.random.default_rng(0), mnist[1].astype(np.int64)
     added, inked = (make_pairs(mnist[0], labels, count, count < 300, alike=True) for count in (300, 80))
-    assert right(answers := load("digits").predict(added.images), added.labels) >= 0.78
+    assert right(answers := load("digits").predict(added.images), added.labels) >= 0.8
     assert all(each.text == each.labels[0] * 2 for each in answers if len(set(each.digits)) < len(each.digits))
-    assert right(load("digits").predict([enlarged(image, rng) for image in inked.images]), inked.labels) >= 0.6
+    assert right(load("digits").predict([enlarged(image, rng) for image in inked.images]), inked.labels) >= 0.7
 
 
 def test_a_thumbnails_stroke_from_edge_to_edge_is_a_1(load):

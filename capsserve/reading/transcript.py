@@ -22,7 +22,6 @@ _TORN = 0.2  # If the wider cuts leave other digits this likely, the closer ones
 _WIDER_CUTS, _CLOSER_CUTS = ((1.2, 0.0), (1.08, -0.05)), ((0.88, 0.06), (0.8, 0.12))
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
 _PER_CHARACTER = 1.8  # In doubt, CTC leans towards its blank, and so drops characters more often than it adds them.
-_FIRST_CUTS_SAY = 1.5  # Beside each of the others, which are off the mark on purpose.
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
 _MOST_RIVALS, _LEAST_RIVAL = 7, 5e-4
 _LONGEST_REREAD = 24  # In digit heights. It bounds the time that a picture can take.
@@ -158,11 +157,10 @@ def _spell(columns: Columns, unwanted: list[int]) -> dict[Text, Spelling]:
 
 def _pooled(readings: Sequence[dict[Text, Spelling]], prior: Prior | None) -> dict[Text, float]:
     """The geometric mean of the readings, so that a text has to suit every cut. Their total chance is kept."""
-    says = [_FIRST_CUTS_SAY] + [1.0] * (len(readings) - 1)
-    shares = [(texts, say / sum(says)) for texts, say in zip(readings, says, strict=True)]
     unseen = Spelling(_UNSEEN * min(_total(texts) for texts in readings), ())
     weights = {
-        text: _PER_CHARACTER ** len(text) * math.prod(each.get(text, unseen).chance ** share for each, share in shares)
+        text: _PER_CHARACTER ** len(text)
+        * math.prod(each.get(text, unseen).chance for each in readings) ** (1 / len(readings))
         for texts in readings
         for text in texts
     }

@@ -235,7 +235,7 @@ def test_any_scribble_gets_an_answer(model, width, height, seed, digits):
 def test_real_handwriting_is_read(model, large_data):
     files = sorted((large_data / "data/handwriting").glob("*/*/*"))
     hits = np.array([p.labels == [file.parent.name] for p, file in zip(model.predict(files), files, strict=True)])
-    assert hits.mean() >= 0.985
+    assert hits.mean() >= 0.99
     assert hits[["phone-photos" in file.parts for file in files]].mean() >= 0.985
 
 
