@@ -1,6 +1,5 @@
 """From a line that was found to its characters, and the chance that all of them are right."""
 
-import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -9,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..images.crops import Line
 from ..images.found import FoundLine
 from .alphabet import ALPHABET, DIGITS
 from .columns import USUAL_LOG_ODDS, Columns, read_columns
@@ -21,6 +21,7 @@ _TORN = 0.2  # If the wider cuts leave other digits this likely, the closer ones
 # Factors on the line's height, and shifts of its middle in heights: for the digits' tails, and for a small point.
 _WIDER_CUTS, _CLOSER_CUTS = ((1.2, 0.0), (1.08, -0.05)), ((0.88, 0.06), (0.8, 0.12))
 _SAME_PLACE = 0.75  # Of their width: characters that overlap more than this are two guesses at one.
+_SLASH_AMONG_DIGITS = 0.1
 _PER_CHARACTER = 1.8  # In doubt, CTC leans towards its blank, and so drops characters more often than it adds them.
 _UNSEEN = 1e-3  # The chance of a text that a reading did not come upon.
 _MOST_RIVALS, _LEAST_RIVAL = 7, 5e-4
@@ -80,7 +81,11 @@ def transcribe(
 ) -> Steps[Transcript]:
     """The `wanted` characters of a line. A `prior` decides between close readings."""
     line, width, fitted = found.line, context.window, context.manifest.calibration.line
-    read = functools.partial(read_columns, found, width=width)
+
+    def read(cut: Line) -> Steps[Columns]:
+        columns = yield from read_columns(found, cut, width)
+        return columns if "/" in wanted else _expecting_no_slash(columns)
+
     first = yield from read(line)
     short, turned = line.length < _LONGEST_REREAD * line.height, False
     # A lone 9 is no 6, however it is written.
@@ -119,6 +124,13 @@ def transcribe(
         chances,
         cuts,
     )
+
+
+def _expecting_no_slash(columns: Columns) -> Columns:
+    """Where only digits are asked for, a leaning stroke is mostly a 1."""
+    chances = columns.chances.copy()
+    chances[:, ALPHABET.index("/")] *= _SLASH_AMONG_DIGITS
+    return replace(columns, chances=chances / chances.sum(axis=1, keepdims=True))
 
 
 def _spelled(
